@@ -1,0 +1,170 @@
+package classify
+
+// Verdict is the judgement of one text, which may hold any number of statements. Verdicts are shared
+// between sessions, so nobody changes one.
+type Verdict struct {
+	// Kind and Reason are those of the strictest statement. A verdict with a Fault is never Read.
+	Kind   Kind
+	Reason string
+	// Statements is empty for a text with nothing to run, and may be for one with a Fault.
+	Statements []Statement
+	// Fault, if set, refuses the text in every mode.
+	Fault *Fault
+	// Unparsed marks a Syntax fault on a server newer than the grammar. With the lock lifted such a
+	// text is not refused: it is one Unknown statement, which Statements holds.
+	Unparsed bool
+	// Params is the number of placeholders.
+	Params int
+	// Masked is the text with its passwords hidden, or empty if it has none. Bound values of such a
+	// text are hidden as well.
+	Masked string
+	// Missing says that the catalog copy lacked a name, so a fresher copy may judge otherwise.
+	Missing bool
+	// Cacheable says that the verdict holds for every text of the same Shape: it has one statement,
+	// and nothing in it comes from a literal, a comment or Env.Prepared. Start and End are exempt.
+	Cacheable bool
+}
+
+// Text returns statement i of the text that was classified. A lone statement is the whole text.
+func (v *Verdict) Text(sql string, i int) string {
+	if len(v.Statements) == 1 {
+		return sql
+	}
+	return sql[v.Statements[i].Start:v.Statements[i].End]
+}
+
+// Verb is the verb of the first of the strictest statements.
+func (v *Verdict) Verb() string {
+	for i := range v.Statements {
+		if v.Statements[i].Kind == v.Kind {
+			return v.Statements[i].Verb
+		}
+	}
+	return ""
+}
+
+// Fault is why a text cannot run in any mode.
+type Fault struct {
+	Cause   Cause
+	Message string
+	// Position counts characters from 1, and is 0 when unknown.
+	Position int
+}
+
+// Cause sorts faults by the error that a client gets.
+type Cause uint8
+
+// The causes.
+const (
+	// Syntax is text that does not parse.
+	Syntax Cause = iota
+	// Forbidden is text that would switch the second guard off or change how text is read.
+	Forbidden
+	// TooComplex is text past the depth limit.
+	TooComplex
+	// NoSuchStatement is EXECUTE of a name that the session has not prepared.
+	NoSuchStatement
+)
+
+// Statement is the judgement of one statement.
+type Statement struct {
+	// Start and End are byte offsets. The span runs alone as it does in the text; it includes
+	// leading comments and leaves out the semicolon.
+	Start, End int
+	Kind       Kind
+	// Reason completes "The statement ...", as in "calls add_note(), which may write".
+	Reason string
+	// Verb is the command in capitals, such as SELECT or CREATE TABLE, from a fixed vocabulary.
+	Verb string
+	// Tables are the tables that a write names, as it spells them, targets first.
+	Tables  []string
+	Control Control
+	Traits  Traits
+	// Access is what Begin, SetTransaction or SetSession asks for.
+	Access Access
+	// Guarded is set when Access is ReadWrite: the same statement, asking for READ ONLY.
+	Guarded string
+	// Name is the savepoint or prepared statement that Control concerns, folded as the server folds
+	// it. It is empty for DEALLOCATE ALL.
+	Name string
+	// Body is the text that Prepare stores or Execute runs. An Execute has the kind, tables and
+	// traits of its body.
+	Body string
+	// Target is the session that Cancel or Kill aims at. If TargetParam is not 0, the id is that
+	// bound value instead, counted from 1.
+	Target      uint64
+	TargetParam int
+}
+
+// Is reports whether the statement has any of the traits.
+func (s *Statement) Is(t Traits) bool { return s.Traits&t != 0 }
+
+// Control marks a statement that changes state which the proxy follows.
+type Control uint8
+
+// The controls. Cancel and Kill are Admin, and are set only where the statement does nothing else;
+// the gate lets them pass when the target is the same agent's.
+const (
+	NoControl      Control = iota
+	Begin                  // BEGIN, START TRANSACTION
+	Commit                 // COMMIT, END; also PREPARE TRANSACTION, which is Admin
+	Rollback               // ROLLBACK, ABORT
+	Savepoint              // SAVEPOINT
+	Release                // RELEASE SAVEPOINT
+	RollbackTo             // ROLLBACK TO SAVEPOINT
+	SetTransaction         // this transaction's characteristics or snapshot; in MySQL, the next one's
+	SetSession             // the default characteristics of transactions
+	ExportSnapshot         // SELECT pg_export_snapshot(), and nothing else
+	Reset                  // RESET ALL, DISCARD ALL
+	Prepare                // a Read, whatever its body
+	Execute                // EXECUTE; a body that has a Control of its own is Forbidden
+	Deallocate             // DEALLOCATE, DROP PREPARE
+	Cancel                 // KILL QUERY id, SELECT pg_cancel_backend(id)
+	Kill                   // KILL [CONNECTION] id
+	Status                 // SHOW writegate.status, SHOW WRITEGATE STATUS
+)
+
+// Access is the access mode that a statement asks for.
+type Access uint8
+
+// The access modes. Resetting the session's default counts as ReadWrite.
+const (
+	Unstated Access = iota
+	ReadOnly
+	ReadWrite
+)
+
+// Traits are facts about a statement that the gate and the guards act on.
+type Traits uint16
+
+// The traits.
+const (
+	// Sweeping is an UPDATE or DELETE, at any depth, with no WHERE that mentions a column.
+	Sweeping Traits = 1 << iota
+	// Unfenced is a read that the second guard cannot cover inside a writable transaction: a WITH
+	// HOLD cursor in PostgreSQL, one that reaches a vouched function in MySQL.
+	Unfenced
+	// Standalone cannot, or may not, run inside a transaction block: VACUUM, CALL, DO, DISCARD ALL.
+	Standalone
+	// Commits is a statement that commits the open transaction, or may: MySQL's DDL and CALL.
+	Commits
+	// Chain is COMMIT or ROLLBACK AND CHAIN.
+	Chain
+	// Upload takes rows from the client: COPY FROM STDIN, LOAD DATA LOCAL.
+	Upload
+	// Counted is a write whose reply counts all the rows that its own text changes.
+	Counted
+	// Rowless is an Edit whose text changes no rows: a locking read, a sequence call.
+	Rowless
+	// Diagnostic is a MySQL read that uses what the statement before it left: SHOW WARNINGS,
+	// ROW_COUNT(), FOUND_ROWS(), @@warning_count.
+	Diagnostic
+	// Settings may change a session setting, the search path or the current database.
+	Settings
+	// Relexes may change Env: the character set, sql_mode or the current database.
+	Relexes
+	// Autocommit assigns MySQL's autocommit, which may commit the open transaction.
+	Autocommit
+	// ExplainsWrite is MySQL's plain EXPLAIN of a write: a Read that a read-only session refuses.
+	ExplainsWrite
+)

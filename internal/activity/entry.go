@@ -1,0 +1,131 @@
+// Package activity is the record of every request and every operator's action.
+package activity
+
+import (
+	"time"
+
+	"writegate/classify"
+	"writegate/wire"
+)
+
+// Status is where a request stands.
+type Status string
+
+// The statuses.
+const (
+	Pending   Status = "pending"
+	Running   Status = "running"
+	Succeeded Status = "succeeded"
+	Failed    Status = "failed"
+	Refused   Status = "refused"
+	Rejected  Status = "rejected"
+	Expired   Status = "expired"
+	Withdrawn Status = "withdrawn"
+	// Unknown is a request that was sent, and whose outcome was never seen.
+	Unknown Status = "unknown"
+)
+
+// Entry is a request in one state, or an operator's action. A pending entry is a card.
+type Entry struct {
+	ID         string        `json:"id"`
+	Time       time.Time     `json:"time"`
+	Connection string        `json:"connection"`
+	Agent      string        `json:"agent"`
+	Kind       classify.Kind `json:"kind"`
+	// Tool is the SQL verb, or the operator's command.
+	Tool       string      `json:"tool"`
+	Status     Status      `json:"status"`
+	Statements []Statement `json:"statements"`
+	Rows       *int64      `json:"rows"`
+	DurationMS float64     `json:"duration_ms"`
+	Error      string      `json:"error"`
+	// DecidedBy is an operator's name, "mode:" and a mode, or "rule:always-allow".
+	DecidedBy string     `json:"decided_by"`
+	DecidedAt *time.Time `json:"decided_at"`
+	// Reason is the operator's reason if one was given, and KindReason otherwise.
+	Reason string `json:"reason"`
+	// Speaker and Tokens are the agent's own claim.
+	Speaker string `json:"speaker"`
+	Tokens  *int64 `json:"tokens"`
+
+	// Action marks an operator's action, which Reason describes and DecidedBy took.
+	Action     bool             `json:"action,omitempty"`
+	KindReason string           `json:"kind_reason,omitempty"`
+	Dialect    classify.Dialect `json:"dialect,omitempty"`
+	Session    uint64           `json:"session,omitempty"`
+	Client     string           `json:"client,omitempty"`
+	Database   string           `json:"database,omitempty"`
+	SearchPath string           `json:"search_path,omitempty"`
+	Tables     []string         `json:"tables,omitempty"`
+	Warnings   []string         `json:"warnings,omitempty"`
+	Deadline   *time.Time       `json:"deadline,omitempty"`
+	// Editable is the text that an edit replaces. Only a card that can be edited has it.
+	Editable string `json:"editable,omitempty"`
+	// Rules are the statements that "always allow" would store. Only a card that can be
+	// always-allowed has them.
+	Rules       []string     `json:"rules,omitempty"`
+	Transaction *Transaction `json:"transaction,omitempty"`
+	// Committed is unset until the fate of a write's transaction is known.
+	Committed *bool `json:"committed,omitempty"`
+	// Original is what the agent sent, when Statements is an operator's edit.
+	Original []Statement `json:"original,omitempty"`
+	// MaxRows is the bound that the write was held to.
+	MaxRows *int64      `json:"max_rows,omitempty"`
+	Output  *wire.Table `json:"output,omitempty"`
+}
+
+// Statement is one execution in a request.
+type Statement struct {
+	SQL string `json:"sql"`
+	// Params are the bound values as text; nil is NULL.
+	Params []*string `json:"params"`
+	// Body is the prepared text that an EXECUTE runs.
+	Body   string  `json:"body,omitempty"`
+	Impact *Impact `json:"impact,omitempty"`
+}
+
+// Transaction is the open transaction that a request arrived in.
+type Transaction struct {
+	Began  time.Time      `json:"began"`
+	Writes []EarlierWrite `json:"writes,omitempty"`
+}
+
+// EarlierWrite is a request that has written in the same transaction.
+type EarlierWrite struct {
+	ID   string `json:"id"`
+	SQL  string `json:"sql"`
+	Rows int64  `json:"rows"`
+}
+
+// Impact is what a statement would touch.
+type Impact struct {
+	// Rows is nil when there is neither a count nor an estimate; Note then says why.
+	Rows *int64 `json:"rows"`
+	// Exact says that Rows is what the server would report, were the statement to run now.
+	Exact bool `json:"exact"`
+	// Estimate says that Rows is the planner's.
+	Estimate bool   `json:"estimate,omitempty"`
+	Note     string `json:"note,omitempty"`
+	// Irreversible says that the table cannot roll back, so no bound is promised.
+	Irreversible bool `json:"irreversible,omitempty"`
+	// Sample is shown to operators only, and is never logged or sent in a notification.
+	Sample   *Sample  `json:"sample,omitempty"`
+	Triggers []string `json:"triggers,omitempty"`
+	Cascades []string `json:"cascades,omitempty"`
+	// Bytes, Dependents and Blocks describe the target of DROP, TRUNCATE or ALTER.
+	Bytes      *int64   `json:"bytes,omitempty"`
+	Dependents []string `json:"dependents,omitempty"`
+	Blocks     string   `json:"blocks,omitempty"`
+}
+
+// Sample is a few affected rows.
+type Sample struct {
+	Columns []string `json:"columns"`
+	Rows    []Change `json:"rows"`
+}
+
+// Change is one row, a cell for each column. An INSERT has no Before and a DELETE no After.
+type Change struct {
+	Before []*string `json:"before,omitempty"`
+	After  []*string `json:"after,omitempty"`
+}
