@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -109,18 +110,9 @@ func (db *DB) Column(t testing.TB, query string, args ...any) []string {
 	t.Helper()
 	rows, err := db.SQL.Query(query, args...)
 	require.NoError(t, err, query)
-	defer rows.Close()
-	var values []string
-	for rows.Next() {
-		var value sql.NullString
-		require.NoError(t, rows.Scan(&value), query)
-		if !value.Valid {
-			value.String = "NULL"
-		}
-		values = append(values, value.String)
-	}
-	require.NoError(t, rows.Err(), query)
-	return values
+	table, err := Text(rows)
+	require.NoError(t, err, query)
+	return slices.Concat(table...)
 }
 
 // Value is Column for a query of one row.
@@ -129,4 +121,31 @@ func (db *DB) Value(t testing.TB, query string, args ...any) string {
 	values := db.Column(t, query, args...)
 	require.Len(t, values, 1, query)
 	return values[0]
+}
+
+// Text reads and closes rows. A null becomes "NULL".
+func Text(rows *sql.Rows) ([][]string, error) {
+	defer rows.Close()
+	columns, err := rows.Columns()
+	if err != nil {
+		return nil, err
+	}
+	cells := make([]any, len(columns))
+	for i := range cells {
+		cells[i] = new(sql.NullString)
+	}
+	var table [][]string
+	for rows.Next() {
+		if err := rows.Scan(cells...); err != nil {
+			return nil, err
+		}
+		row := slices.Repeat([]string{"NULL"}, len(cells))
+		for i, cell := range cells {
+			if value := cell.(*sql.NullString); value.Valid {
+				row[i] = value.String
+			}
+		}
+		table = append(table, row)
+	}
+	return table, rows.Err()
 }

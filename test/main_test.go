@@ -1,0 +1,10 @@
+// Package test tells users' stories against the real binary, real servers and real clients.
+package test
+
+import (
+	"testing"
+
+	"writegate/test/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
