@@ -1,0 +1,166 @@
+// Package config reads and checks the proxy's configuration, and logs in to the databases it names.
+// Its errors name the line at fault and never repeat a secret.
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"writegate/classify"
+)
+
+// Config is a whole configuration with its defaults filled in. Paths are absolute.
+type Config struct {
+	StateDir string
+	// ConsoleListen and MetricsListen are empty when that listener is off.
+	ConsoleListen string
+	MetricsListen string
+	// ConsoleURL is where operators reach the console, with no trailing slash, or empty if unstated.
+	ConsoleURL  string
+	TLS         TLS
+	Connections map[string]Connection
+	Agents      map[string]Agent
+	Operators   map[string]Operator
+	Approvals   Approvals
+	Activity    Activity
+	Notify      []Receiver
+}
+
+// TLS is what the listeners offer. Cert and Key are both set or both empty.
+type TLS struct {
+	Cert, Key      string
+	AllowPlaintext bool
+}
+
+// Connection is a database behind the proxy. A timeout of 0 is none.
+type Connection struct {
+	Name                   string
+	Listen                 string
+	Upstream               Upstream
+	Vouched                classify.Vouched
+	StatementTimeout       time.Duration
+	IdleTransactionTimeout time.Duration
+	MaxSessions            int
+}
+
+// Agent is a login to the proxy.
+type Agent struct {
+	Name        string
+	Password    string
+	Connections []string
+	ReadOnly    bool
+}
+
+// MayUse reports whether the agent is let in on a connection.
+func (a Agent) MayUse(connection string) bool { return slices.Contains(a.Connections, connection) }
+
+// Operator is a person who lifts locks and decides on writes.
+type Operator struct {
+	// TokenSHA256 is in lower-case hex.
+	TokenSHA256 string
+}
+
+// Approvals holds the limits on held writes.
+type Approvals struct {
+	Timeout             time.Duration
+	TimeoutHoldingLocks time.Duration
+	ImpactTimeout       time.Duration
+	MaxPendingPerAgent  int
+	// MaxRows bounds a write that runs by mode or by rule; 0 is no bound.
+	MaxRows int64
+}
+
+// Activity holds the log's settings.
+type Activity struct {
+	CaptureRows int
+}
+
+// Default gives a config with every default and nothing else.
+func Default() *Config {
+	return &Config{
+		Connections: map[string]Connection{},
+		Agents:      map[string]Agent{},
+		Operators:   map[string]Operator{},
+		Approvals: Approvals{
+			Timeout:             5 * time.Minute,
+			TimeoutHoldingLocks: time.Minute,
+			ImpactTimeout:       2 * time.Second,
+			MaxPendingPerAgent:  5,
+		},
+	}
+}
+
+// NewConnection gives a connection with the default limits.
+func NewConnection(name, listen string, upstream Upstream) Connection {
+	return Connection{
+		Name: name, Listen: listen, Upstream: upstream,
+		IdleTransactionTimeout: 10 * time.Minute, MaxSessions: 100,
+	}
+}
+
+// Load reads and checks a file. The error lists every fault found, one a line.
+func Load(path string) (*Config, error) {
+	return load(path, (*decoder).config)
+}
+
+// LoadStateDir reads state_dir alone, so the file's other variables need not be set.
+func LoadStateDir(path string) (string, error) {
+	return load(path, (*decoder).stateDirOnly)
+}
+
+// Parse checks the text of a config whose relative paths start from dir.
+func Parse(text []byte, dir string) (*Config, error) {
+	return decode(text, "config", dir, (*decoder).config)
+}
+
+func load[T any](path string, read func(*decoder, value) T) (T, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		var none T
+		return none, fmt.Errorf("cannot read the config: %w", err)
+	}
+	return decode(text, path, filepath.Dir(path), read)
+}
+
+// ConnectionNames lists the connections in order of name.
+func (c *Config) ConnectionNames() []string { return slices.Sorted(maps.Keys(c.Connections)) }
+
+// RequiresTLS reports whether the clients of a listener must use TLS.
+func (c *Config) RequiresTLS(listen string) bool { return !c.TLS.AllowPlaintext && !Loopback(listen) }
+
+// ConsoleLink is the console's address for links: console_url, or else one made from console_listen.
+// It is empty when neither says where a browser would go.
+func (c *Config) ConsoleLink() string {
+	host, port, err := net.SplitHostPort(c.ConsoleListen)
+	switch {
+	case c.ConsoleURL != "":
+		return c.ConsoleURL
+	case err != nil || everyInterface(host) || port == "0":
+		return ""
+	case c.RequiresTLS(c.ConsoleListen):
+		return "https://" + c.ConsoleListen
+	}
+	return "http://" + c.ConsoleListen
+}
+
+// Loopback reports whether a host, with or without a port, is this machine's loopback. No name but
+// localhost counts, since another may resolve anywhere.
+func Loopback(address string) bool {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	ip, err := netip.ParseAddr(address)
+	return strings.EqualFold(address, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func everyInterface(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "" || err == nil && ip.IsUnspecified()
+}

@@ -1,0 +1,73 @@
+package config
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/internal/socket"
+)
+
+// errSecureTransportRequired is the server's refusal of plaintext under require_secure_transport.
+const errSecureTransportRequired = 3159
+
+// MySQL logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
+// and no deadline is left on the connection. Options may be applied more than once.
+func (u Upstream) MySQL(ctx context.Context, options ...client.Option) (*client.Conn, error) {
+	attempts, err := u.tlsAttempts()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, u.loginTimeout())
+	defer cancel()
+	conn, err := u.loginMySQL(ctx, attempts[0], options)
+	if err == nil || len(attempts) == 1 || attempts[0] == nil && !mayWantTLS(err) {
+		return conn, err
+	}
+	if conn, secondErr := u.loginMySQL(ctx, attempts[1], options); secondErr == nil {
+		return conn, nil
+	}
+	return nil, err
+}
+
+// mayWantTLS includes "access denied", which is all that an account with REQUIRE SSL is told.
+func mayWantTLS(err error) bool {
+	refusal, ok := errors.AsType[*mysql.MyError](err)
+	return ok && (refusal.Code == mysql.ER_ACCESS_DENIED_ERROR || refusal.Code == errSecureTransportRequired)
+}
+
+func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, options []client.Option) (conn *client.Conn, err error) {
+	network, address := u.Network()
+	raw, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	raw = socket.Wrap(raw)
+	// The library heeds ctx only while it dials, and indexes the greeting without checking its length.
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the server does not speak MySQL's protocol")
+		}
+		if !stop() {
+			err = ctx.Err()
+		}
+		if err != nil {
+			_ = raw.Close()
+			conn, err = nil, fmt.Errorf("cannot log in to %s: %w", u, err)
+		}
+	}()
+	defaults := func(c *client.Conn) error {
+		c.SetTLSConfig(config)
+		// The library's default collation is unknown to MariaDB, which then falls back to latin1.
+		return c.SetCollation("utf8mb4_general_ci")
+	}
+	dialed := func(context.Context, string, string) (net.Conn, error) { return raw, nil }
+	return client.ConnectWithDialer(ctx, network, address, u.User, u.Password, u.Database, dialed,
+		append([]client.Option{defaults}, options...)...)
+}

@@ -1,0 +1,49 @@
+package config
+
+import (
+	"cmp"
+	"os"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// blankPostgres is a config that owes nothing to the environment. pgconn accepts only what
+// ParseConfig made, and that reads PG* variables for each setting that the string leaves out.
+var blankPostgres = sync.OnceValues(func() (*pgconn.Config, error) {
+	// No setting overrides PGSERVICE, so it is hidden for this one call.
+	if service, set := os.LookupEnv("PGSERVICE"); set {
+		_ = os.Unsetenv("PGSERVICE")
+		defer func() { _ = os.Setenv("PGSERVICE", service) }()
+	}
+	return pgconn.ParseConfig("host=localhost port=5432 user=- password=- dbname=- connect_timeout=0 " +
+		"sslmode=disable sslrootcert='' sslcert='' sslkey='' sslcertmode=allow sslnegotiation=postgres " +
+		"target_session_attrs=any min_protocol_version=3.0 max_protocol_version=3.0 channel_binding=prefer require_auth=''")
+})
+
+// Postgres gives a new login config, which the caller may change. PG* variables, ~/.pgpass and
+// service files have no say in it.
+func (u Upstream) Postgres() (*pgconn.Config, error) {
+	blank, err := blankPostgres()
+	if err != nil {
+		return nil, err
+	}
+	attempts, err := u.tlsAttempts()
+	if err != nil {
+		return nil, err
+	}
+	c := blank.Copy()
+	c.Host, c.Port = u.Host, uint16(u.Port)
+	c.User, c.Password, c.Database = u.User, u.Password, u.Database
+	c.ConnectTimeout = u.loginTimeout()
+	c.ChannelBinding = cmp.Or(u.Params["channel_binding"], c.ChannelBinding)
+	c.RuntimeParams = map[string]string{}
+	if name := u.Params["application_name"]; name != "" {
+		c.RuntimeParams["application_name"] = name
+	}
+	c.TLSConfig = attempts[0]
+	for _, config := range attempts[1:] {
+		c.Fallbacks = append(c.Fallbacks, &pgconn.FallbackConfig{Host: c.Host, Port: c.Port, TLSConfig: config})
+	}
+	return c, nil
+}
