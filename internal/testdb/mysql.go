@@ -36,8 +36,8 @@ func (mysqlEngine) install(s *Server) ([]string, error) {
 			return nil, err
 		}
 		common = append(common, "--innodb-log-file-size=16M", "--debug-no-sync")
-		setUp = slices.Concat([]string{installer}, common,
-			[]string{"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"})
+		// --force lets the installer go on where the host's own name does not resolve.
+		setUp = slices.Concat([]string{installer}, common, []string{"--force", "--skip-test-db", "--skip-name-resolve"})
 	} else {
 		common = append(common, "--innodb-redo-log-capacity=32M", "--mysqlx=0", "--skip-log-bin")
 		setUp = slices.Concat([]string{server}, common, []string{"--initialize-insecure"})

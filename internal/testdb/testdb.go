@@ -5,6 +5,7 @@
 package testdb
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"os"
@@ -18,11 +19,11 @@ import (
 	"writegate/classify"
 )
 
-// The superuser of every server.
-const (
-	User     = "owner"
-	Password = "upstream-secret-9876543210"
-)
+// User is the superuser of every server.
+const User = "owner"
+
+// Password is User's. It is new in each run, because any local account can reach a loopback port.
+var Password = "upstream-" + rand.Text()
 
 // Dialects lists the dialects, for tests that run on each.
 var Dialects = []classify.Dialect{classify.Postgres, classify.MySQL}
