@@ -1,14 +1,17 @@
-//go:build !linux
+//go:build darwin || dragonfly || freebsd || netbsd || openbsd
 
 package socket
 
 import (
 	"errors"
+	"net"
 
 	"golang.org/x/sys/unix"
 )
 
-// hungUp uses a kqueue, which on macOS and the BSDs reports the end of a stream behind unread data.
+func wrap(conn net.Conn) net.Conn { return conn }
+
+// hungUp uses a kqueue, which reports the end of a stream behind unread data.
 func hungUp(fd uintptr) bool {
 	queue, err := unix.Kqueue()
 	if err != nil {
