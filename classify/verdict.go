@@ -64,6 +64,8 @@ const (
 	TooComplex
 	// NoSuchStatement is EXECUTE of a name that the session has not prepared.
 	NoSuchStatement
+	// Unchecked is text that needs the catalog while it cannot be read.
+	Unchecked
 )
 
 // Statement is the judgement of one statement.

@@ -30,6 +30,7 @@ var (
 	Locked          = Code{"25006", 1792, "25006"}
 	Rejected        = Code{"42501", 1227, "42000"}
 	Cancelled       = Code{"57014", 1317, "70100"}
+	Aborted         = Code{"25P02", 1792, "25006"}
 	BadSyntax       = Code{"42601", 1064, "42000"}
 	BadEncoding     = Code{"22021", 1300, "HY000"}
 	TooComplex      = Code{"54001", 1436, "HY000"}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"golang.org/x/text/encoding"
@@ -36,8 +37,24 @@ type Part struct {
 	Params []*string
 	// Prepared says that the text must stay one statement if it is edited.
 	Prepared bool
+	// Fixed says that SQL only describes what will run, so it cannot be edited.
+	Fixed bool
 	// Edited is set by Admit when SQL and Verdict are an operator's. The client is to be told.
 	Edited bool
+}
+
+// Target gives the session that statement i, a Cancel or a Kill, aims at.
+func (p *Part) Target(i int) (id uint64, ok bool) {
+	statement := &p.Verdict.Statements[i]
+	n := statement.TargetParam
+	if n == 0 {
+		return statement.Target, true
+	}
+	if n > len(p.Params) || p.Params[n-1] == nil {
+		return 0, false
+	}
+	id, err := strconv.ParseUint(*p.Params[n-1], 10, 64)
+	return id, err == nil
 }
 
 // Transaction is the state of a session's transaction, as far as a write cares.
