@@ -1,4 +1,6 @@
-// Package activity is the record of every request and every operator's action.
+// Package activity is the record of every request and every operator's action. It has two streams of
+// JSON Lines: a hash chain that is never deleted, and reads, which are batched and rotated so that a
+// flood of them cannot push a write's record out.
 package activity
 
 import (
@@ -72,6 +74,8 @@ type Entry struct {
 	// MaxRows is the bound that the write was held to.
 	MaxRows *int64      `json:"max_rows,omitempty"`
 	Output  *wire.Table `json:"output,omitempty"`
+	// Truncated marks a read whose text or values were too long to keep whole.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // Statement is one execution in a request.

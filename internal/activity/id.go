@@ -1,0 +1,39 @@
+package activity
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+const (
+	idLength = 12
+	idBits   = 5 * idLength
+	// idAlphabet leaves out i, l, o and u, which are misread.
+	idAlphabet = "0123456789abcdefghjkmnpqrstvwxyz"
+)
+
+// An id is a scrambled counter. The counter starts from the clock at 256 steps a microsecond, which
+// no process outruns, so a later start never meets an earlier one's numbers.
+var (
+	idStart = uint64(time.Now().UnixMicro()) << 8
+	idCount atomic.Uint64
+)
+
+// NewID makes an id that no other request has. Ids differ from their first characters on, so a short
+// prefix names one. They are not secrets.
+func NewID() string { return string(appendID(make([]byte, 0, idLength))) }
+
+func appendID(dst []byte) []byte {
+	const mask = 1<<idBits - 1
+	n := idStart + idCount.Add(1)
+	// Each step can be undone, so different counts give different ids.
+	for range 2 {
+		n = n * 0x9e3779b97f4a7c15 & mask
+		n ^= n >> (idBits / 2)
+	}
+	for range idLength {
+		dst = append(dst, idAlphabet[n&31])
+		n >>= 5
+	}
+	return dst
+}

@@ -1,0 +1,142 @@
+package activity
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const formatVersion = 1
+
+var errNewer = errors.New("the activity log was written by a newer writegate")
+
+// record is one line of either stream. On the chain a link and a hash follow these fields.
+type record struct {
+	Version int `json:"v"`
+	// Logged is no earlier than the Time of this line or of any before it, which tells a search from
+	// the end when to stop.
+	Logged time.Time `json:"logged"`
+	body
+}
+
+type body struct {
+	Entry
+	// StatementsAt and OriginalAt give the byte offset of an earlier record of this request, which has
+	// the long texts and values that this one leaves out.
+	StatementsAt *int64 `json:"statements_at,omitempty"`
+	OriginalAt   *int64 `json:"original_at,omitempty"`
+}
+
+func decodeRecord(line []byte) (*record, error) {
+	var r record
+	err := json.Unmarshal(line, &r)
+	switch {
+	case r.Version > formatVersion:
+		return nil, fmt.Errorf("%w: it has format %d, and this one reads %d", errNewer, r.Version, formatVersion)
+	case err != nil:
+		return nil, err
+	case r.Version != formatVersion || r.ID == "":
+		return nil, errors.New("the line is not a record")
+	}
+	return &r, nil
+}
+
+const opening = `{"v":1,"logged":"`
+
+// summary is the start of a line, where all that a filter needs is. Its fields are borrowed.
+type summary struct {
+	logged, id, time, connection, agent, kind, tool, status []byte
+}
+
+// read takes the fields in the order in which they are written, and decodes any other line in full.
+func (s *summary) read(line []byte) error {
+	c := cursor{rest: line}
+	s.logged, s.id, s.time = c.after(opening), c.after(`","id":"`), c.after(`","time":"`)
+	s.connection, s.agent = c.after(`","connection":"`), c.after(`","agent":"`)
+	s.kind, s.tool, s.status = c.after(`","kind":"`), c.after(`","tool":"`), c.after(`","status":"`)
+	if c.rest != nil && bytes.IndexByte(line[:len(line)-len(c.rest)], '\\') < 0 {
+		return nil
+	}
+	r, err := decodeRecord(line)
+	if err != nil {
+		return err
+	}
+	*s = summary{
+		r.Logged.AppendFormat(nil, time.RFC3339Nano), []byte(r.ID), r.Time.AppendFormat(nil, time.RFC3339Nano),
+		[]byte(r.Connection), []byte(r.Agent), []byte(r.Kind.String()), []byte(r.Tool), []byte(r.Status),
+	}
+	return nil
+}
+
+// cursor steps through string fields. rest is nil once the line has differed from what was expected.
+type cursor struct{ rest []byte }
+
+func (c *cursor) after(prefix string) []byte {
+	if len(c.rest) > len(prefix) && string(c.rest[:len(prefix)]) == prefix {
+		rest := c.rest[len(prefix):]
+		if end := bytes.IndexByte(rest, '"'); end >= 0 {
+			c.rest = rest[end:]
+			return rest[:end]
+		}
+	}
+	c.rest = nil
+	return nil
+}
+
+// parseTime gives the zero time for a damaged field.
+func parseTime(text []byte) (t time.Time) {
+	_ = t.UnmarshalText(text)
+	return t
+}
+
+// link ties a record to the one before it.
+type link struct {
+	// Seq counts records from 1.
+	Seq uint64 `json:"seq"`
+	// Open counts the requests that are pending or running as of this record, so that a start after a
+	// crash knows when it has found them all.
+	Open int    `json:"open"`
+	Prev string `json:"prev"`
+	// Hash is the SHA-256 of the line up to the comma before "hash".
+	Hash string `json:"hash"`
+}
+
+const (
+	linkKey = `,"seq":`
+	hashKey = `,"hash":"`
+)
+
+// seal makes a line of a body's JSON, and fills in l.Hash.
+func seal(object []byte, logged time.Time, l *link) []byte {
+	line := append(make([]byte, 0, len(object)+256), opening...)
+	line = logged.UTC().AppendFormat(line, time.RFC3339Nano)
+	line = append(append(line, `",`...), object[1:len(object)-1]...)
+	line = fmt.Appendf(line, linkKey+`%d,"open":%d,"prev":%q`, l.Seq, l.Open, l.Prev)
+	l.Hash = hashOf(line)
+	return append(line, hashKey+l.Hash+"\"}\n"...)
+}
+
+func hashOf(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:])
+}
+
+// readLink reads the end of a line of the chain, and gives the part that the hash covers.
+func readLink(line []byte) (l link, hashed []byte, ok bool) {
+	start, end := bytes.LastIndex(line, []byte(linkKey)), bytes.LastIndex(line, []byte(hashKey))
+	if start < 0 || end < start || json.Unmarshal(append([]byte{'{'}, line[start+1:]...), &l) != nil {
+		return link{}, nil, false
+	}
+	return l, line[:end], true
+}
+
+func (s Status) open() bool { return s == Pending || s == Running }
+
+// Statuses lists every status.
+func Statuses() []Status {
+	return []Status{Pending, Running, Succeeded, Failed, Refused, Rejected, Expired, Withdrawn, Unknown}
+}
