@@ -1,0 +1,133 @@
+// Package mysql classifies SQL for MySQL and MariaDB. A lexer that follows the server's flavour,
+// version, character set and sql_mode cuts the text, and one pass over the tokens judges it against
+// allow-lists of statements, functions and settings. No tree is built, so time is linear in the text.
+package mysql
+
+import (
+	"fmt"
+	"strings"
+
+	"writegate/classify"
+)
+
+// Limits on one text.
+const (
+	maxDepth      = 10_000
+	maxStatements = 250_000
+)
+
+// Classifier is the classify.Classifier of MySQL and MariaDB.
+type Classifier struct {
+	server   Server
+	builtins map[string]bool
+	objects  *objects
+	// settings are the variables that the config vouches for.
+	settings map[string]bool
+}
+
+// New makes a classifier. With a nil catalog it knows the built-ins of both flavours and nothing else.
+func New(catalog *Catalog, vouched classify.Vouched) *Classifier {
+	if catalog == nil {
+		catalog = &Catalog{}
+	}
+	c := &Classifier{server: catalog.Server, builtins: catalog.Server.builtins(), settings: map[string]bool{}}
+	for _, name := range vouched.Settings {
+		c.settings[strings.ToLower(name)] = true
+	}
+	c.index(catalog, vouched.Functions)
+	return c
+}
+
+// Classify judges a text.
+func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
+	p := c.parser(sql, env)
+	v := p.text()
+	if v.Kind >= classify.Schema || p.secrets {
+		v.Masked = c.mask(sql, env, v.Fault != nil && v.Fault.Cause == classify.Syntax)
+		v.Cacheable = false
+	}
+	return v
+}
+
+// text judges each statement in the state that those before it leave, since the server reads a
+// statement only after it has run the one before.
+func (p *parser) text() *classify.Verdict {
+	v := &classify.Verdict{}
+	for start := 0; p.fault == nil; start = p.tok.End {
+		p.begin(start)
+		if !p.atEnd() {
+			if len(v.Statements) == maxStatements {
+				p.fail(classify.TooComplex, start, fmt.Sprintf("the text has more than %d statements; send it in parts", maxStatements))
+			}
+			p.statement()
+			p.finish()
+			v.Statements = append(v.Statements, p.out)
+			v.Missing = v.Missing || p.missing
+			if len(v.Statements) == 1 || p.kind > v.Kind {
+				v.Kind, v.Reason = p.kind, p.out.Reason
+			}
+		}
+		if p.tok.Kind == end {
+			break
+		}
+	}
+	v.Params = p.params
+	if p.fault != nil {
+		return p.faulty()
+	}
+	v.Cacheable = len(v.Statements) == 1 && !p.particular && !v.Missing
+	return v
+}
+
+// faulty is the verdict on a text with a fault: one statement, which is all of it.
+func (p *parser) faulty() *classify.Verdict {
+	s := classify.Statement{End: len(p.sql), Kind: classify.Unknown, Verb: p.out.Verb, Reason: "cannot be read as SQL",
+		Traits: classify.Commits | runsCode}
+	if p.fault.Cause != classify.Syntax {
+		s.Reason = "cannot be judged"
+	}
+	return &classify.Verdict{Kind: s.Kind, Reason: s.Reason, Statements: []classify.Statement{s}, Fault: p.fault,
+		Unparsed: p.unheardOf && p.server.newer(), Params: p.params}
+}
+
+// begin moves to the first token of the statement that starts at start.
+func (p *parser) begin(start int) {
+	p.statementState = statementState{out: classify.Statement{Start: start}}
+	p.after = p.lexing()
+	p.tok = Token{}
+	p.advance()
+}
+
+// finish completes the statement that has just been passed, and enters the state that it leaves.
+func (p *parser) finish() {
+	switch {
+	case !p.atEnd():
+		p.unexpected()
+	case p.executable:
+		p.syntaxError(p.tok.Start, "a comment is not closed")
+	}
+	p.out.End = p.tok.Start
+	p.checkUnsettled()
+
+	if p.routine != "" && (p.kind > classify.Read || p.traits&classify.ExplainsWrite != 0) {
+		p.raise(classify.Unknown, "reaches the stored function "+p.routine+"() while the session may write")
+	}
+	if p.kind == classify.Edit && !p.writes {
+		p.traits |= classify.Rowless
+	}
+	if p.kind == classify.Read {
+		p.reason = "only reads"
+	} else {
+		p.traits &^= classify.Unfenced | classify.Diagnostic | classify.ExplainsWrite
+		p.out.Tables = p.tableNames()
+	}
+	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason, p.traits
+	if p.out.Access == classify.ReadWrite && p.fault == nil {
+		p.out.Guarded = p.sql[p.out.Start:p.write.Start] + "ONLY" + p.sql[p.write.End:p.out.End]
+		p.particular = true
+	}
+	if p.opaque {
+		p.after.modeUnknown, p.after.charsetUnknown = true, true
+	}
+	p.enter(p.after)
+}

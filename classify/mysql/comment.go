@@ -1,0 +1,99 @@
+package mysql
+
+import (
+	"strconv"
+	"strings"
+
+	"writegate/classify"
+)
+
+// skipBlanks passes spaces, comments and the marks around executable comments. It stops after an
+// optimizer hint, and returns that.
+func (l *lexer) skipBlanks() Token {
+	for l.pos < len(l.sql) {
+		switch b := l.sql[l.pos]; {
+		case l.isSpace(b):
+			l.pos++
+		case b == '#', b == '-' && l.at(l.pos+1) == '-' && l.endsDashes(l.at(l.pos+2)):
+			l.pos = l.span(l.pos, func(b byte) bool { return b != '\n' && b != 0 })
+		case b == '*' && l.executable && l.at(l.pos+1) == '/':
+			l.pos += 2
+			l.executable = false
+		case b == '/' && l.at(l.pos+1) == '*':
+			start := l.pos
+			l.blockComment()
+			if l.at(start+2) == '+' && l.fault == nil {
+				return Token{Kind: hint, Start: start, End: l.pos}
+			}
+		default:
+			return Token{}
+		}
+	}
+	return Token{}
+}
+
+// endsDashes reports whether two dashes before b start a comment.
+func (l *lexer) endsDashes(b byte) bool { return b <= ' ' || b == 0x7f || l.isSpace(b) }
+
+func (l *lexer) blockComment() {
+	body := l.pos + 2
+	switch {
+	case l.at(body) == '!':
+		l.executableComment(body+1, false)
+	case l.at(body) == 'M' && l.at(body+1) == '!' && (!l.server.isMySQL() || l.everyComment):
+		l.executableComment(body+2, true)
+	default:
+		l.closeComment(body, false)
+	}
+}
+
+// executableComment enters or skips a comment whose version, if any, starts at body.
+func (l *lexer) executableComment(body int, mariaOnly bool) {
+	digits := min(l.span(body, isDigit)-body, 6)
+	// MySQL takes a sixth digit only before a space, and not in every 8.0 release.
+	sixth := digits == 6 && l.server.isMySQL()
+	if sixth && !l.isSpace(l.at(body+6)) {
+		digits = 5
+	}
+	version := 0
+	if digits < 5 {
+		digits = 0
+	} else {
+		version, _ = strconv.Atoi(l.sql[body : body+digits]) // five or six digits always parse
+	}
+	// MariaDB skips the versions of MySQL 5.7 and later, but a Galera node runs 99997.
+	mysqlOnly := !mariaOnly && 50700 <= version && version <= 99999
+	switch {
+	case l.everyComment:
+	case !l.server.known() && (mariaOnly || version >= 50700),
+		sixth && l.server.Version < 80400,
+		l.server.MariaDB && mysqlOnly && version == 99997:
+		l.fail(classify.Forbidden, l.pos, "some servers would run this executable comment and others skip it; write its content out, or remove it")
+		return
+	case l.server.known() && version > l.server.Version, l.server.MariaDB && mysqlOnly:
+		l.closeComment(body, true)
+		return
+	}
+	l.pos, l.executable = body+digits, true
+}
+
+// closeComment moves past the */ that ends a comment. A skipped executable comment may hold others,
+// one level deep.
+func (l *lexer) closeComment(from int, nests bool) {
+	inner := false
+	for i := from; i < len(l.sql); i++ {
+		switch {
+		case nests && !inner && strings.HasPrefix(l.sql[i:], "/*"):
+			inner = true
+			i++
+		case strings.HasPrefix(l.sql[i:], "*/"):
+			if !inner {
+				l.pos = i + 2
+				return
+			}
+			inner = false
+			i++
+		}
+	}
+	l.syntaxError(l.pos, "a comment is not closed")
+}

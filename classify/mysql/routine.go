@@ -1,0 +1,112 @@
+package mysql
+
+// functionDefinition follows CREATE FUNCTION through a body that only computes: control flow,
+// local variables and queries. It fails at any other statement.
+func (p *parser) functionDefinition() {
+	p.ddl, p.loose = true, true
+	p.scan(frame{}, p.until("RETURN", "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR"))
+	p.ddl, p.loose = false, false
+	// A function in another language has no such body.
+	if p.atEnd() {
+		p.unexpected()
+	}
+	for p.tok.Kind != end {
+		p.bodyStep()
+	}
+}
+
+// bodyStep passes a whole simple statement, or the head of a compound one.
+func (p *parser) bodyStep() {
+	if p.tok.isName() && p.peek(1).Word == ":" {
+		p.advance()
+		p.advance()
+	}
+	first := p.tok.Word
+	if first != "SELECT" && first != "WITH" {
+		p.advance()
+	}
+	switch first {
+	case ";", "LOOP", "REPEAT", "ELSE":
+	case "BEGIN":
+		if p.accept("NOT") {
+			p.expect("ATOMIC")
+		}
+	case "IF", "ELSEIF", "WHEN":
+		p.condition("THEN")
+		p.advance()
+	case "CASE":
+		p.condition("WHEN")
+	case "WHILE":
+		p.condition("DO")
+		p.advance()
+	case "UNTIL":
+		p.condition("END")
+	case "END", "LEAVE", "ITERATE", "OPEN", "CLOSE":
+		p.accept("IF", "CASE", "LOOP", "WHILE", "REPEAT")
+		if p.tok.isName() {
+			p.advance()
+		}
+		if !p.atEnd() {
+			p.unexpected()
+		}
+	case "DECLARE":
+		p.declaration()
+	case "SET":
+		p.localAssignments()
+	case "RETURN", "SELECT", "WITH", "FETCH", "SIGNAL", "RESIGNAL":
+		p.scan(frame{}, nil)
+	default:
+		p.unexpected()
+	}
+}
+
+// condition passes an expression up to a word that is not part of a CASE in it.
+func (p *parser) condition(closer string) {
+	cases := 0
+	p.scan(frame{}, func() bool {
+		switch {
+		case p.tok.Word == "CASE":
+			cases++
+		case p.tok.Word == "END" && cases > 0:
+			cases--
+		default:
+			return p.tok.Word == closer && cases == 0
+		}
+		return false
+	})
+	if p.atEnd() {
+		p.unexpected()
+	}
+}
+
+// declaration passes a variable, condition or cursor, or the head of a handler.
+func (p *parser) declaration() {
+	if !p.accept("CONTINUE", "EXIT") {
+		p.scan(frame{}, nil)
+		return
+	}
+	p.expect("HANDLER")
+	p.expect("FOR")
+	for more := true; more; more = p.accept(",") {
+		if p.accept("SQLSTATE") {
+			p.accept("VALUE")
+		}
+		p.accept("NOT")
+		p.advance()
+	}
+}
+
+// localAssignments passes a SET of user variables and locals. The server has already refused any
+// bare name that is neither a local nor a system variable.
+func (p *parser) localAssignments() {
+	for more := true; more; more = p.accept(",") {
+		variables := p.c.objects.variables
+		local := p.tok.isName() && len(variables) > 0 && p.tok.Word != "PASSWORD" && !variables[fold(p.name(p.tok))]
+		if !local && p.tok.Kind != Variable {
+			p.unexpected()
+		}
+		p.advance()
+		p.expect("=", ":=")
+		p.scan(frame{}, p.until(","))
+	}
+}
