@@ -1,31 +1,266 @@
 // Package impact says what a held write would touch, from reads derived from its text. It never
-// runs the write.
+// runs the write: each read passes the classifier, and then the session's second guard.
 package impact
 
 import (
 	"context"
+	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/config"
 	"writegate/wire"
+)
+
+const (
+	// maxCounted is how many statements of a request are counted by a query.
+	maxCounted = 100
+	// maxSampled is how many of them get sample rows.
+	maxSampled = 10
 )
 
 // Job is one request to look at.
 type Job struct {
-	Dialect    classify.Dialect
-	Request    *wire.Request
+	Dialect classify.Dialect
+	Request *wire.Request
+	// Classifier is the dialect's own, not a wrapper of it.
 	Classifier classify.Classifier
+	// Upstream is where a MySQL transaction's snapshot is compared with the latest rows.
+	Upstream config.Upstream
 	// Timeout limits the counting for the whole request.
 	Timeout time.Duration
+}
+
+// dialect is what differs between the servers.
+type dialect interface {
+	tokens(sql string) iter.Seq[token]
+	// arguments gives the values that an EXECUTE passes, and why they may not be read as it reads them.
+	arguments(execute code, name string) (values []code, doubt string, err error)
+
+	describe(name []string) (*table, error)
+	// references lists the foreign keys that point at a table.
+	references(t *table) ([]foreignKey, error)
+	// definitions finds the views and functions of these names, in any schema.
+	definitions(names []string) ([]definition, error)
+	vocabulary() *vocabulary
+
+	quote(name string) string
+	// source is the FROM list of an UPDATE or DELETE.
+	source(w *write, t target) code
+	// derive makes a FROM item of an INSERT's query, with numbered columns, and says how many.
+	derive(w *write, columns int) (from code, width int, err error)
+	// stored converts a value as assigning it to the column would.
+	stored(value code, c column) code
+	// cell spells a column's value as text of a bounded length.
+	cell(value code, c column) code
+	// assigned gives the assignments with each value in terms of the row as it was.
+	assigned(sets []assignment, t target) []assignment
+
+	// doubts gives the server's own reasons why a count may be off.
+	doubts(rows *selection) []string
+	// count gives the number that the server would report, and sets the selection's matched.
+	count(rows *selection, f *finding) (int64, error)
+	estimate(query code) (int64, error)
+
+	footprint(t *table) (footprint, error)
+	// contents is the footprint of a schema or a database.
+	contents(noun, name string) (footprint, error)
+	blocks(a *alteration, t *table) string
+
+	close()
+}
+
+// preview is the state of one job.
+type preview struct {
+	Job
+	clock
+	dialect dialect
+	// rows reads tables. It is the client's session, unless that would lock them.
+	rows source
+	// part is the part whose bound values the reads take.
+	part int
+
+	tables      map[string]described
+	foreignKeys map[*table][]foreignKey
+	defined     map[string][]definition
+	earlier     history
+	counted     int
+	sampled     int
+}
+
+func newPreview(ctx context.Context, job Job) *preview {
+	p := &preview{
+		Job: job, clock: startClock(ctx, job.Timeout),
+		tables: map[string]described{}, foreignKeys: map[*table][]foreignKey{}, defined: map[string][]definition{},
+	}
+	p.rows = p.session
+	if job.Dialect == classify.MySQL {
+		p.dialect = &mysqlDialect{p: p}
+	} else {
+		p.dialect = postgresDialect{p}
+	}
+	return p
+}
+
+func (p *preview) close() {
+	p.dialect.close()
+	p.stop()
 }
 
 // Preview reports the impact of each write in the request, in order and at most once each. It has
 // stopped using the request's database when it returns.
 func Preview(ctx context.Context, job Job, report func(part, statement int, impact *activity.Impact)) {
+	p := newPreview(ctx, job)
+	defer p.close()
+	for i, statement := range p.statements() {
+		f := p.examine(i, statement)
+		if ctx.Err() != nil {
+			return
+		}
+		if f != nil {
+			report(p.part, i, f.impact())
+		}
+	}
 }
 
-// Irreversible reports whether some write of the request targets a table that cannot roll back.
-func Irreversible(ctx context.Context, job Job) (bool, error) {
-	return false, nil
+// statements walks the request, giving each statement with its index in its part.
+func (p *preview) statements() iter.Seq2[int, *classify.Statement] {
+	return func(yield func(int, *classify.Statement) bool) {
+		for p.part = range p.Request.Parts {
+			statements := p.Request.Parts[p.part].Verdict.Statements
+			for i := range statements {
+				if !yield(i, &statements[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// examine gives nil for a statement that it has nothing to say about.
+func (p *preview) examine(i int, statement *classify.Statement) *finding {
+	defer p.earlier.ran(statement, p.Request.Transaction)
+	if statement.Kind == classify.Read {
+		return nil
+	}
+	f := &finding{}
+	s := p.read(i)
+	if words := p.dialect.vocabulary().diagnostic; words != nil && mentionsOf(s.code).any(words) != "" {
+		f.uncounted(errDiagnostic)
+		p.earlier.anything = true
+		return f
+	}
+	if statement.Control == classify.Execute {
+		var err error
+		if s, err = p.executed(s, statement, f); err != nil {
+			f.uncounted(err)
+			p.earlier.anything = true
+			return f
+		}
+	}
+	if w := parseWrite(s, p.Dialect); w != nil {
+		p.examineWrite(w, f)
+		return f
+	}
+	if a := parseAlteration(s.code); a != nil {
+		p.examineAlteration(a, f)
+		return f
+	}
+	p.earlier.anything = p.earlier.anything || !statement.Is(classify.Rowless)
+	return nil
+}
+
+// read gives the tokens of statement i of the current part, in UTF-8.
+func (p *preview) read(i int) text {
+	part := &p.Request.Parts[p.part]
+	// MySQL's verdicts give offsets in the client's bytes, and PostgreSQL's in UTF-8.
+	if p.Dialect == classify.MySQL {
+		return collect(p.dialect.tokens(p.decode(part.Verdict.Text(part.SQL, i))))
+	}
+	return collect(p.dialect.tokens(part.Verdict.Text(p.decode(part.SQL), i)))
+}
+
+// executed gives the statement that an EXECUTE runs, with its arguments in place.
+func (p *preview) executed(execute text, statement *classify.Statement, f *finding) (text, error) {
+	if p.counted++; p.counted > maxCounted {
+		return text{}, errTooMany
+	}
+	values, doubt, err := p.dialect.arguments(execute.code, statement.Name)
+	if err != nil {
+		return text{}, err
+	}
+	f.doubt(doubt)
+	body := p.body(statement)
+	body.code, err = substitute(body.code, values)
+	return body, err
+}
+
+func (p *preview) body(execute *classify.Statement) text {
+	if p.Dialect == classify.MySQL {
+		return collect(p.dialect.tokens(p.decode(execute.Body)))
+	}
+	return collect(p.dialect.tokens(execute.Body))
+}
+
+// finding is an impact in the making. Its notes are logged, so none may hold a row's data.
+type finding struct {
+	activity.Impact
+	notes   []string
+	doubted bool
+}
+
+func (f *finding) say(note string) {
+	if !slices.Contains(f.notes, note) {
+		f.notes = append(f.notes, note)
+	}
+}
+
+// doubt rules out an exact count, for each reason that is not empty.
+func (f *finding) doubt(reasons ...string) {
+	for _, why := range reasons {
+		if why != "" {
+			f.doubted = true
+			f.say(why)
+		}
+	}
+}
+
+func (f *finding) uncounted(err error) { f.doubt("There is no count: " + explain(err) + ".") }
+
+func (f *finding) impact() *activity.Impact {
+	f.Exact = f.Rows != nil && !f.doubted
+	f.Note = strings.Join(f.notes, " ")
+	return &f.Impact
+}
+
+// history is what the request's earlier statements would have done by the time a later one runs.
+type history struct {
+	// settings says that names may lead elsewhere, or tables be defined otherwise.
+	settings bool
+	// anything says that rows of any table may differ, and tables lists the known ones.
+	anything bool
+	tables   mentions
+	some     bool
+}
+
+func (h *history) ran(s *classify.Statement, transaction wire.Transaction) {
+	switch {
+	case s.Kind > classify.Edit, s.Is(classify.Settings | classify.Relexes | classify.Autocommit),
+		s.Control == classify.Reset, s.Control == classify.Prepare, s.Control == classify.SetTransaction:
+		h.settings = true
+	case s.Control == classify.Commit, s.Control == classify.Rollback, s.Control == classify.RollbackTo:
+		h.anything = h.anything || transaction != wire.NoTransaction
+	}
+	h.some = true
+}
+
+func (h *history) wrote(t *table) {
+	if h.tables == nil {
+		h.tables = mentions{}
+	}
+	h.tables[strings.ToLower(t.name)] = true
+	h.anything = h.anything || t.aliased
 }

@@ -1,0 +1,148 @@
+package impact
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/wire"
+)
+
+// mysqlSession is the state of the client's session that a read's result depends on.
+type mysqlSession struct {
+	database, timeZone, sqlMode string
+	mariaDB                     bool
+	serializable                bool
+	foreignKeyChecks            bool
+}
+
+// readSession comes before any read of a table. Every MySQL read has a LIMIT, which overrides the
+// session's sql_select_limit.
+func (d *mysqlDialect) readSession() error {
+	if d.session != nil {
+		return nil
+	}
+	rows, err := d.p.lookup("SELECT DATABASE(), @@time_zone, @@sql_mode, @@version, @@foreign_key_checks + 0 LIMIT 1")
+	if err != nil {
+		return err
+	}
+	row := rows[0]
+	session := &mysqlSession{
+		database: row[0], timeZone: row[1], sqlMode: row[2],
+		mariaDB: strings.Contains(row[3], "MariaDB"), foreignKeyChecks: row[4] != "0",
+	}
+	isolation := "transaction_isolation"
+	if session.mariaDB {
+		isolation = "tx_isolation"
+	}
+	if rows, err = d.p.lookup("SELECT @@%s LIMIT 1", isolation); err != nil {
+		return err
+	}
+	if session.serializable = rows[0][0] == "SERIALIZABLE"; session.serializable {
+		d.p.rows = d.readLatest
+	}
+	d.session = session
+	return nil
+}
+
+// latestRows is a read-only session of the preview's own. READ UNCOMMITTED lets it see, without a
+// lock, what a write in the client's transaction would: the latest rows, the client's included.
+type latestRows struct{ conn *client.Conn }
+
+func (l *latestRows) query(ctx context.Context, job *Job, like *mysqlSession, sql string, values []*string) (_ *wire.Table, err error) {
+	fresh := l.conn == nil
+	if fresh {
+		if l.conn, err = job.Upstream.MySQL(ctx); err != nil {
+			return nil, err
+		}
+	}
+	socket := l.conn.Conn.Conn
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer func() {
+		if recover() != nil { // the library trusts the lengths in the server's packets
+			err = errUnreadable
+		}
+		if !stop() || err != nil {
+			l.close()
+		}
+	}()
+	if fresh {
+		if err := l.setUp(job, like); err != nil {
+			return nil, err
+		}
+	}
+	result, err := l.conn.Execute(sql, anyValues(values)...)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	return tableOf(result)
+}
+
+func anyValues(values []*string) []any {
+	arguments := make([]any, len(values))
+	for i, value := range values {
+		if value != nil {
+			arguments[i] = *value
+		}
+	}
+	return arguments
+}
+
+func tableOf(result *mysql.Result) (*wire.Table, error) {
+	if !result.HasResultset() {
+		return &wire.Table{}, nil
+	}
+	table := &wire.Table{Rows: make([][]*string, result.RowNumber())}
+	for column, field := range result.Fields {
+		table.Columns = append(table.Columns, string(field.Name))
+		for row := range table.Rows {
+			var cell *string
+			if result.Values[row][column].Value() != nil {
+				text, err := result.GetString(row, column)
+				if err != nil {
+					return nil, err
+				}
+				cell = new(strings.Clone(text))
+			}
+			table.Rows[row] = append(table.Rows[row], cell)
+		}
+	}
+	return table, nil
+}
+
+// setUp also has the server end a read by itself, since closing the socket does not.
+func (l *latestRows) setUp(job *Job, like *mysqlSession) error {
+	if like.database != "" {
+		if err := l.conn.UseDB(like.database); err != nil {
+			return err
+		}
+	}
+	limit := job.Timeout + graceTime
+	timeout := fmt.Sprintf("max_execution_time = %d", limit.Milliseconds())
+	if like.mariaDB {
+		timeout = fmt.Sprintf("max_statement_time = %f", limit.Seconds())
+	}
+	for _, sql := range []string{
+		"SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED, READ ONLY",
+		fmt.Sprintf("SET SESSION time_zone = %s, sql_mode = %s, lock_wait_timeout = %.0f, %s",
+			mysqlString(like.timeZone), mysqlString(like.sqlMode), math.Ceil(limit.Seconds()), timeout),
+	} {
+		if _, err := l.conn.Execute(sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *latestRows) close() {
+	if l.conn != nil {
+		_ = l.conn.Quit()
+		_ = l.conn.Close()
+		l.conn = nil
+	}
+}
