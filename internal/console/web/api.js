@@ -1,0 +1,70 @@
+// The control API: calls, the login and the event stream.
+const keyName = 'writegate-key';
+const headers = () => ({ 'X-Writegate-Key': localStorage.getItem(keyName) ?? '' });
+
+// login fires 'ended' when the proxy no longer accepts this browser's login.
+export const login = new EventTarget();
+
+async function send(method, path, body, signal) {
+  let response;
+  try {
+    response = await fetch(`api/${path}`, { method, headers: headers(), body: body && JSON.stringify(body), signal });
+  } catch {
+    throw new Error('The proxy did not answer.');
+  }
+  if (response.ok) return response;
+  if (response.status === 401 && path !== 'login') login.dispatchEvent(new Event('ended'));
+  const { error } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(error ?? `The proxy answered ${response.status}.`), { status: response.status });
+}
+
+// call('POST', ['requests', id, 'approve'], {}) gives the answer, or throws an error fit to show.
+export async function call(method, segments, body) {
+  const response = await send(method, `v1/${segments.map(encodeURIComponent).join('/')}`, body);
+  return response.status === 204 ? null : response.json();
+}
+
+export async function newestEntries(filters, signal) {
+  return (await send('GET', `v1/activity?${filters}`, undefined, signal)).json();
+}
+
+export async function logIn(token) {
+  const { key } = await (await send('POST', 'login', { token })).json();
+  localStorage.setItem(keyName, key);
+}
+
+export async function logOut() {
+  await send('POST', 'logout');
+  localStorage.removeItem(keyName);
+}
+
+// The proxy sends a heartbeat every 5 seconds.
+const silenceLimit = 12_000;
+
+// events calls handle(name, data) for each event, and ends when the stream does or falls silent.
+// EventSource cannot send the login's key, so this reads the stream itself.
+export async function events(signal, handle) {
+  const closer = new AbortController();
+  const watchSilence = () => setTimeout(() => closer.abort(), silenceLimit);
+  let silence = watchSilence();
+  try {
+    const response = await send('GET', 'v1/events', undefined, AbortSignal.any([signal, closer.signal]));
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let name = '';
+    let partial = '';
+    for (let chunk; !(chunk = await reader.read()).done;) {
+      clearTimeout(silence);
+      const lines = chunk.value.split('\n');
+      lines[0] = partial + lines[0];
+      partial = lines.pop();
+      for (const line of lines) {
+        if (line.startsWith('event:')) name = line.slice('event:'.length).trim();
+        if (line.startsWith('data:')) handle(name, JSON.parse(line.slice('data:'.length)));
+      }
+      silence = watchSilence();
+    }
+  } finally {
+    clearTimeout(silence);
+    closer.abort();
+  }
+}

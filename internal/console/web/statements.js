@@ -1,0 +1,63 @@
+// A request's SQL and values. Executions of one text in a row share the text and a table of values.
+import { sqlBox, value } from './code.js';
+import { h, section, table } from './dom.js';
+import { plural } from './format.js';
+import { verb } from './lexer.js';
+import { paged } from './pager.js';
+
+function group(statements) {
+  const groups = [];
+  statements.forEach((statement, index) => {
+    const last = groups.at(-1);
+    if (last?.sql === statement.sql && last.body === statement.body) last.executions.push(statement);
+    else groups.push({ sql: statement.sql, body: statement.body, first: index + 1, executions: [statement] });
+  });
+  return groups;
+}
+
+function values({ executions, first }, dialect) {
+  const count = executions.reduce((most, { params }) => Math.max(most, params?.length ?? 0), 0);
+  if (count === 0) return null;
+  const name = (index) => `${dialect === 'mysql' ? '?' : '$'}${index + 1}`;
+  if (executions.length === 1) {
+    return paged(executions[0].params, 200, 'Values', (params, from) =>
+      h('dl.values', params.map((param, index) => h('div', h('dt', name(from + index)), h('dd', value(param))))));
+  }
+  const headings = ['#', ...Array.from({ length: count }, (_, index) => name(index))];
+  return paged(executions, Math.min(20, Math.ceil(1000 / count)), 'Executions', (page, from) =>
+    table('Values', headings, page.map(({ params }, index) =>
+      h('tr', h('th', { scope: 'row' }, first + from + index), params?.map((param) => h('td', value(param)))))));
+}
+
+// The tally keeps one DROP among 10,000 INSERTs from hiding on a page that nobody opens.
+function tally(groups, dialect) {
+  const counts = new Map();
+  for (const { sql, executions } of groups) {
+    const name = verb(sql, dialect);
+    counts.set(name, (counts.get(name) ?? 0) + executions.length);
+  }
+  return [...counts].map(([name, count]) => `${count.toLocaleString('en')} × ${name}`).join(', ');
+}
+
+function extent(sql) {
+  const lines = sql.split('\n').length;
+  return (lines > 12 || sql.length > 1000) && `${plural(lines, 'line')}, ${plural(sql.length, 'character')}`;
+}
+
+function drawGroup(item, dialect, numbered) {
+  const last = item.first + item.executions.length - 1;
+  const number = numbered && (last > item.first ? `#${item.first}–${last}` : `#${item.first}`);
+  const caption = [number, extent(item.sql)].filter(Boolean).join(' · ');
+  return h('div.statement',
+    caption && h('p.caption', caption),
+    sqlBox(item.sql, dialect),
+    item.body && [h('p.caption', ['which runs', extent(item.body)].filter(Boolean).join(' · ')), sqlBox(item.body, dialect)],
+    values(item, dialect));
+}
+
+export function statementsPart(title, statements, dialect) {
+  if (!statements?.length) return null;
+  const groups = group(statements);
+  return section(title, statements.length > 1 && tally(groups, dialect),
+    paged(groups, 10, 'Texts', (page) => page.map((item) => drawGroup(item, dialect, groups.length > 1))));
+}
