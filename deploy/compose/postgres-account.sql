@@ -1,0 +1,3 @@
+\getenv password UPSTREAM_PASSWORD
+CREATE ROLE writegate LOGIN PASSWORD :'password';
+GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO writegate;
