@@ -1,0 +1,93 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+)
+
+// MaxLimit is the most entries that one query may ask for.
+const MaxLimit = 1_000_000
+
+func (a *api) activity(c call) (any, error) {
+	filter, err := parseFilter(c.URL.Query())
+	if err != nil {
+		return nil, err
+	}
+	entries, err := a.backend.Activity().Query(filter)
+	return array(entries), err
+}
+
+// request looks among the cards first, since only they have samples of rows.
+func (a *api) request(c call) (any, error) {
+	id := c.PathValue("id")
+	for _, card := range a.backend.Pending() {
+		if card.ID == id {
+			return card, nil
+		}
+	}
+	entry, err := a.backend.Activity().Get(id)
+	if errors.Is(err, activity.ErrNotFound) || errors.Is(err, activity.ErrAmbiguous) {
+		return nil, failure(http.StatusNotFound, "%q: %v", id, err)
+	}
+	return entry, err
+}
+
+// filterQuery is the inverse of parseFilter.
+func filterQuery(filter activity.Filter) url.Values {
+	query := url.Values{"connection": {filter.Connection}, "agent": {filter.Agent}, "status": {string(filter.Status)}}
+	if filter.Kind != nil {
+		query.Set("kind", filter.Kind.String())
+	}
+	if !filter.Since.IsZero() {
+		query.Set("since", filter.Since.Format(time.RFC3339Nano))
+	}
+	if !filter.Until.IsZero() {
+		query.Set("until", filter.Until.Format(time.RFC3339Nano))
+	}
+	if filter.Limit != 0 {
+		query.Set("limit", strconv.Itoa(filter.Limit))
+	}
+	return query
+}
+
+// parseFilter refuses a parameter that it does not know, since ignoring one would look like a match.
+func parseFilter(query url.Values) (filter activity.Filter, err error) {
+	for name := range query {
+		value := query.Get(name)
+		if value == "" {
+			continue
+		}
+		switch name {
+		case "connection":
+			filter.Connection = value
+		case "agent":
+			filter.Agent = value
+		case "kind":
+			filter.Kind = new(classify.Kind)
+			err = filter.Kind.UnmarshalText([]byte(value))
+		case "status":
+			filter.Status, err = activity.ParseStatus(value)
+		case "since":
+			filter.Since, err = time.Parse(time.RFC3339, value)
+		case "until":
+			filter.Until, err = time.Parse(time.RFC3339, value)
+		case "limit":
+			if filter.Limit, err = strconv.Atoi(value); err != nil || filter.Limit < 1 || filter.Limit > MaxLimit {
+				err = fmt.Errorf("%q is not a number from 1 to %d", value, MaxLimit)
+			}
+		default:
+			err = errors.New("there is no such filter")
+		}
+		if err != nil {
+			return filter, failure(http.StatusBadRequest, "%s: %v", name, err)
+		}
+	}
+	return filter, nil
+}

@@ -1,0 +1,76 @@
+// Package control is the operators' HTTP and JSON API, and its client.
+package control
+
+import (
+	"errors"
+	"time"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/locks"
+)
+
+// ErrNotFound is wrapped by a Backend's error when a name or an id is not known.
+var ErrNotFound = errors.New("not found")
+
+// Backend is the running proxy as the API drives it. A method that changes something records the
+// action, and has taken effect in every session when it returns. Errors are fit to show to people.
+// operator is a configured name, or empty where no token is needed and none was given.
+type Backend interface {
+	// Operator finds whose token this is.
+	Operator(token string) (name string, ok bool)
+
+	Connections() []Connection
+	// Unlock lifts a lock for a time.
+	Unlock(operator, connection string, mode locks.Mode, duration time.Duration) error
+	// Lock locks one connection, or all of them if connection is empty.
+	Lock(operator, connection string) error
+	SetMode(operator, connection string, mode locks.Mode) error
+	RemoveRule(operator, connection, ruleID string) error
+
+	Sessions() []Session
+	EndSession(operator string, id uint64) error
+
+	// Pending lists cards, oldest first.
+	Pending() []activity.Entry
+	// Decide decides on the card with this whole id. An edit or a rule that cannot be accepted is
+	// an error, and the card stays.
+	Decide(id string, decision approvals.Decision) error
+
+	// Classify judges SQL against a connection's catalog and config.
+	Classify(connection, sql string) (*classify.Verdict, error)
+	Activity() *activity.Log
+	// Changes signals, without saying what changed, whenever Connections, Sessions or Pending may
+	// give another answer. Signals are merged, so a slow reader delays nobody.
+	Changes() (changed <-chan struct{}, stop func())
+}
+
+// Connection is a connection's state.
+type Connection struct {
+	Name    string           `json:"name"`
+	Dialect classify.Dialect `json:"dialect"`
+	Listen  string           `json:"listen"`
+	Locked  bool             `json:"locked"`
+	Until   *time.Time       `json:"until"`
+	Mode    locks.Mode       `json:"mode"`
+	// Problem says why the connection is locked whatever was asked, or why writes cannot be recorded.
+	Problem  string       `json:"problem,omitempty"`
+	Rules    []locks.Rule `json:"rules"`
+	Sessions int          `json:"sessions"`
+	Pending  int          `json:"pending"`
+}
+
+// Session is an open session.
+type Session struct {
+	ID         uint64    `json:"id"`
+	Connection string    `json:"connection"`
+	Agent      string    `json:"agent"`
+	Client     string    `json:"client"`
+	Started    time.Time `json:"started"`
+	// State is "idle", "idle in transaction", "running" or "held".
+	State string    `json:"state"`
+	Since time.Time `json:"since"`
+	// Uncommitted counts the writes of its open transaction.
+	Uncommitted int `json:"uncommitted"`
+}

@@ -1,0 +1,195 @@
+package control
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"writegate/approvals"
+)
+
+const (
+	smallBody = 64 << 10
+	// sqlBody holds the largest request that the proxy takes, with room for JSON's escapes.
+	sqlBody = 128 << 20
+
+	readTimeout = 30 * time.Second
+	// stallTimeout is how long a client may accept nothing before it is dropped.
+	stallTimeout = 10 * time.Second
+)
+
+// Error is an answer of the API other than success.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func failure(status int, format string, args ...any) *Error {
+	return &Error{status, fmt.Sprintf(format, args...)}
+}
+
+// api serves a Backend.
+type api struct {
+	backend Backend
+	// identify says which operator sent a request.
+	identify func(*http.Request) (name string, ok bool)
+	// private says that even looking needs an operator.
+	private bool
+	// stranger is the answer where an operator is needed and there is none.
+	stranger string
+}
+
+// Handler serves the API on the control socket, where only what widens access needs a token.
+func Handler(backend Backend) http.Handler {
+	bearer := func(r *http.Request) (string, bool) {
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if !strings.EqualFold(scheme, "Bearer") || token == "" {
+			return "", false
+		}
+		return backend.Operator(token)
+	}
+	return (&api{backend, bearer, false, "this needs an operator's token, and the one given is missing or wrong"}).mux()
+}
+
+// LoggedInHandler serves the API to operators who have logged in some other way, which operator
+// reports. It is asked for every request, and again now and then for as long as a stream lasts.
+func LoggedInHandler(backend Backend, operator func(*http.Request) (name string, ok bool)) http.Handler {
+	return (&api{backend, operator, true, "log in first"}).mux()
+}
+
+// call is one request to the API.
+type call struct {
+	*http.Request
+	writer http.ResponseWriter
+	// operator is empty if the route needs none and the caller is not known as one.
+	operator string
+}
+
+// route answers with a value to send as JSON, nil for no content, or a stream.
+type route struct {
+	pattern string
+	access  access
+	answer  func(call) (any, error)
+}
+
+// stream is an answer that writes itself.
+type stream func()
+
+type access bool
+
+const (
+	anyone    access = false
+	operators access = true
+)
+
+func (a *api) mux() http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range a.routes() {
+		method, path, _ := strings.Cut(route.pattern, " ")
+		mux.Handle(route.pattern, a.serve(route))
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", method)
+			replyError(w, failure(http.StatusMethodNotAllowed, "this route takes %s, not %s", method, r.Method))
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		replyError(w, failure(http.StatusNotFound, "there is no route %q", r.URL.Path))
+	})
+	return mux
+}
+
+func (a *api) serve(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+		}
+		operator, known := a.identify(r)
+		if !known {
+			if a.private || route.access == operators {
+				replyError(w, failure(http.StatusUnauthorized, "%s", a.stranger))
+				return
+			}
+			operator = ""
+		}
+		answer, err := route.answer(call{r, w, operator})
+		if err != nil {
+			replyError(w, err)
+			return
+		}
+		switch answer := answer.(type) {
+		case nil:
+			w.WriteHeader(http.StatusNoContent)
+		case stream:
+			answer()
+		default:
+			reply(w, http.StatusOK, answer)
+		}
+	}
+}
+
+// decode reads the body, which may be empty, into a struct.
+func (c call) decode(limit int64, into any) error {
+	body, err := io.ReadAll(http.MaxBytesReader(c.writer, c.Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return failure(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", limit)
+	}
+	if err != nil {
+		return failure(http.StatusBadRequest, "reading the body: %v", err)
+	}
+	// The decoder would quietly replace such bytes, and an edit must run as it was written.
+	if !utf8.Valid(body) {
+		return failure(http.StatusBadRequest, "the body is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+		return failure(http.StatusBadRequest, "the body is not what this route takes: %v", err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return failure(http.StatusBadRequest, "the body goes on after its JSON object")
+	}
+	return nil
+}
+
+func replyError(w http.ResponseWriter, err error) {
+	answer, ok := errors.AsType[*Error](err)
+	switch {
+	case ok:
+	case errors.Is(err, ErrNotFound), errors.Is(err, approvals.ErrNotPending):
+		answer = &Error{http.StatusNotFound, err.Error()}
+	default:
+		answer = &Error{http.StatusConflict, err.Error()}
+	}
+	reply(w, answer.Status, answer)
+}
+
+func reply(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	// The only failure left is a client that has gone.
+	_ = json.NewEncoder(impatient{w}).Encode(value)
+}
+
+// impatient fails when the client stalls, however long a large answer takes in all.
+type impatient struct{ http.ResponseWriter }
+
+func (w impatient) Write(p []byte) (written int, err error) {
+	const piece = 64 << 10
+	controller := http.NewResponseController(w.ResponseWriter)
+	for written < len(p) && err == nil {
+		_ = controller.SetWriteDeadline(time.Now().Add(stallTimeout))
+		var n int
+		n, err = w.ResponseWriter.Write(p[written:min(written+piece, len(p))])
+		written += n
+	}
+	return written, err
+}

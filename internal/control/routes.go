@@ -1,0 +1,203 @@
+package control
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"writegate/approvals"
+	"writegate/locks"
+)
+
+// DefaultUnlock is how long a lock is lifted for unless an operator says otherwise.
+const DefaultUnlock = time.Hour
+
+// Approval is how a card is approved. The zero value approves it once, as it is.
+type Approval struct {
+	Always bool `json:"always,omitempty"`
+	// SQL replaces the card's editable text.
+	SQL     *string `json:"sql,omitempty"`
+	MaxRows *int64  `json:"max_rows,omitempty"`
+}
+
+// The other bodies.
+type (
+	unlockBody struct {
+		Mode     string `json:"mode"`
+		Duration string `json:"duration"`
+	}
+	modeBody struct {
+		Mode string `json:"mode"`
+	}
+	rejectBody struct {
+		Reason string `json:"reason"`
+	}
+	classifyBody struct {
+		SQL string `json:"sql"`
+	}
+	operatorBody struct {
+		Name string `json:"name"`
+	}
+)
+
+func (a *api) routes() []route {
+	return []route{
+		{"GET /v1/operator", operators, func(c call) (any, error) { return operatorBody{c.operator}, nil }},
+		{"GET /v1/connections", anyone, func(call) (any, error) { return a.connections(), nil }},
+		{"POST /v1/connections/{name}/unlock", operators, a.unlock},
+		{"POST /v1/connections/{name}/mode", operators, a.setMode},
+		{"POST /v1/connections/{name}/lock", anyone, a.lock},
+		{"POST /v1/lock", anyone, a.lockAll},
+		{"DELETE /v1/connections/{name}/rules/{id}", anyone, a.removeRule},
+		{"POST /v1/connections/{name}/classify", anyone, a.classify},
+		{"GET /v1/sessions", anyone, func(call) (any, error) { return array(a.backend.Sessions()), nil }},
+		{"DELETE /v1/sessions/{id}", anyone, a.endSession},
+		{"GET /v1/pending", anyone, func(call) (any, error) { return array(a.backend.Pending()), nil }},
+		{"GET /v1/requests/{id}", anyone, a.request},
+		{"POST /v1/requests/{id}/approve", operators, a.approve},
+		{"POST /v1/requests/{id}/reject", anyone, a.reject},
+		{"GET /v1/activity", anyone, a.activity},
+		{"GET /v1/events", anyone, a.events},
+	}
+}
+
+// array makes an empty list encode as [] rather than null.
+func array[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func (a *api) connections() []Connection {
+	connections := []Connection{}
+	for _, connection := range a.backend.Connections() {
+		connection.Rules = array(connection.Rules)
+		connections = append(connections, connection)
+	}
+	return connections
+}
+
+// Find picks a connection by name. Its error lists the names there are.
+func Find(connections []Connection, name string) (Connection, error) {
+	var names []string
+	for _, connection := range connections {
+		if connection.Name == name {
+			return connection, nil
+		}
+		names = append(names, connection.Name)
+	}
+	return Connection{}, fmt.Errorf("connection %q %w; the proxy has %s", name, ErrNotFound, strings.Join(names, ", "))
+}
+
+// change applies a change to the connection in the path, and answers with its new state.
+func (a *api) change(c call, apply func(name string) error) (any, error) {
+	name := c.PathValue("name")
+	if _, err := Find(a.connections(), name); err != nil {
+		return nil, err
+	}
+	if err := apply(name); err != nil {
+		return nil, err
+	}
+	return Find(a.connections(), name)
+}
+
+func parseMode(text string) (locks.Mode, error) {
+	mode, err := locks.ParseMode(text)
+	if err != nil {
+		return "", failure(http.StatusBadRequest, "%v", err)
+	}
+	return mode, nil
+}
+
+func (a *api) unlock(c call) (any, error) {
+	var body unlockBody
+	if err := c.decode(smallBody, &body); err != nil {
+		return nil, err
+	}
+	mode, err := parseMode(cmp.Or(body.Mode, string(locks.Supervised)))
+	if err != nil {
+		return nil, err
+	}
+	duration, err := time.ParseDuration(cmp.Or(body.Duration, DefaultUnlock.String()))
+	if err != nil || duration <= 0 {
+		return nil, failure(http.StatusBadRequest, "duration %q is not a positive length of time, such as 15m or 2h", body.Duration)
+	}
+	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, mode, duration) })
+}
+
+func (a *api) setMode(c call) (any, error) {
+	var body modeBody
+	if err := c.decode(smallBody, &body); err != nil {
+		return nil, err
+	}
+	mode, err := parseMode(body.Mode)
+	if err != nil {
+		return nil, err
+	}
+	return a.change(c, func(name string) error { return a.backend.SetMode(c.operator, name, mode) })
+}
+
+func (a *api) lock(c call) (any, error) {
+	return a.change(c, func(name string) error { return a.backend.Lock(c.operator, name) })
+}
+
+func (a *api) lockAll(c call) (any, error) {
+	if err := a.backend.Lock(c.operator, ""); err != nil {
+		return nil, err
+	}
+	return a.connections(), nil
+}
+
+func (a *api) removeRule(c call) (any, error) {
+	return nil, a.backend.RemoveRule(c.operator, c.PathValue("name"), c.PathValue("id"))
+}
+
+func (a *api) classify(c call) (any, error) {
+	var body classifyBody
+	if err := c.decode(sqlBody, &body); err != nil {
+		return nil, err
+	}
+	verdict, err := a.backend.Classify(c.PathValue("name"), body.SQL)
+	if err != nil {
+		return nil, err
+	}
+	return Explain(body.SQL, verdict), nil
+}
+
+func (a *api) endSession(c call) (any, error) {
+	id, err := strconv.ParseUint(c.PathValue("id"), 10, 64)
+	if err != nil {
+		return nil, failure(http.StatusBadRequest, "%q is not a session's number", c.PathValue("id"))
+	}
+	return nil, a.backend.EndSession(c.operator, id)
+}
+
+func (a *api) approve(c call) (any, error) {
+	var body Approval
+	if err := c.decode(sqlBody, &body); err != nil {
+		return nil, err
+	}
+	decision := approvals.Decision{Approve: true, Operator: c.operator, Always: body.Always, MaxRows: body.MaxRows}
+	if body.SQL != nil {
+		// To the Backend an empty edit is no edit, which would run the original.
+		if decision.SQL = *body.SQL; strings.TrimSpace(decision.SQL) == "" {
+			return nil, failure(http.StatusBadRequest, "the edited SQL is empty; to run nothing, reject the request")
+		}
+	}
+	if body.MaxRows != nil && *body.MaxRows < 0 {
+		return nil, failure(http.StatusBadRequest, "a bound on rows cannot be negative")
+	}
+	return nil, a.backend.Decide(c.PathValue("id"), decision)
+}
+
+func (a *api) reject(c call) (any, error) {
+	var body rejectBody
+	if err := c.decode(smallBody, &body); err != nil {
+		return nil, err
+	}
+	return nil, a.backend.Decide(c.PathValue("id"), approvals.Decision{Operator: c.operator, Reason: body.Reason})
+}
