@@ -1,0 +1,148 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"writegate/internal/activity"
+)
+
+// labelWidth is the room for a field's name.
+const labelWidth = 13
+
+// card collects the lines of one entry.
+type card struct {
+	Terminal
+	*activity.Entry
+	lines []string
+}
+
+// Headline is the first line of a card: what it is, and where it stands at a moment.
+func (t Terminal) Headline(entry *activity.Entry, now time.Time) string {
+	status := Cell{string(entry.Status), statusTone(entry.Status)}
+	if entry.Status == activity.Pending && entry.Deadline != nil {
+		left := entry.Deadline.Sub(now)
+		status.Text = Span(left) + " left"
+		if left < 30*time.Second {
+			status.Tone = Danger
+		}
+	}
+	return t.Row(&Columns{}, []Cell{{entry.ID, Strong}, kindCell(entry), {entry.Tool, Strong}, status})
+}
+
+// Card shows everything about an entry that follows its Headline. No SQL or value is cut.
+func (t Terminal) Card(entry *activity.Entry) []string {
+	c := &card{Terminal: t, Entry: entry}
+	c.origin()
+	c.outcome()
+	for _, warning := range entry.Warnings {
+		c.field("Warning", Danger, warning)
+	}
+	c.statements(entry.Statements)
+	if len(entry.Original) > 0 {
+		c.heading("Before the operator's edit")
+		c.statements(entry.Original)
+	}
+	c.earlierWrites()
+	c.output()
+	return c.lines
+}
+
+// Field shows a labelled line of untrusted text, aligned as on a card.
+func (t Terminal) Field(name string, tone Tone, text string) []string {
+	return t.Hang(t.Paint(Faint, fmt.Sprintf("  %-*s", labelWidth, name)), tone, text)
+}
+
+func (c *card) add(lines ...string) { c.lines = append(c.lines, lines...) }
+
+func (c *card) field(name string, tone Tone, text string) {
+	if text != "" {
+		c.add(c.Field(name, tone, text)...)
+	}
+}
+
+func (c *card) heading(text string) {
+	c.add("")
+	c.add(c.Hang("  ", Strong, text)...)
+}
+
+func (c *card) origin() {
+	c.field("Connection", Strong, c.Connection)
+	agent := c.Agent
+	if c.Client != "" {
+		agent += " from " + c.Client
+	}
+	if c.Session != 0 {
+		agent += fmt.Sprintf(", session %d", c.Session)
+	}
+	c.field("Agent", Plain, agent)
+	c.claim()
+	c.field("Time", Plain, Moment(c.Time))
+	c.field("Why", Plain, c.KindReason)
+	c.field("Tables", Strong, strings.Join(c.Tables, ", "))
+	c.field("Database", Plain, c.Database)
+	c.field("Search path", Plain, c.SearchPath)
+	if tx := c.Transaction; tx != nil {
+		c.field("Transaction", Plain, fmt.Sprintf("open for %s before this request, with %s",
+			Span(c.Time.Sub(tx.Began)), Count(len(tx.Writes), "earlier write")))
+	}
+}
+
+func (c *card) claim() {
+	var claims []string
+	if c.Speaker != "" {
+		claims = append(claims, "speaker "+literal(&c.Speaker))
+	}
+	if c.Tokens != nil {
+		claims = append(claims, Count(*c.Tokens, "token"))
+	}
+	c.field("Agent claims", Plain, strings.Join(claims, ", "))
+}
+
+func (c *card) outcome() {
+	decided := c.DecidedBy
+	if decided != "" && c.DecidedAt != nil {
+		decided += " at " + Moment(*c.DecidedAt)
+	}
+	c.field("Decided by", Plain, decided)
+	if c.Reason != c.KindReason {
+		c.field("Reason", Plain, c.Reason)
+	}
+	if c.MaxRows != nil {
+		c.field("Bound", Plain, "at most "+Count(*c.MaxRows, "row"))
+	}
+	if c.Rows != nil {
+		c.field("Result", Plain, fmt.Sprintf("%s in %.1f ms", Count(*c.Rows, "row"), c.DurationMS))
+	}
+	switch {
+	case c.Committed == nil:
+	case *c.Committed:
+		c.field("Committed", Good, "yes")
+	default:
+		c.field("Committed", Caution, "no, rolled back")
+	}
+	c.field("Error", removedTone, c.Error)
+}
+
+func (c *card) earlierWrites() {
+	if c.Transaction == nil {
+		return
+	}
+	for _, write := range c.Transaction.Writes {
+		c.heading(fmt.Sprintf("Earlier in this transaction: %s, %s", write.ID, Count(write.Rows, "row")))
+		c.add(c.SQL(c.Dialect, write.SQL)...)
+	}
+}
+
+func (c *card) output() {
+	if c.Output == nil {
+		return
+	}
+	c.heading("Output")
+	rows := make([]gridRow, len(c.Output.Rows))
+	for i, values := range c.Output.Rows {
+		rows[i] = gridRow{values: values}
+	}
+	c.grid(c.Output.Columns, rows)
+}

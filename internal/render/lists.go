@@ -1,0 +1,79 @@
+package render
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"writegate/internal/activity"
+)
+
+// gistLength is the most bytes of SQL in one line of a list. A card has the rest.
+const gistLength = 500
+
+// Pending lists cards, one a line.
+func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
+	rows := [][]Cell{Header("ID", "CONNECTION", "AGENT", "KIND", "LEFT", "ROWS", "SQL")}
+	for i := range cards {
+		card := &cards[i]
+		var left, touched string
+		if card.Deadline != nil {
+			left = Span(card.Deadline.Sub(now))
+		}
+		if impact := totalImpact(card.Statements); impact != nil && impact.Rows != nil {
+			if touched = strconv.FormatInt(*impact.Rows, 10); !impact.Exact {
+				touched = "~" + touched
+			}
+		}
+		rows = append(rows, []Cell{
+			{card.ID, Strong}, {Text: card.Connection}, {Text: card.Agent}, kindCell(card),
+			{Text: left}, {Text: cmp.Or(touched, "-")}, {Text: gist(card)},
+		})
+	}
+	return t.Table(rows)
+}
+
+// ActivityHeader names the cells of ActivityRow.
+func ActivityHeader() []Cell {
+	return Header("TIME", "ID", "CONNECTION", "AGENT", "KIND", "STATUS", "ROWS", "BY", "WHAT")
+}
+
+// ActivityRow is an entry as one row of the log.
+func ActivityRow(entry *activity.Entry) []Cell {
+	rows := "-"
+	if entry.Rows != nil {
+		rows = strconv.FormatInt(*entry.Rows, 10)
+	}
+	status := Cell{string(entry.Status), statusTone(entry.Status)}
+	if entry.Status == activity.Succeeded && entry.Committed != nil && !*entry.Committed {
+		status = Cell{"rolled back", Caution}
+	}
+	return []Cell{
+		{entry.Time.Local().Format("Jan _2 15:04:05"), Faint}, {entry.ID, Faint},
+		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), status,
+		{Text: rows}, {Text: cmp.Or(entry.DecidedBy, "-")}, {Text: gist(entry)},
+	}
+}
+
+func kindCell(entry *activity.Entry) Cell {
+	if entry.Action {
+		return Cell{"action", valueTone}
+	}
+	return Cell{entry.Kind.String(), KindTone(entry.Kind)}
+}
+
+// gist is the start of what an entry does. A count of statements comes first, where no cut hides it.
+func gist(entry *activity.Entry) string {
+	if len(entry.Statements) == 0 {
+		return entry.Tool + ": " + entry.Reason
+	}
+	sql := entry.Statements[0].SQL
+	if len(sql) > gistLength {
+		sql = strings.ToValidUTF8(sql[:gistLength], "") + "…"
+	}
+	if n := len(entry.Statements); n > 1 {
+		return "[" + Count(n, "statement") + "] " + sql
+	}
+	return sql
+}
