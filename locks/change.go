@@ -124,11 +124,19 @@ func (f *File) applyUnsaved(d *document) {
 // save replaces the file in one step, and returns once the new one would survive a power cut.
 func (f *File) save(d *document) error {
 	text, err := d.encode(jsontext.WithIndent("  "))
-	if err == nil {
-		err = replace(f.path, append(text, '\n'))
-	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", FileName, err)
+	}
+	text = append(text, '\n')
+	if err := replace(f.path, text); err != nil {
+		err = fmt.Errorf("cannot write %s: %w", FileName, err)
+		// A change that is reported as failed must widen nothing, even if only the last sync failed.
+		if holds(f.path, text) {
+			for name := range d.Connections {
+				f.unsaved.Store(name, err.Error())
+			}
+		}
+		return err
 	}
 	f.unsaved.Clear()
 	return nil
@@ -140,8 +148,7 @@ func replace(path string, text []byte) error {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	err = renameio.WriteFile(path, text, 0o600, renameio.WithTempDir(dir.Name()), renameio.IgnoreUmask(),
-		renameio.WithStaticPermissions(0o600))
+	err = renameio.WriteFile(path, text, 0o600, renameio.WithTempDir(dir.Name()), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,8 @@ func Check(stateDir string) error {
 
 // Access implements Store.
 func (f *File) Access(connection string) Access {
+	// Looked at first, because Lock clears it only after the file says locked.
+	problem, held := f.unsaved.Load(connection)
 	current, err := f.current()
 	if err != nil {
 		return Access{Locked: true, Mode: Supervised, Problem: err.Error()}
@@ -65,7 +67,7 @@ func (f *File) Access(connection string) Access {
 	if a.Until != nil && !time.Now().Before(*a.Until) {
 		a.Locked, a.Expired, a.Until = true, true, nil
 	}
-	if problem, held := f.unsaved.Load(connection); held && !a.Locked {
+	if held && !a.Locked {
 		a.Locked, a.Until, a.Problem = true, nil, fmt.Sprint(problem)
 	}
 	return a

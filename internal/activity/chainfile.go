@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -90,7 +91,7 @@ func writeHead(dir string, l link) {
 // readHead gives the zero link if there is no head to go by.
 func readHead(dir string) (head link) {
 	text, err := os.ReadFile(filepath.Join(dir, HeadFile))
-	if err != nil || json.Unmarshal(text, &head) != nil {
+	if err != nil || json.NewDecoder(bytes.NewReader(text)).Decode(&head) != nil {
 		return link{}
 	}
 	return head

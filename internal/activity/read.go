@@ -82,7 +82,7 @@ func (r *ReadRecorder) Record(read *wire.Read, took time.Duration) {
 	b = strconv.AppendInt(append(b, `,"rows":`...), read.Rows, 10)
 	b = appendMilliseconds(append(b, `,"duration_ms":`...), took)
 	if read.Error != "" {
-		b = appendString(append(b, `,"error":`...), cut([]byte(read.Error), maxReadBytes))
+		b = appendString(append(b, `,"error":`...), cut([]byte(loggedError(read)), maxReadBytes))
 	}
 	if said.length > 0 {
 		b = appendString(append(b, `,"speaker":`...), said.speaker())
@@ -94,6 +94,14 @@ func (r *ReadRecorder) Record(read *wire.Read, took time.Duration) {
 		b = append(append(b, `,"output":`...), output...)
 	}
 	s.batch = append(b, r.where...)
+}
+
+// loggedError allows for a server that quotes the statement in its error.
+func loggedError(read *wire.Read) string {
+	if read.Verdict != nil && read.Verdict.Masked != "" {
+		return "the error is hidden, because the statement holds a password"
+	}
+	return read.Error
 }
 
 // appendRequest writes from the tool's value to the end of the statements.

@@ -51,6 +51,7 @@ func (c *chain) resume(f *chainFile) (err error) {
 	// Going on from the furthest record known leaves any loss in plain sight for Verify.
 	if last.Seq > c.last.Seq {
 		c.last = last
+		f.written.Store(&last)
 	} else if last.Hash != c.last.Hash {
 		c.logger.Error("the activity log does not end with the last record written; `writegate activity --verify` will show the break",
 			"found", last.Seq, "written", c.last.Seq)

@@ -66,7 +66,7 @@ func parseUpstream(text, dir string) (Upstream, error) {
 		return Upstream{}, fmt.Errorf("the URL needs a user, as in %s://user:password@host/database", dialect)
 	}
 	if pathAndQuery.MatchString(rest[:at]) {
-		return Upstream{}, errors.New("the URL has an @ that may not be the one before the host; write any other as %40")
+		return Upstream{}, errors.New("it is unclear where the URL's password ends; in it write / as %2F and ? as %3F, and anywhere but before the host write @ as %40")
 	}
 	u := Upstream{Dialect: dialect, Port: defaultPorts[dialect], Params: map[string]string{}}
 	if err := u.setLogin(rest[:at]); err != nil {

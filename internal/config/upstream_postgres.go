@@ -8,9 +8,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// blankPostgres is a config that owes nothing to the environment. pgconn accepts only what
+var blankPostgres = sync.OnceValues(parseBlankPostgres)
+
+// parseBlankPostgres makes a config that owes nothing to the environment. pgconn accepts only what
 // ParseConfig made, and that reads PG* variables for each setting that the string leaves out.
-var blankPostgres = sync.OnceValues(func() (*pgconn.Config, error) {
+func parseBlankPostgres() (*pgconn.Config, error) {
 	// No setting overrides PGSERVICE, so it is hidden for this one call.
 	if service, set := os.LookupEnv("PGSERVICE"); set {
 		_ = os.Unsetenv("PGSERVICE")
@@ -19,7 +21,7 @@ var blankPostgres = sync.OnceValues(func() (*pgconn.Config, error) {
 	return pgconn.ParseConfig("host=localhost port=5432 user=- password=- dbname=- connect_timeout=0 " +
 		"sslmode=disable sslrootcert='' sslcert='' sslkey='' sslcertmode=allow sslnegotiation=postgres " +
 		"target_session_attrs=any min_protocol_version=3.0 max_protocol_version=3.0 channel_binding=prefer require_auth=''")
-})
+}
 
 // Postgres gives a new login config, which the caller may change. PG* variables, ~/.pgpass and
 // service files have no say in it.

@@ -1,0 +1,152 @@
+package activity
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"writegate/classify"
+	"writegate/internal/fulldisk"
+	"writegate/wire"
+)
+
+func recorded(t *testing.T, r *wire.Read) Entry {
+	l := open(t, t.TempDir())
+	l.Reads(coder).Record(r, 1234*time.Microsecond)
+	entries := all(t, l)
+	require.Len(t, entries, 1)
+	return entries[0]
+}
+
+func TestReadIsRecordedWhole(t *testing.T) {
+	const sql = "SELECT \"é\",\n\t'\\\x01' /*speaker='data%20analyst',tokens='420'*/"
+	output := &wire.Table{Columns: []string{"a"}, Rows: [][]*string{{nil}}}
+	started := time.Date(2027, 1, 4, 10, 15, 0, 7000, time.UTC)
+	got := recorded(t, &wire.Read{
+		SQL: []byte(sql), Verdict: selection, Params: [][]byte{nil, {}, []byte("a\xff")}, Started: started,
+		Outcome: wire.Outcome{Rows: 5, Error: "boom", Output: output},
+	})
+	assert.Equal(t, Entry{
+		ID: got.ID, Time: started, Connection: "shop", Agent: "coder", Kind: classify.Read, Tool: "SELECT", Status: Failed,
+		Statements: []Statement{{SQL: sql, Params: []*string{nil, new(""), new(`a\xff`)}}},
+		Rows:       new(int64(5)), DurationMS: 1.234, Error: "boom", Speaker: "data analyst", Tokens: new(int64(420)),
+		Dialect: classify.Postgres, Session: 7, Client: "127.0.0.1:5000", Database: "shop", Output: output,
+	}, got)
+}
+
+func TestMaskedReadHidesItsValues(t *testing.T) {
+	r := read("SELECT f('hunter2', $1)")
+	r.Verdict, r.Params = &classify.Verdict{Masked: "SELECT f('***', $1)"}, [][]byte{[]byte("hunter2")}
+	r.Error = "syntax error near 'hunter2'"
+	got := recorded(t, r)
+	assert.Equal(t, []Statement{{SQL: "SELECT f('***', $1)", Params: []*string{new(HiddenValue)}}}, got.Statements)
+	assert.Equal(t, Failed, got.Status)
+	assert.NotContains(t, got.Error, "hunter2")
+}
+
+func TestHugeReadIsCutAndMarked(t *testing.T) {
+	huge := strings.Repeat("日", maxReadBytes)
+	got := recorded(t, read(huge))
+	assert.True(t, got.Truncated)
+	assert.True(t, strings.HasPrefix(huge, got.Statements[0].SQL))
+	assert.Len(t, got.Statements[0].SQL, maxReadBytes-1)
+
+	r := read("SELECT $1, $2")
+	r.Params = [][]byte{[]byte(huge), []byte(huge)}
+	got = recorded(t, r)
+	assert.True(t, got.Truncated)
+	assert.LessOrEqual(t, textBytes(got.Statements), maxReadBytes+len(r.SQL))
+}
+
+func TestRecordDoesNotAllocate(t *testing.T) {
+	recorder, r := open(t, t.TempDir()).Reads(coder), read("SELECT $1 /*speaker='a%20b',tokens='420'*/")
+	r.Params = [][]byte{[]byte("1")}
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { recorder.Record(r, time.Millisecond) }))
+}
+
+func TestReadsAreDroppedAndCountedOnAFullDisk(t *testing.T) {
+	fulldisk.Test(t, func(limit fulldisk.Limit) {
+		l := open(t, t.TempDir())
+		recorder := l.Reads(coder)
+		limit(1000, func() {
+			for range 10 {
+				recorder.Record(read("SELECT 1"), 0)
+			}
+			l.reads.flush()
+		})
+		kept := len(all(t, l))
+		require.Positive(t, kept)
+		require.Less(t, kept, 10)
+		assert.Equal(t, Health{DroppedReads: map[string]uint64{"shop": uint64(10 - kept)}}, l.Health())
+
+		recorder.Record(read("SELECT 2"), 0)
+		assert.Len(t, all(t, l), kept+1, "the torn line does not swallow the next")
+	})
+}
+
+func TestStalledDiskNeverBlocksARead(t *testing.T) {
+	l := open(t, t.TempDir())
+	recorder, r := l.Reads(coder), read(strings.Repeat("x", maxReadBytes))
+	l.reads.flushing.Lock()
+	defer l.reads.flushing.Unlock()
+	for range maxBatchBytes/maxReadBytes + 10 {
+		recorder.Record(r, 0)
+	}
+	assert.GreaterOrEqual(t, l.Health().DroppedReads["shop"], uint64(10))
+}
+
+func TestQuerySpansRotatedFiles(t *testing.T) {
+	l := open(t, t.TempDir())
+	for _, sql := range []string{"a", "b", "c"} {
+		l.Reads(coder).Record(read(sql), 0)
+		l.reads.flush()
+		require.NoError(t, l.reads.file.Rotate())
+		time.Sleep(2 * time.Millisecond) // A rotated file is named by the millisecond.
+	}
+	rotated, err := filepath.Glob(filepath.Join(l.dir, "reads-*"))
+	require.NoError(t, err)
+	require.Len(t, rotated, 3)
+	entries, err := l.Query(Filter{Limit: 2})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"b", "c"}, texts(entries))
+}
+
+func TestClaim(t *testing.T) {
+	type said struct {
+		speaker string
+		tokens  *int64
+	}
+	for sql, want := range map[string]said{
+		"SELECT 1 /*speaker='analyst',tokens='420'*/;\n":              {"analyst", new(int64(420))},
+		"/* tokens = '0', route='%2Fa', speaker='a%2Cb' */ SELECT 1":  {"a,b", new(int64(0))},
+		`SELECT 1 /*speaker='o\'neil+%C3%A9'*/ /* other */`:           {"o'neil+é", nil},
+		"/*speaker='first'*/ SELECT 1 /*speaker='last'*/":             {"last", nil},
+		"SELECT 1 /*speaker='a',tokens='-1'*/":                        {"a", nil},
+		"SELECT 1 /*speaker='%zz',tokens='7'*/":                       {"", new(int64(7))},
+		"SELECT 1 /*speaker='%ff',tokens='99999999999999999999999'*/": {},
+		"SELECT 1 /*speaker='" + strings.Repeat("a", 200) + "'*/":     {},
+		"SELECT 1 /*loudspeaker='a',tokens=5*/":                       {},
+		"SELECT $$/*speaker='a'*/$$":                                  {},
+		"SELECT 1 /*speaker='a%":                                      {},
+	} {
+		var got said
+		got.speaker, got.tokens = Claim(sql)
+		assert.Equal(t, want, got, sql)
+	}
+}
+
+func FuzzReadText(f *testing.F) {
+	f.Add("/*speaker='a%2',tokens='1'*/ \"\\\x00\xe2\x80 é /*/")
+	f.Fuzz(func(t *testing.T, text string) {
+		var back string
+		require.NoError(t, json.Unmarshal(appendString(nil, []byte(text)), &back))
+		require.Equal(t, validText(text), back)
+		speaker, _ := Claim(text)
+		require.Equal(t, validText(speaker), speaker)
+	})
+}
