@@ -60,7 +60,7 @@ debian_packages() {
 }
 
 install_with_apt() {
-  local thing package packages=() services=()
+  local thing package output packages=() services=()
   echo "Missing: $*. Updating apt's lists."
   as_root apt-get update -qq
   for package in $(for thing; do debian_packages "$thing"; done | tr ' ' '\n' | sort -u); do
@@ -72,9 +72,11 @@ install_with_apt() {
   done
   echo "Installing with apt: ${packages[*]}"
   # --no-remove: MariaDB conflicts with MySQL, which must never be uninstalled for a test's sake.
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-remove --no-install-recommends \
-    -o DPkg::Lock::Timeout=300 "${packages[@]}" >/dev/null ||
+  if ! output=$(as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-remove \
+    --no-install-recommends -o DPkg::Lock::Timeout=300 "${packages[@]}" 2>&1); then
+    echo "$output" >&2
     fail "apt could not install them. To use a server that you have, name its bin directory in PG_BIN or MYSQL_BIN."
+  fi
   if [[ -d /run/systemd/system && ${#services[@]} -gt 0 ]]; then
     echo "Disabling the services that came with them, which nothing here uses: ${services[*]}"
     as_root systemctl disable --quiet --now "${services[@]}"

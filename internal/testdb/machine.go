@@ -29,21 +29,13 @@ func ReservePort() (port int, release func(), err error) {
 		if err != nil {
 			continue
 		}
-		if !inUse(port) {
+		// A trial listener would stay open in any child forked meanwhile, until its exec.
+		if dial(Loopback(port)) != nil {
 			return port, func() { claim.Close() }, nil
 		}
 		claim.Close()
 	}
 	return 0, nil, errors.New("no free port on loopback")
-}
-
-// inUse dials rather than listens: a child forked meanwhile would keep a listener open until its exec.
-func inUse(port int) bool {
-	conn, err := net.Dial("tcp", Loopback(port))
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
 }
 
 // FreeAddr reserves a loopback address until the test ends.

@@ -2,6 +2,7 @@ package testdb
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -99,6 +100,19 @@ func (p *Process) Await(ready func() error) error {
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
+}
+
+// AwaitListener waits until a TCP address takes connections.
+func (p *Process) AwaitListener(addr string) error {
+	return p.Await(func() error { return dial(addr) })
+}
+
+func dial(addr string) error {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 // Signal sends a signal to the process.

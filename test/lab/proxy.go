@@ -80,13 +80,7 @@ func (p *Proxy) Launch() (err error) {
 	if p.Process, err = testdb.StartProcess(cmd, filepath.Join(p.Dir, "log"), syscall.SIGKILL); err != nil {
 		return err
 	}
-	return p.Process.Await(func() error {
-		conn, err := net.Dial("tcp", p.Addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	return p.Process.AwaitListener(p.Addr)
 }
 
 // Kill ends the process as a crash would.
