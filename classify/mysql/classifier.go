@@ -118,7 +118,7 @@ func (p *parser) finish() {
 	if p.kind == classify.Read {
 		p.reason = "only reads"
 	} else {
-		p.traits &^= classify.Unfenced | classify.Diagnostic | classify.ExplainsWrite
+		p.traits &^= classify.ExplainsWrite
 		p.out.Tables = p.tableNames()
 	}
 	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason, p.traits

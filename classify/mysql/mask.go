@@ -67,7 +67,8 @@ func (m *masker) token() Token {
 		if isQuote(m.sql[t.Start]) {
 			t.Kind = Name
 		} else if b := m.sql[t.Start]; b != '/' && b != '$' {
-			t.End, m.pos = t.Start+1, t.Start+1
+			t.End = m.span(t.Start+1, m.isWordByte)
+			m.pos = t.End
 		}
 	}
 	return t

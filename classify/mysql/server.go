@@ -21,6 +21,14 @@ func ParseServer(version string) (Server, error) {
 	return Server{MariaDB: strings.Contains(version, "MariaDB"), Version: major*10000 + minor*100 + patch}, nil
 }
 
+func (s Server) String() string {
+	flavour := "MySQL"
+	if s.MariaDB {
+		flavour = "MariaDB"
+	}
+	return fmt.Sprintf("%s %d.%d.%d", flavour, s.Version/10000, s.Version/100%100, s.Version%100)
+}
+
 func (s Server) known() bool { return s.Version != 0 }
 
 func (s Server) isMySQL() bool { return s.known() && !s.MariaDB }

@@ -68,7 +68,7 @@ func (p *parser) assignReadOnly(reach scope, v value) {
 }
 
 func (p *parser) assignIsolation(reach scope, v value) {
-	if v.form != byDefault && !v.is("read-uncommitted", "read-committed", "repeatable-read", "0", "1", "2") {
+	if !v.is("read-uncommitted", "read-committed", "repeatable-read", "0", "1", "2") {
 		reason := "may ask for SERIALIZABLE, in which reads lock rows"
 		if v.is("serializable", "3") {
 			reason = serializable

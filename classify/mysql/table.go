@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"regexp"
 	"slices"
 
 	"writegate/classify"
@@ -18,6 +19,8 @@ var (
 	// secretTables are those in the database mysql that hold passwords, or statements that do.
 	secretTables = setOf("user", "global_priv", "password_history", "servers", "slave_master_info",
 		"general_log", "slow_log", "spider_tables", "spider_link_mon_servers", "spider_xa_member")
+	// numberTable matches the tables that MariaDB makes up in every database.
+	numberTable = regexp.MustCompile(`^seq_\d+_to_\d+(_step_\d+)?$`)
 )
 
 // tableState is what a statement has said of its tables.
@@ -56,7 +59,7 @@ func (p *parser) table(name *qualified, target bool) {
 	if name.count == 1 && p.ctes[k.name] {
 		return
 	}
-	if !found {
+	if !found && (!p.server.MariaDB || !numberTable.MatchString(k.name)) {
 		p.lacks("the table " + p.spell(name))
 	}
 	if target && p.writes && p.c.isSystem(k) {

@@ -1,0 +1,89 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-mysql-org/go-mysql/client"
+
+	"writegate/classify/mysql"
+	"writegate/internal/config"
+)
+
+// mysqlSource loads the catalog of MySQL or MariaDB, in a read-only session of its own.
+type mysqlSource struct {
+	upstream config.Upstream
+	conn     *client.Conn
+	server   mysql.Server
+	reader   mysqlReader
+}
+
+// catalog reads a fresh copy. A session that has died while idle is replaced once.
+func (s *mysqlSource) catalog(ctx context.Context) (catalog *mysql.Catalog, err error) {
+	read := func(conn *client.Conn) error {
+		catalog, err = s.reader.read(conn, s.server, s.upstream.Database)
+		return err
+	}
+	reused := s.conn != nil
+	if err = s.use(ctx, read); err != nil && reused && ctx.Err() == nil {
+		err = s.use(ctx, read)
+	}
+	return catalog, err
+}
+
+// use runs work in the session, which it opens if need be and closes if work fails or ctx ends.
+func (s *mysqlSource) use(ctx context.Context, work func(*client.Conn) error) (err error) {
+	fresh := s.conn == nil
+	if fresh {
+		if s.conn, err = s.upstream.MySQL(ctx); err != nil {
+			return err
+		}
+	}
+	socket := s.conn.Conn.Conn
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer func() {
+		// The library indexes replies without checking their length.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the server's reply cannot be read: %v", cause)
+		}
+		if !stop() {
+			err = ctx.Err()
+		}
+		if err != nil {
+			_ = socket.Close()
+			s.conn = nil
+		}
+	}()
+	if fresh {
+		if err := s.prepare(); err != nil {
+			return err
+		}
+	}
+	return work(s.conn)
+}
+
+// prepare makes the session read-only, and undoes the server's defaults that would cut a list short
+// or make it wait for locks. MySQL's shortest wait is a second; only SHOW CREATE waits there.
+func (s *mysqlSource) prepare() error {
+	if _, err := s.conn.Execute("SET SESSION TRANSACTION READ ONLY"); err != nil {
+		return fmt.Errorf("cannot make the session read-only: %w", err)
+	}
+	if _, err := s.conn.Execute("SET NAMES utf8mb4, autocommit = 1, sql_mode = '', lock_wait_timeout = 0, " +
+		"sql_select_limit = 18446744073709551615, sql_big_selects = 1"); err != nil {
+		return err
+	}
+	rows, err := mysqlRows(s.conn, "SELECT VERSION()")
+	if err != nil {
+		return err
+	}
+	s.server, err = mysql.ParseServer(rows[0][0])
+	return err
+}
+
+func (s *mysqlSource) close() {
+	if s.conn != nil {
+		_ = s.conn.Quit()
+		_ = s.conn.Close()
+		s.conn = nil
+	}
+}
