@@ -107,7 +107,7 @@ func TestMalformedMeansLocked(t *testing.T) {
 		swap(`false`, "null"):                `connection "shop" needs "locked"`,
 		swap(`false`, `"false"`):             `line 2: "connections/shop/locked" must be true or false`,
 		swap(`"locked"`, `"Locked"`):         `line 2: unknown key "Locked"`,
-		swap(`"until"`, `"untill"`):          `line 2: unknown key "untill"`,
+		swap(`"until"`, `"expires"`):         `line 2: unknown key "expires"`,
 		swap(`"search_path"`, `"path"`):      `line 5: unknown key "path"`,
 		swap(`false`, `true,"locked":false`): `line 2: the key "locked" is repeated`,
 		swap(`T10:15:00Z`, " 10:15"):         "must be a time with its zone",

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"writegate/classify"
 )
 
 const (
@@ -214,7 +216,7 @@ func (c *chain) catchUp() error {
 	}
 	if o := c.outage; o.cause != nil {
 		err := c.write(newDraft(&Entry{
-			ID: NewID(), Time: time.Now(), Action: true, Tool: "log", Status: Failed, Error: o.cause.Error(),
+			ID: NewID(), Time: time.Now(), Action: true, Kind: classify.Admin, Tool: "log", Status: Failed, Error: o.cause.Error(),
 			Reason: fmt.Sprintf("records that could not be written since %s: %d", o.since.UTC().Format(time.RFC3339), o.records),
 		}))
 		if err != nil {

@@ -18,9 +18,8 @@ const DefaultLimit = 50
 // Filter chooses entries by their latest state. A zero field chooses all.
 type Filter struct {
 	Connection, Agent string
-	// Kind leaves out operators' actions, which have none.
-	Kind   *classify.Kind
-	Status Status
+	Kind              *classify.Kind
+	Status            Status
 	// Since and Until bound an entry's Time: from Since, and before Until.
 	Since, Until time.Time
 	Limit        int
@@ -29,13 +28,13 @@ type Filter struct {
 // Matches reports whether the filter chooses an entry.
 func (f *Filter) Matches(e *Entry) bool {
 	return chooses(f.Connection, e.Connection) && chooses(f.Agent, e.Agent) && chooses(string(f.Status), e.Status) &&
-		(f.Kind == nil || *f.Kind == e.Kind && !e.Action) && f.spans(e.Time)
+		(f.Kind == nil || *f.Kind == e.Kind) && f.spans(e.Time)
 }
 
-// mayMatch is Matches without the time, on a line that has not been decoded. An action has no agent.
+// mayMatch is Matches without the time, on a line that has not been decoded.
 func (f *Filter) mayMatch(s *summary) bool {
 	return chooses(f.Connection, s.connection) && chooses(f.Agent, s.agent) && chooses(string(f.Status), s.status) &&
-		(f.Kind == nil || f.Kind.String() == string(s.kind) && len(s.agent) > 0)
+		(f.Kind == nil || f.Kind.String() == string(s.kind))
 }
 
 func chooses[T ~string | []byte](want string, have T) bool { return want == "" || want == string(have) }

@@ -66,15 +66,6 @@ func TestQueryAgreesWithAPlainSearch(t *testing.T) {
 	}
 }
 
-func TestActionsHaveNoKind(t *testing.T) {
-	l := open(t, t.TempDir())
-	advance(t, l, Entry{ID: NewID(), Time: time.Now(), Action: true, Tool: "unlock"}, Succeeded)
-	entries, err := l.Query(Filter{Kind: new(classify.Read)})
-	require.NoError(t, err)
-	assert.Empty(t, entries)
-	assert.Equal(t, []Statement{}, all(t, l)[0].Statements)
-}
-
 func TestGetByPrefix(t *testing.T) {
 	l := open(t, t.TempDir())
 	for _, id := range []string{"uu1aaaaaaaaa", "uu2aaaaaaaaa"} {
