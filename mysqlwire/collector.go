@@ -1,0 +1,97 @@
+package mysqlwire
+
+import (
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/pingcap/tidb/pkg/parser/charset"
+
+	"writegate/wire"
+)
+
+// maxCollectedBytes bounds the rows that one collector keeps.
+const maxCollectedBytes = 8 << 20
+
+// collector decodes the first rows of a reply's first result set. A nil collector wants nothing.
+type collector struct {
+	wire.Table
+	limit int
+	// binary says that the rows answer COM_STMT_EXECUTE.
+	binary bool
+	// cut says that a row was left out.
+	cut bool
+
+	results, bytes int
+	columns        []column
+}
+
+type column struct {
+	kind     byte
+	unsigned bool
+	charset  string
+}
+
+func (c *collector) start() {
+	if c != nil {
+		c.results++
+	}
+}
+
+func (c *collector) column(payload []byte) {
+	if c == nil || c.results != 1 {
+		return
+	}
+	f := fields{rest: payload}
+	for range 4 {
+		f.counted()
+	}
+	name := f.counted()
+	f.counted()
+	f.length()
+	var next column
+	if collation, err := charset.GetCollationByID(int(f.uint(2))); err == nil {
+		next.charset = collation.CharsetName
+	}
+	f.bytes(4)
+	next.kind = byte(f.uint(1))
+	next.unsigned = f.uint(2)&mysql.UNSIGNED_FLAG != 0
+	c.columns = append(c.columns, next)
+	c.Columns = append(c.Columns, string(appendText(nil, name, next.charset)))
+}
+
+// wants reports whether the next row, of the given size, is to be kept.
+func (c *collector) wants(size int) bool {
+	if c == nil || c.results != 1 {
+		return false
+	}
+	c.bytes += size
+	c.cut = c.cut || len(c.Rows) >= c.limit || c.bytes > maxCollectedBytes
+	return !c.cut
+}
+
+func (c *collector) row(payload []byte) {
+	f := fields{rest: payload}
+	var nulls []byte
+	if c.binary {
+		// A binary row has a header byte, and its bitmap two unused bits.
+		f.bytes(1)
+		nulls = f.bytes(uint64(len(c.columns)+2+7) / 8)
+	}
+	row := make([]*string, len(c.columns))
+	for i, column := range c.columns {
+		switch {
+		case f.short:
+		case c.binary && isSet(nulls, i+2):
+		case c.binary:
+			v := value{kind: column.kind, unsigned: column.unsigned, data: readValue(&f, column.kind)}
+			if !f.short {
+				row[i] = new(string(v.appendTo(nil, column.charset)))
+			}
+		case len(f.rest) > 0 && f.rest[0] == nullCell:
+			f.bytes(1)
+		default:
+			row[i] = new(string(appendText(nil, f.counted(), column.charset)))
+		}
+	}
+	c.Rows = append(c.Rows, row)
+}
+
+func isSet(bitmap []byte, i int) bool { return bitmap[i/8]&(1<<(i%8)) != 0 }

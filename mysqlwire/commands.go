@@ -1,0 +1,104 @@
+package mysqlwire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// The arguments of COM_SET_OPTION.
+const (
+	multiStatementsOn = iota
+	multiStatementsOff
+)
+
+// dispatch handles one command. A denial or database error that it returns is the client's reply.
+func (s *session) dispatch(payload []byte) error {
+	if len(payload) == 0 {
+		return errMalformed
+	}
+	switch code, body := payload[0], payload[1:]; code {
+	case mysql.COM_QUERY:
+		return s.query(body)
+	case mysql.COM_STMT_EXECUTE:
+		return s.execute(body)
+	case mysql.COM_STMT_PREPARE:
+		return s.prepare(body)
+	case mysql.COM_STMT_SEND_LONG_DATA:
+		s.addLongData(body)
+		return nil
+	case mysql.COM_STMT_CLOSE:
+		return s.closeStatement(body)
+	case mysql.COM_STMT_RESET:
+		return s.resetStatement(body)
+	case mysql.COM_STMT_FETCH, mysql.COM_FIELD_LIST:
+		return s.list(code, body)
+	case mysql.COM_INIT_DB:
+		return s.query([]byte("USE " + quoteName(string(body))))
+	case mysql.COM_PROCESS_KILL:
+		if len(body) < 4 {
+			return errMalformed
+		}
+		return s.query(fmt.Appendf(nil, "KILL %d", binary.LittleEndian.Uint32(body)))
+	case mysql.COM_PING:
+		return s.pass(exchange{}, code, nil)
+	case mysql.COM_STATISTICS:
+		return s.pass(exchange{shape: oneText}, code, nil)
+	case mysql.COM_SET_OPTION:
+		return s.setOption(body)
+	case mysql.COM_RESET_CONNECTION:
+		return s.reset()
+	case mysql.COM_CHANGE_USER:
+		return s.changeUser(body)
+	case mysql.COM_QUIT:
+		return &clientError{io.EOF}
+	default:
+		denial := wire.Deny(wire.BadProtocol, "protocol command %#02x is not supported; use SQL", code)
+		s.gate.Refuse(s.describeOnly(fmt.Appendf(nil, "/* protocol command %#02x */", code)), denial)
+		return denial
+	}
+}
+
+// pass relays a command that runs no statement.
+func (s *session) pass(x exchange, code byte, body []byte) error {
+	err := s.roundTrip(&x, code, body)
+	s.left.rowCount = 0
+	return err
+}
+
+// list relays the rows of a cursor, or the columns of a table. Both servers fill a cursor when it is
+// opened, and a write never opens one.
+func (s *session) list(code byte, body []byte) error {
+	if denial := s.gate.Revoked(); denial != nil {
+		return denial
+	}
+	if err := s.guard.Prepare(guard.MySQLRead); err != nil {
+		return err
+	}
+	if err := s.depart(); err != nil {
+		return err
+	}
+	x := exchange{shape: rowsOnly}
+	if err := s.pass(x, code, body); err != nil {
+		return err
+	}
+	s.land()
+	return nil
+}
+
+// setOption keeps the option for itself, and has the server word the reply.
+func (s *session) setOption(body []byte) error {
+	if len(body) != 2 || binary.LittleEndian.Uint16(body) > multiStatementsOff {
+		return errMalformed
+	}
+	s.multi = body[0] == multiStatementsOn
+	return s.pass(exchange{}, mysql.COM_SET_OPTION, []byte{multiStatementsOff, 0})
+}
+
+func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

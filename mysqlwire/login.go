@@ -1,0 +1,162 @@
+package mysqlwire
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// The greeting goes out before the database is dialled, so its id is the proxy's own. These ids lie
+// far above a server's, and below 2^31 for clients that read them as signed.
+const (
+	firstAlias = 2_000_000_000
+	aliasCount = 140_000_000
+)
+
+var aliasesGiven atomic.Uint64
+
+var errLoginTooLarge = wire.Deny(wire.TooLarge, "a login is limited to %d KB", wire.MaxLoginBytes>>10)
+
+// login is a client that has proved its password, and waits for the last packet of the handshake.
+type login struct {
+	credentials
+	dialogue
+	server *server
+	alias  uint32
+}
+
+// dialogue exchanges a login's packets. It never reads ahead, since TLS or a command may follow.
+type dialogue struct {
+	conn net.Conn
+	seq  byte
+}
+
+func (d *dialogue) send(payload []byte) error {
+	w := writer{conn: d.conn, seq: d.seq}
+	w.packet(payload)
+	d.seq++
+	return w.flush()
+}
+
+func (d *dialogue) receive() ([]byte, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(d.conn, header[:]); err != nil {
+		return nil, err
+	}
+	d.seq = header[3] + 1
+	if payloadSize(header[:]) > wire.MaxLoginBytes {
+		return nil, errLoginTooLarge
+	}
+	payload := make([]byte, payloadSize(header[:]))
+	_, err := io.ReadFull(d.conn, payload)
+	return payload, err
+}
+
+// refuse tells the client of a denial. Other errors mean that it has gone.
+func (d *dialogue) refuse(err error) {
+	if failure, ok := guard.MySQLFailure(err); ok {
+		_ = d.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = d.send(errorPayload(failure))
+	}
+}
+
+// logIn greets a client and checks its password.
+func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate wire.Gate) (*login, bool) {
+	_ = conn.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(longAgo) })
+	l := &login{dialogue: dialogue{conn: conn}, alias: firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)}
+	err := p.handshake(ctx, l, gate)
+	if !stop() {
+		return nil, false
+	}
+	if err != nil {
+		l.refuse(err)
+		return nil, false
+	}
+	return l, conn.SetDeadline(time.Time{}) == nil
+}
+
+func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) error {
+	var reached bool
+	if l.server, reached = p.describe(ctx, gate); !reached {
+		// Before the handshake an error has no SQLSTATE.
+		payload := errorPayload(&mysql.MyError{Code: wire.ErrUpstream.Code.MySQL})[:3]
+		return errors.Join(io.EOF, l.send(append(payload, wire.ErrUpstream.Error()...)))
+	}
+	capabilities := offered | l.server.capabilities
+	tlsConfig, tlsRequired := gate.TLS()
+	if tlsConfig != nil {
+		capabilities |= mysql.CLIENT_SSL
+	}
+	nonce := newNonce()
+	if err := l.send(greetingPayload(l.server, l.alias, capabilities, nonce)); err != nil {
+		return err
+	}
+	payload, err := l.receive()
+	if err != nil {
+		return err
+	}
+	if tlsConfig != nil && asksForTLS(payload) {
+		secure := tls.Server(l.conn, tlsConfig)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			return err
+		}
+		l.conn = secure
+		if payload, err = l.receive(); err != nil {
+			return err
+		}
+	} else if tlsRequired {
+		return wire.ErrNeedsTLS
+	}
+
+	var denial *wire.Denial
+	if l.credentials, denial = parseLogin(payload); denial != nil {
+		return denial
+	}
+	l.capabilities &= capabilities
+	if l.pluginKnown() && len(l.proof) > 0 {
+		return p.authenticate(&l.dialogue, &l.credentials, nonce, gate)
+	}
+	return p.challenge(&l.dialogue, &l.credentials, l.server, gate)
+}
+
+// challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do.
+func (p *protocol) challenge(d *dialogue, c *credentials, s *server, gate wire.Gate) (err error) {
+	if !c.pluginKnown() {
+		c.plugin = s.plugin()
+	}
+	nonce := newNonce()
+	if c.can(mysql.CLIENT_PLUGIN_AUTH) {
+		if err := d.send(switchPayload(c.plugin, nonce)); err != nil {
+			return err
+		}
+		if c.proof, err = d.receive(); err != nil {
+			return err
+		}
+	}
+	return p.authenticate(d, c, nonce, gate)
+}
+
+func (p *protocol) authenticate(d *dialogue, c *credentials, nonce []byte, gate wire.Gate) error {
+	password, known := gate.Password(c.agent)
+	if !c.proves(password, nonce) || !known {
+		gate.LoginFailed(c.agent)
+		return wire.Deny(wire.BadLogin, "access denied for %q: wrong agent or password", c.agent)
+	}
+	if c.database != "" && c.database != p.upstream.Database {
+		return wire.Deny(wire.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, c.database)
+	}
+	if c.plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
+		return d.send([]byte{mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package mysqlwire
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/pingcap/tidb/pkg/parser/charset"
+
+	mysqlclass "writegate/classify/mysql"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// mirrored are the capabilities that the database session has just when the client does.
+var mirrored = []uint32{
+	mysql.CLIENT_FOUND_ROWS, mysql.CLIENT_IGNORE_SPACE, mysql.CLIENT_LOCAL_FILES, mysql.CLIENT_MULTI_RESULTS,
+	mysql.CLIENT_PS_MULTI_RESULTS, mysql.CLIENT_SESSION_TRACK,
+}
+
+// open admits the agent, dials the database, sets the guard, and completes the client's login.
+func (s *session) open(ctx context.Context) error {
+	s.work.Lock()
+	defer s.work.Unlock()
+	s.borrow()
+	defer s.giveBack()
+	defer context.AfterFunc(ctx, func() { s.End(wire.Deny(wire.Terminated, "the proxy is shutting down")) })()
+
+	session, denial := s.door.Open(s.login.agent, s)
+	if denial != nil {
+		return denial
+	}
+	s.gate = session
+	s.guard = guard.NewMySQL(ownStatements{s}, s.gate)
+	if err := s.dial(); err != nil {
+		return &lostError{err}
+	}
+	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.ErrUpstream) })
+	defer slow.Stop()
+	if err := s.configure(); err != nil {
+		return err
+	}
+	if status := s.guard.Status() & greetingStatus; status != s.login.server.status {
+		changed := *s.login.server
+		changed.status = status
+		s.protocol.server.CompareAndSwap(s.login.server, &changed)
+	}
+	s.gate.Watch(s.upstream)
+	s.toClient.packet(okPayload(s.guard.Status()))
+	return s.answer()
+}
+
+func (s *session) dial() error {
+	conn, err := s.protocol.upstream.MySQL(s.ctx, s.mirror)
+	if err != nil {
+		return err
+	}
+	// Dropping the library's connection frees its buffers.
+	s.mu.Lock()
+	s.upstream = conn.Conn.Conn
+	s.mu.Unlock()
+	s.fromServer.conn, s.toServer.conn = s.upstream, s.upstream
+	s.id.Store(conn.GetConnectionID())
+	s.protocol.aliases.Store(uint64(s.login.alias), conn.GetConnectionID())
+	if version := conn.GetServerVersion(); version != s.login.server.version {
+		s.protocol.server.Store(nil)
+		return fmt.Errorf("the server's version changed from %s to %s during a login", s.login.server.version, version)
+	}
+	return s.ctx.Err()
+}
+
+// mirror makes the database session's capabilities and collation the client's.
+func (s *session) mirror(c *client.Conn) error {
+	c.BufferSize = clientBufferSize
+	c.SetAttributes(map[string]string{"program_name": "writegate", "agent": s.login.agent})
+	c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES)
+	if !s.login.can(mysql.CLIENT_DEPRECATE_EOF) {
+		c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF)
+	}
+	for _, capability := range mirrored {
+		if !s.login.can(capability) {
+			continue
+		}
+		if err := c.SetCapability(capability); err != nil {
+			return err
+		}
+	}
+	if collation, ok := s.collation(); ok {
+		return c.SetCollation(collation.Name)
+	}
+	return nil
+}
+
+// collation is the one that the client asked for or, as a server treats an unknown one, the default.
+func (s *session) collation() (*charset.Collation, bool) {
+	collation, err := charset.GetCollationByID(int(s.login.collation))
+	if err != nil {
+		collation, err = charset.GetCollationByID(int(s.login.server.collation))
+	}
+	return collation, err == nil
+}
+
+// configure guards a new or reset database session and learns its settings.
+func (s *session) configure() error {
+	s.forgetStatements()
+	s.left = diagnostics{}
+	if err := s.guard.Reset(); err != nil {
+		return err
+	}
+	if s.login.can(mysql.CLIENT_INTERACTIVE) {
+		if err := s.must("SET SESSION wait_timeout = @@interactive_timeout"); err != nil {
+			return err
+		}
+	}
+	found, err := s.readSettings()
+	if err != nil {
+		return err
+	}
+	if found.isolation == "SERIALIZABLE" {
+		// Plain reads would lock rows.
+		if err := s.must("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
+			return err
+		}
+	}
+	if err := s.adopt(found); err != nil {
+		return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
+	}
+	s.left = diagnostics{}
+	return nil
+}
+
+// reset serves COM_RESET_CONNECTION, which also switches the guard off.
+func (s *session) reset() error {
+	x := exchange{mute: true}
+	if err := s.roundTrip(&x, mysql.COM_RESET_CONNECTION, nil); err != nil {
+		return err
+	}
+	if x.Failure != nil {
+		return x.Failure
+	}
+	if err := s.configure(); err != nil {
+		return err
+	}
+	s.toClient.packet(okPayload(s.guard.Status()))
+	return nil
+}
+
+// changeUser serves COM_CHANGE_USER as a reset, for the agent that is logged in.
+func (s *session) changeUser(body []byte) error {
+	next, denial := parseChangeUser(body, s.login.credentials)
+	if denial != nil {
+		return denial
+	}
+	if next.agent != s.login.agent {
+		return wire.Deny(wire.BadLogin, "a session cannot change to another agent; open a new connection")
+	}
+	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.Deny(wire.BadLogin, "the login took too long")) })
+	defer slow.Stop()
+	d := dialogue{conn: s.login.conn, seq: s.toClient.seq}
+	err := s.protocol.challenge(&d, &next, s.login.server, s.door)
+	s.toClient.seq = d.seq
+	if err != nil {
+		return &endError{err}
+	}
+	s.login.collation = next.collation
+	names := "SET NAMES DEFAULT"
+	if collation, ok := s.collation(); ok {
+		if err := mysqlclass.CheckCharset(collation.CharsetName); err != nil {
+			return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
+		}
+		names = fmt.Sprintf("SET NAMES '%s' COLLATE '%s'", collation.CharsetName, collation.Name)
+	}
+	for _, step := range []struct {
+		code byte
+		body string
+	}{{mysql.COM_RESET_CONNECTION, ""}, {mysql.COM_INIT_DB, s.protocol.upstream.Database}, {mysql.COM_QUERY, names}} {
+		x := exchange{mute: true}
+		if err := s.roundTrip(&x, step.code, []byte(step.body)); err != nil {
+			return err
+		}
+		// A collation that the server lacks leaves its default, as at login.
+		if x.Failure != nil && step.code != mysql.COM_QUERY {
+			return &endError{x.Failure}
+		}
+	}
+	if err := s.configure(); err != nil {
+		return err
+	}
+	s.toClient.packet(okPayload(s.guard.Status()))
+	return nil
+}

@@ -1,0 +1,167 @@
+package mysqlwire
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"writegate/wire"
+)
+
+const (
+	// killTime bounds a side connection's whole life.
+	killTime = 3 * time.Second
+	// revokeTime is how long a re-lock waits for a busy session before it ends it.
+	revokeTime = 3 * time.Second
+	// killPause is the wait before a statement that outlived a kill is killed again. A kill that
+	// overtakes its statement on the way to the server is lost.
+	killPause = 200 * time.Millisecond
+)
+
+var errInterrupted = wire.Deny(wire.Cancelled, "the request was cancelled before this statement ran")
+
+// flight is what a cancel needs to know of the command in hand.
+type flight struct {
+	// turn tells one statement from the next.
+	turn    uint64
+	running bool
+	// killed says that the running statement was sent a KILL QUERY.
+	killed bool
+	// cancelled holds for the rest of the command.
+	cancelled bool
+	cause     *wire.Denial
+}
+
+// takeOff starts a command, which no earlier cancel concerns.
+func (s *session) takeOff() {
+	s.mu.Lock()
+	s.flight.cancelled, s.flight.cause = false, nil
+	s.mu.Unlock()
+}
+
+// depart is called before a statement that a cancel may stop is sent.
+func (s *session) depart() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ended != nil:
+		return &endError{s.ended}
+	case s.flight.cause != nil:
+		return s.flight.cause
+	case s.flight.cancelled:
+		return errInterrupted
+	}
+	s.flight.turn++
+	s.flight.running = true
+	return nil
+}
+
+// land is called once the statement has its reply. It waits for a kill that is under way, so that
+// none can hit what is sent next.
+func (s *session) land() (killed bool, cause *wire.Denial) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	killed = s.flight.killed
+	s.flight.running, s.flight.killed = false, false
+	return killed, s.flight.cause
+}
+
+// Is implements wire.Peer, for the id in the greeting and for CONNECTION_ID().
+func (s *session) Is(id uint64) bool {
+	return id == uint64(s.login.alias) || id != 0 && id == uint64(s.id.Load())
+}
+
+// Cancel implements wire.Peer.
+func (s *session) Cancel(cause *wire.Denial) {
+	s.mu.Lock()
+	s.flight.cancelled = true
+	if cause != nil {
+		s.flight.cause = cause
+	}
+	s.mu.Unlock()
+	s.interrupt()
+}
+
+// interrupt kills the statement that is running, and no later one.
+func (s *session) interrupt() {
+	s.mu.Lock()
+	aimed := s.flight
+	s.mu.Unlock()
+	if !aimed.running {
+		return
+	}
+	s.kill("KILL QUERY", func() bool {
+		hit := s.flight.running && s.flight.turn == aimed.turn
+		s.flight.killed = s.flight.killed || hit
+		return hit
+	})
+}
+
+// kill sends a KILL for the session on a side connection, if wanted still says so under mu.
+func (s *session) kill(verb string, wanted func() bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), killTime)
+	defer cancel()
+	conn, err := s.protocol.upstream.MySQL(ctx)
+	if err != nil {
+		s.door.UpstreamFailed(fmt.Errorf("cannot stop a running statement: %w", err))
+		return
+	}
+	defer quit(conn)
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetDeadline(deadline)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !wanted() {
+		return
+	}
+	if _, err := conn.Execute(fmt.Sprintf("%s %d", verb, s.id.Load())); err != nil {
+		s.door.Log().Debug("a KILL failed", "agent", s.login.agent, "error", err)
+	}
+}
+
+// Revoke implements wire.Peer.
+func (s *session) Revoke() {
+	var cancelled time.Time
+	for start := time.Now(); !s.work.TryLock(); time.Sleep(5 * time.Millisecond) {
+		cause := s.gate.Revoked()
+		switch {
+		case cause == nil:
+			return
+		case time.Since(start) > revokeTime:
+			s.End(cause)
+			return
+		case time.Since(cancelled) > killPause:
+			s.Cancel(cause)
+			cancelled = time.Now()
+		}
+	}
+	defer s.work.Unlock()
+	cause := s.gate.Revoked()
+	if s.closed || cause == nil {
+		return
+	}
+	s.borrow()
+	defer s.giveBack()
+	if err := s.guard.Revoke(); err != nil {
+		s.End(cause)
+	}
+}
+
+// End implements wire.Peer. It wakes the session's goroutine, which does the rest.
+func (s *session) End(cause *wire.Denial) {
+	if cause == nil {
+		cause = wire.Deny(wire.Terminated, "the session was ended")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended != nil {
+		return
+	}
+	s.ended = cause
+	s.stop()
+	_ = s.login.conn.SetReadDeadline(longAgo)
+	_ = s.login.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	if s.upstream != nil {
+		_ = s.upstream.SetDeadline(longAgo)
+	}
+}

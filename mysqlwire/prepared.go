@@ -1,0 +1,241 @@
+package mysqlwire
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+var errPreparedElsewhere = wire.Deny(wire.Rejected, "the database, character set or sql_mode has changed "+
+	"since this statement was prepared; prepare it again")
+
+// prepared is a statement made by COM_STMT_PREPARE, under the server's id.
+type prepared struct {
+	id  uint32
+	sql []byte
+	// env is the one that it was prepared in; verdict holds for generation.
+	env        classify.Env
+	verdict    *classify.Verdict
+	generation uint64
+	// deferred says that the server has a stand-in, and is sent the text with each execution.
+	deferred bool
+
+	params int
+	// types are those last bound. The server lacks them if that execution never reached it.
+	types          []byte
+	serverHasTypes bool
+	// long keeps long data until the execution is permitted, and longFault a denial that had no reply to go in.
+	long      map[int][]byte
+	longBytes int
+	longFault *wire.Denial
+}
+
+// prepare serves COM_STMT_PREPARE. MariaDB runs stored functions while it prepares, so text that may
+// reach one which writes stays with the proxy until an execution is permitted.
+func (s *session) prepare(sql []byte) error {
+	p := &prepared{env: s.env, generation: s.gate.Generation(), verdict: s.gate.Classify(sql, s.env)}
+	r := request{sql: sql, env: s.env, verdict: p.verdict}
+	statement := r.statement(0)
+	if len(p.verdict.Statements) > 1 {
+		return s.refuse(&r, errOneStatement)
+	}
+	isKill := statement.Control == classify.Cancel || statement.Control == classify.Kill
+	needsLift := p.verdict.Kind != classify.Read && !isKill
+	if p.verdict.Fault != nil && !p.verdict.Unparsed || needsLift && !s.gate.Lifted() {
+		return s.refusePrepare(&r)
+	}
+
+	text, right := sql, guard.MySQLRead
+	switch {
+	case statement.Control == classify.Status:
+		text = s.statusQuery()
+	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):
+	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != wire.WritableTransaction:
+	case (statement.Kind == classify.Edit || statement.Kind == classify.Schema) && !statement.Is(classify.Unfenced) &&
+		s.guard.Transaction() != wire.ReadOnlyTransaction:
+		right = guard.MySQLPlan
+	default:
+		text, p.deferred = []byte(standIn(p.verdict.Params)), true
+	}
+	if !statement.Is(classify.Diagnostic) {
+		s.left.forget()
+	}
+	if denial := s.memory.take(s.gate, len(sql)); denial != nil {
+		return s.refuse(&r, denial)
+	}
+	x := exchange{shape: statementInfo}
+	err := s.sendPrepare(&x, text, right)
+	if err != nil || x.Failure != nil {
+		s.memory.give(len(sql))
+		return err
+	}
+	p.id, p.params, p.sql = x.statement, x.params, bytes.Clone(sql)
+	if s.prepared == nil {
+		s.prepared = map[uint32]*prepared{}
+	}
+	s.prepared[p.id] = p
+	return nil
+}
+
+func (s *session) sendPrepare(x *exchange, sql []byte, right guard.MySQLRight) error {
+	if err := s.guard.Prepare(right); err != nil {
+		return err
+	}
+	if err := s.saveDiagnostics(false); err != nil {
+		return err
+	}
+	if err := s.depart(); err != nil {
+		return err
+	}
+	if err := s.roundTrip(x, mysql.COM_STMT_PREPARE, sql); err != nil {
+		return err
+	}
+	if _, err := s.arrive(x); err != nil {
+		return err
+	}
+	if x.Failure != nil {
+		s.left.ended(x, false)
+	}
+	return nil
+}
+
+// refusePrepare has the gate word and record a refusal. Nothing is held or permitted in a read-only
+// transaction, even if the lock is lifted meanwhile.
+func (s *session) refusePrepare(r *request) error {
+	over, cancel := context.WithCancel(s.ctx)
+	cancel()
+	asked := s.describe(r)
+	asked.Transaction, asked.ReadOnlySession = wire.ReadOnlyTransaction, true
+	permit, denial := s.gate.Admit(over, asked)
+	if denial == nil {
+		denial = wire.Deny(wire.Locked, "the lock changed while the statement was being prepared; prepare it again")
+	}
+	if permit != nil {
+		permit.Finish(wire.Outcome{Error: denial.Error()})
+	}
+	return denial
+}
+
+// standIn is a statement that does nothing with n parameters.
+func standIn(n int) string { return "DO 0" + strings.Repeat(", ?", n) }
+
+func (s *session) lookUp(body []byte) (*prepared, *wire.Denial) {
+	if len(body) < 4 {
+		return nil, errMalformed
+	}
+	id := binary.LittleEndian.Uint32(body)
+	if p := s.prepared[id]; p != nil {
+		return p, nil
+	}
+	return nil, wire.Deny(wire.NoSuchStatement, "this session has no prepared statement %d", id)
+}
+
+// execute serves COM_STMT_EXECUTE.
+func (s *session) execute(body []byte) error {
+	p, denial := s.lookUp(body)
+	if denial != nil {
+		return denial
+	}
+	defer s.dropLongData(p)
+	defer s.scratch.release()
+	if generation := s.gate.Generation(); generation != p.generation {
+		p.generation, p.verdict = generation, s.gate.Classify(p.sql, p.env)
+	}
+	c, denial := decodeCall(body, p, s.scratch.values)
+	s.scratch.values = c.values
+	r := request{sql: p.sql, env: p.env, verdict: p.verdict}
+	switch {
+	case p.longFault != nil:
+		return s.refuse(&r, p.longFault)
+	case denial != nil:
+		return s.refuse(&r, denial)
+	case !sameEnv(p.env, s.env) && !s.portable(p):
+		return s.refuse(&r, errPreparedElsewhere)
+	}
+	r.call = c
+	return s.handle(&r)
+}
+
+// portable reports whether a statement may run though the Env has changed. After DDL a server reads
+// the text again, in the database that it was prepared in but with the settings of the moment.
+func (s *session) portable(p *prepared) bool {
+	now := s.env
+	now.Database = p.env.Database
+	return !p.deferred && (sameEnv(now, p.env) || alike(p.verdict, s.gate.Classify(p.sql, now)))
+}
+
+// addLongData serves COM_STMT_SEND_LONG_DATA, which has no reply.
+func (s *session) addLongData(body []byte) {
+	p, _ := s.lookUp(body)
+	if p == nil || p.longFault != nil {
+		return
+	}
+	f := fields{rest: body[4:]}
+	index := int(f.uint(2))
+	switch {
+	case f.short || index >= p.params:
+		p.longFault = errMalformed
+	case p.longBytes+len(f.rest) > wire.MaxRequestBytes:
+		p.longFault = wire.ErrTooLarge
+	default:
+		p.longFault = s.memory.take(s.gate, len(f.rest))
+	}
+	if p.longFault != nil {
+		return
+	}
+	if p.long == nil {
+		p.long = map[int][]byte{}
+	}
+	p.long[index] = append(p.long[index], f.rest...)
+	p.longBytes += len(f.rest)
+}
+
+func (s *session) dropLongData(p *prepared) {
+	s.memory.give(p.longBytes)
+	p.long, p.longBytes, p.longFault = nil, 0, nil
+}
+
+func (s *session) resetStatement(body []byte) error {
+	p, denial := s.lookUp(body)
+	if denial != nil {
+		return denial
+	}
+	s.dropLongData(p)
+	return s.pass(exchange{}, mysql.COM_STMT_RESET, body[:4])
+}
+
+// closeStatement serves COM_STMT_CLOSE, which has no reply.
+func (s *session) closeStatement(body []byte) error {
+	p, _ := s.lookUp(body)
+	if p == nil {
+		return nil
+	}
+	s.forgetPrepared(p)
+	if err := s.toServer.command(mysql.COM_STMT_CLOSE, body[:4]); err != nil {
+		return &lostError{err}
+	}
+	return nil
+}
+
+func (s *session) forgetPrepared(p *prepared) {
+	s.dropLongData(p)
+	s.memory.give(len(p.sql))
+	delete(s.prepared, p.id)
+}
+
+// forgetStatements follows a reset, which closes every prepared statement.
+func (s *session) forgetStatements() {
+	for _, p := range s.prepared {
+		s.forgetPrepared(p)
+	}
+	for name := range s.named {
+		s.forgetNamed(name)
+	}
+}

@@ -1,0 +1,133 @@
+package mysqlwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+const (
+	maxPreviewRows = 10_000
+	noSelectLimit  = "18446744073709551615"
+)
+
+// preview is the wire.Database of one request. The session's goroutine waits in Admit meanwhile, and
+// lends it the session.
+type preview struct {
+	session *session
+	env     classify.Env
+	values  []value
+	// selectLimit is the client's sql_select_limit, once it has been read and lifted.
+	selectLimit string
+	// broken is the error that has left the session unfit for use.
+	broken error
+}
+
+// Scope implements wire.Database.
+func (p *preview) Scope(context.Context) (database, searchPath string, err error) {
+	return p.env.Database, "", nil
+}
+
+// Query implements wire.Database.
+func (p *preview) Query(ctx context.Context, sql string, _ int, params []int) (*wire.Table, error) {
+	if err := errors.Join(p.broken, ctx.Err()); err != nil {
+		return nil, err
+	}
+	s := p.session
+	if !sameEnv(p.env, s.env) {
+		return nil, errors.New("the session's settings have changed since the statement was prepared")
+	}
+	values := make([]value, len(params))
+	for i, index := range params {
+		if index < 0 || index >= len(p.values) {
+			return nil, fmt.Errorf("the request has no value %d", index)
+		}
+		values[i] = p.values[index]
+	}
+
+	x := exchange{mute: true, table: &collector{limit: maxPreviewRows, binary: len(values) > 0}}
+	err := p.liftSelectLimit()
+	if err == nil {
+		err = s.guard.Preview(func() (guard.MySQLReply, error) {
+			err := p.read(ctx, &x, sql, values)
+			return x.MySQLReply, err
+		})
+	}
+	if _, refused := guard.MySQLFailure(err); err != nil && !refused {
+		p.broken = err
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case ctx.Err() != nil:
+		// A killed statement may have answered with a result that is not its true one.
+		return nil, ctx.Err()
+	case x.Failure != nil:
+		return nil, x.Failure
+	case x.table.cut:
+		return nil, errors.New("the result is too large")
+	}
+	return &x.table.Table, nil
+}
+
+// read runs a query that ctx kills.
+func (p *preview) read(ctx context.Context, x *exchange, sql string, values []value) (err error) {
+	s := p.session
+	if err := s.depart(); err != nil {
+		return err
+	}
+	answered, killerGone := make(chan struct{}), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(killerGone)
+		for {
+			s.interrupt()
+			select {
+			case <-answered:
+				return
+			case <-time.After(killPause):
+			}
+		}
+	})
+	if len(values) > 0 {
+		err = s.invokeText(x, []byte(sql), values)
+	} else {
+		err = s.roundTrip(x, mysql.COM_QUERY, []byte(sql))
+	}
+	close(answered)
+	if !stop() {
+		<-killerGone
+	}
+	if err == nil {
+		_, err = s.arrive(x)
+	}
+	return err
+}
+
+func (p *preview) liftSelectLimit() error {
+	if p.selectLimit != "" {
+		return nil
+	}
+	values, err := p.session.values("@@sql_select_limit")
+	if err != nil {
+		return err
+	}
+	if p.selectLimit = values[0]; p.selectLimit == noSelectLimit {
+		return nil
+	}
+	return p.session.must("SET SESSION sql_select_limit = " + noSelectLimit)
+}
+
+// close gives the session back as it was.
+func (p *preview) close() error {
+	if p.broken != nil || p.selectLimit == "" || p.selectLimit == noSelectLimit {
+		return p.broken
+	}
+	return p.session.must("SET SESSION sql_select_limit = " + p.selectLimit)
+}

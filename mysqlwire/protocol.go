@@ -1,0 +1,124 @@
+// Package mysqlwire speaks the MySQL protocol between one client and one database session: logins,
+// framing and the relay of results. It holds no policy; the gate decides what runs.
+//
+// The protocol is strictly request and reply, so one goroutine serves a session. Text with several
+// statements is sent one statement at a time, on a database session that accepts no more.
+package mysqlwire
+
+import (
+	"context"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"golang.org/x/sync/singleflight"
+
+	"writegate/internal/config"
+	"writegate/wire"
+)
+
+// probePause is how long a failed probe answers for the database, so that a flood of clients
+// cannot become a flood of logins.
+const probePause = 500 * time.Millisecond
+
+type protocol struct {
+	upstream config.Upstream
+
+	server      atomic.Pointer[server]
+	probes      singleflight.Group
+	probeFailed atomic.Pointer[time.Time]
+
+	// aliases maps the id in a live session's greeting to its id at the database.
+	aliases sync.Map
+}
+
+// server is what a greeting must say before the database is dialled.
+type server struct {
+	version string
+	// capabilities holds those of negotiable that the server has.
+	capabilities uint32
+	collation    byte
+	status       uint16
+	// isolation names the variable that holds the isolation level.
+	isolation string
+}
+
+// New returns the protocol for a MySQL or MariaDB upstream.
+func New(upstream config.Upstream) wire.Protocol { return &protocol{upstream: upstream} }
+
+// Serve implements wire.Protocol.
+func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate wire.Gate) {
+	login, ok := p.logIn(ctx, conn, gate)
+	if !ok {
+		return
+	}
+	s := newSession(ctx, p, gate, login)
+	err := s.open(ctx)
+	defer func() { s.close(err) }()
+	for err == nil {
+		err = s.next()
+	}
+}
+
+// describe gives the server's facts, from the first client's probe until a login finds them changed.
+func (p *protocol) describe(ctx context.Context, gate wire.Gate) (*server, bool) {
+	if known := p.server.Load(); known != nil {
+		return known, true
+	}
+	if failed := p.probeFailed.Load(); failed != nil && time.Since(*failed) < probePause {
+		return nil, false
+	}
+	probed, err, _ := p.probes.Do("", func() (any, error) {
+		known, err := p.probe(ctx)
+		if err != nil {
+			gate.UpstreamFailed(err)
+			p.probeFailed.Store(new(time.Now()))
+			return nil, err
+		}
+		p.server.Store(known)
+		return known, nil
+	})
+	known, _ := probed.(*server)
+	return known, err == nil
+}
+
+func (p *protocol) probe(ctx context.Context) (*server, error) {
+	conn, err := p.upstream.MySQL(ctx, func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_SESSION_TRACK) })
+	if err != nil {
+		return nil, err
+	}
+	defer quit(conn)
+	if err := conn.SetDeadline(time.Now().Add(wire.MaxLoginTime)); err != nil {
+		return nil, err
+	}
+	known := &server{version: conn.GetServerVersion(), isolation: "transaction_isolation"}
+	for name, capability := range map[string]uint32{
+		"CLIENT_DEPRECATE_EOF": mysql.CLIENT_DEPRECATE_EOF, "CLIENT_SESSION_TRACK": mysql.CLIENT_SESSION_TRACK,
+	} {
+		if strings.Contains(conn.CapabilityString(), name) {
+			known.capabilities |= capability
+		}
+	}
+	if _, err := conn.Execute("DO @@transaction_isolation"); err != nil {
+		known.isolation = "tx_isolation"
+	}
+	result, err := conn.Execute("SELECT COALESCE(MAX(id), 45) FROM information_schema.collations " +
+		"WHERE collation_name = @@collation_server AND id < 256 LIMIT 1")
+	if err != nil {
+		return nil, err
+	}
+	id, err := result.GetUint(0, 0)
+	known.collation = byte(id)
+	known.status = result.Status & greetingStatus
+	return known, err
+}
+
+// quit ends a side connection politely, so that the server counts no aborted client.
+func quit(conn *client.Conn) {
+	_ = conn.Quit()
+	_ = conn.Close()
+}

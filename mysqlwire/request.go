@@ -1,0 +1,187 @@
+package mysqlwire
+
+import (
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+var errOneStatement = wire.Deny(wire.BadSyntax, "the text has several statements, but only one is allowed here; "+
+	"send them one by one, or turn on the driver's multi-statement option")
+
+// emptyStatement stands for a text with nothing to run, which the server answers as it likes.
+var emptyStatement classify.Statement
+
+// request is a text, or one execution of a prepared statement, on its way through the gate.
+type request struct {
+	// sql is borrowed.
+	sql     []byte
+	env     classify.Env
+	verdict *classify.Verdict
+	// call has no statement for a text.
+	call call
+
+	permit wire.Permit
+	// edited says that sql and verdict are an operator's; uploads that the client's text offered a file.
+	edited, uploads bool
+	outcome         wire.Outcome
+	// sent says that a statement has gone to the server and has no reply yet.
+	sent bool
+}
+
+func (r *request) statement(i int) *classify.Statement {
+	if len(r.verdict.Statements) == 0 {
+		return &emptyStatement
+	}
+	return &r.verdict.Statements[i]
+}
+
+// text is Verdict.Text without a copy.
+func (r *request) text(i int) []byte {
+	if len(r.verdict.Statements) <= 1 {
+		return r.sql
+	}
+	return r.sql[r.statement(i).Start:r.statement(i).End]
+}
+
+func (r *request) has(traits classify.Traits) bool {
+	for i := range r.verdict.Statements {
+		if r.verdict.Statements[i].Is(traits) {
+			return true
+		}
+	}
+	return false
+}
+
+// query serves COM_QUERY.
+func (s *session) query(sql []byte) error {
+	r := request{sql: sql, env: s.env, verdict: s.gate.Classify(sql, s.env)}
+	if len(r.verdict.Statements) > 1 && !s.multi {
+		return s.refuse(&r, errOneStatement)
+	}
+	return s.handle(&r)
+}
+
+// handle takes a request through the gate and to the database, and reports how it ended.
+func (s *session) handle(r *request) error {
+	started := time.Now()
+	if denial := s.gate.Revoked(); denial != nil && r.statement(0).Control != classify.Rollback {
+		return s.abandon(r.statement(0), s.refuse(r, denial))
+	}
+	if r.verdict.Kind != classify.Read || r.has(classify.Unfenced) {
+		if err := s.admit(r); err != nil {
+			return err
+		}
+	}
+	err := s.run(r)
+	if failure, ok := guard.MySQLFailure(err); ok {
+		r.outcome.Error = failure.Message
+	} else if err != nil {
+		r.outcome.Error, r.outcome.Unseen = "the session ended before the answer came", r.sent
+	}
+	if r.permit != nil {
+		r.permit.Finish(r.outcome)
+		return err
+	}
+	s.read = wire.Read{SQL: r.sql, Verdict: r.verdict, Started: started, Outcome: r.outcome}
+	if len(r.call.values) > 0 {
+		s.read.Params = r.call.texts(&s.scratch, r.env.Charset)
+	}
+	s.gate.Record(&s.read)
+	s.read = wire.Read{}
+	return err
+}
+
+// run sends the statements one by one, until one fails.
+func (s *session) run(r *request) error {
+	for i := range max(1, len(r.verdict.Statements)) {
+		if err := s.runStatement(r, i); err != nil {
+			return s.abandon(r.statement(i), err)
+		}
+		if r.outcome.Error != "" {
+			break
+		}
+	}
+	return nil
+}
+
+// abandon ends a revoked transaction if the statement that err fails is its COMMIT.
+func (s *session) abandon(statement *classify.Statement, err error) error {
+	if _, refused := guard.MySQLFailure(err); refused && statement.Control == classify.Commit && s.gate.Revoked() != nil {
+		if err := s.guard.Abandon(); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// admit asks the gate, and waits while the request is held.
+func (s *session) admit(r *request) error {
+	asked := s.describe(r)
+	view := &preview{session: s, env: r.env, values: r.call.values}
+	asked.Database = view
+	permit, denial := s.gate.Admit(s.ctx, asked)
+	if err := view.close(); err != nil {
+		if permit != nil {
+			permit.Finish(wire.Outcome{Error: "the session ended before the request was sent"})
+		}
+		return err
+	}
+	if denial != nil {
+		return denial
+	}
+	r.permit, r.uploads = permit, r.has(classify.Upload)
+	part := &asked.Parts[0]
+	r.verdict, r.edited = part.Verdict, part.Edited
+	if r.edited {
+		r.sql = []byte(part.SQL)
+	}
+	return nil
+}
+
+// describe copies a request for the gate.
+func (s *session) describe(r *request) *wire.Request {
+	asked := &wire.Request{
+		Parts:           []wire.Part{s.part(r)},
+		Env:             r.env,
+		Charset:         encodings[r.env.Charset],
+		Transaction:     s.guard.Transaction(),
+		ReadOnlySession: s.guard.ReadOnlySession(),
+		CountsChanged:   !s.login.can(mysql.CLIENT_FOUND_ROWS),
+	}
+	if asked.Transaction == wire.NoTransaction && r.verdict.Kind == classify.Read && s.guard.OpensWritable() {
+		asked.Transaction = wire.WritableTransaction
+	}
+	return asked
+}
+
+func (s *session) part(r *request) wire.Part {
+	part := wire.Part{
+		SQL: string(r.sql), Verdict: r.verdict, Prepared: r.call.statement != nil || !s.multi,
+		// An edit would be read in the session's Env, not in the one that it was judged in.
+		Fixed: !sameEnv(r.env, s.env),
+	}
+	for _, text := range r.call.texts(&s.scratch, r.env.Charset) {
+		var param *string
+		if text != nil {
+			param = new(string(text))
+		}
+		part.Params = append(part.Params, param)
+	}
+	return part
+}
+
+// describeOnly is a request for the log, of which the proxy has only a description or the start.
+func (s *session) describeOnly(text []byte) *wire.Request {
+	return s.describe(&request{sql: text, env: s.env, verdict: &classify.Verdict{Kind: classify.Unknown}})
+}
+
+// refuse records a request that is turned away without Admit.
+func (s *session) refuse(r *request, denial *wire.Denial) error {
+	s.gate.Refuse(s.describe(r), denial)
+	return denial
+}

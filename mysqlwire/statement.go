@@ -1,0 +1,237 @@
+package mysqlwire
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// maxNoticeBytes keeps the report of an edit within what clients keep of a warning.
+const maxNoticeBytes = 400
+
+// step is one statement of a request.
+type step struct {
+	*classify.Statement
+	sql     []byte
+	covered bool
+	// replaced says that sql is not what the client sent or prepared.
+	replaced bool
+	// preface is a PREPARE to run first, with the statement's own rights.
+	preface string
+	// named is what a PREPARE will store.
+	named *named
+}
+
+func (t *step) replace(sql []byte) { t.sql, t.replaced = sql, true }
+
+// runStatement runs statement i. A database error is relayed and noted in the outcome. A denial is
+// returned, with the statement's reply taken back.
+func (s *session) runStatement(r *request, i int) error {
+	t := step{Statement: r.statement(i), sql: r.text(i), replaced: r.edited, covered: r.permit != nil && r.permit.Covers(0, i)}
+	if err := s.plan(r, &t, i); err != nil {
+		return err
+	}
+	asks := t.Is(classify.Diagnostic)
+	if !asks {
+		s.left.forget()
+	}
+	right := s.right(r, &t)
+	guarded, err := s.guard.Before(t.Statement, t.sql, right)
+	if err != nil {
+		return err
+	}
+	if guarded {
+		t.replace([]byte(t.Guarded))
+	}
+
+	x := exchange{hold: right == guard.MySQLBoundedWrite, upload: t.covered && r.uploads && t.Is(classify.Upload)}
+	last := i >= len(r.verdict.Statements)-1
+	if !last {
+		x.set = mysql.SERVER_MORE_RESULTS_EXISTS
+	}
+	if s.guard.Wrapped() {
+		x.set |= mysql.SERVER_STATUS_AUTOCOMMIT
+		x.clear = mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_IN_TRANS_READONLY
+	}
+	if limit := s.gate.CaptureRows(); limit > 0 && r.outcome.Output == nil {
+		x.table = &collector{limit: limit, binary: r.call.statement != nil}
+	}
+	if asks {
+		s.left.restate(&t, &x)
+	}
+	cause, err := s.send(r, &t, &x)
+	if err != nil {
+		return err
+	}
+
+	err = s.conclude(r, &t, &x, i)
+	if err == nil && cause != nil && (x.Failure != nil || !t.covered && t.Control == classify.NoControl) {
+		// SLEEP() and BENCHMARK() answer a kill with a result.
+		err = cause
+	}
+	switch {
+	case err != nil:
+		s.retract(&x)
+		return err
+	case x.Failure != nil:
+		r.outcome.Error = toUTF8(x.Failure.Error(), s.env.Charset)
+		return nil
+	case x.table != nil && x.table.Columns != nil:
+		r.outcome.Output = &x.table.Table
+	}
+	r.outcome.Rows += x.touched()
+	if r.edited && last {
+		return s.notice(&x, editNotice(r))
+	}
+	return nil
+}
+
+// plan makes the last checks, and gives the statements that the proxy answers their stand-ins.
+func (s *session) plan(r *request, t *step, i int) error {
+	if denial := s.gate.Revoked(); denial != nil && t.Control != classify.Rollback {
+		return denial
+	}
+	if i > 0 && !sameEnv(r.env, s.env) {
+		now := s.gate.Classify(t.sql, s.env)
+		if now.Fault != nil || len(now.Statements) != 1 || !sameStatement(t.Statement, &now.Statements[0]) {
+			return wire.Deny(wire.Rejected, "statement %d reads differently after the settings that changed before it; "+
+				"send it as a request of its own", i+1)
+		}
+	}
+	if t.covered {
+		if denial := r.permit.Check(); denial != nil {
+			return denial
+		}
+	}
+	switch {
+	case t.Control == classify.Cancel, t.Control == classify.Kill:
+		return s.planKill(r, t, i)
+	case t.Kind != classify.Read && !t.covered:
+		return wire.Deny(wire.Rejected, "statement %d is not covered by a permit", i+1)
+	case t.Control == classify.Status:
+		t.replace(s.statusQuery())
+	case t.Control == classify.Prepare:
+		return s.planNamed(t)
+	case t.Control == classify.Execute && t.Name != "":
+		return s.checkNamed(t)
+	case s.login.connectorJ:
+		s.planReadOnlyProbe(t)
+	}
+	return nil
+}
+
+func (s *session) right(r *request, t *step) guard.MySQLRight {
+	switch {
+	case t.covered && t.Is(classify.Counted) && r.permit.Bounded():
+		return guard.MySQLBoundedWrite
+	case t.covered:
+		return guard.MySQLWrite
+	case t.Is(classify.Unfenced):
+	case t.Is(classify.ExplainsWrite) && s.gate.Lifted():
+		return guard.MySQLPlan
+	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) && !reachesTable.Match(t.sql):
+		return guard.MySQLInspect
+	}
+	return guard.MySQLRead
+}
+
+// send has the server run a statement. It gives the cause of a cancel that reached it.
+func (s *session) send(r *request, t *step, x *exchange) (*wire.Denial, error) {
+	if err := s.depart(); err != nil {
+		cause, cancelled := errors.AsType[*wire.Denial](err)
+		if !cancelled {
+			return nil, err
+		}
+		failure, _ := guard.MySQLFailure(cause)
+		s.substitute(x, failure)
+		return cause, nil
+	}
+	r.sent = true
+	if err := s.transmit(r, t, x); err != nil {
+		return nil, err
+	}
+	r.sent = false
+	s.left.ended(x, t.Is(classify.Diagnostic) && t.Kind == classify.Read)
+	return s.arrive(x)
+}
+
+// arrive follows the reply to a statement that a cancel could stop.
+func (s *session) arrive(x *exchange) (*wire.Denial, error) {
+	killed, cause := s.land()
+	if !killed {
+		return nil, nil
+	}
+	var err error
+	if x.Failure == nil || x.Failure.Code != mysql.ER_QUERY_INTERRUPTED {
+		// A kill that came as the statement ended may stay pending at the server, so spend it.
+		s.left.disturbed = true
+		_, err = s.unseen(standIn(0), nil)
+	}
+	return cause, err
+}
+
+func (s *session) transmit(r *request, t *step, x *exchange) error {
+	if t.preface != "" {
+		reply, err := s.unseen(t.preface, nil)
+		if err != nil {
+			return err
+		}
+		if reply.Failure != nil {
+			s.substitute(x, reply.Failure)
+			return nil
+		}
+	}
+	c := &r.call
+	p := c.statement
+	switch {
+	case p == nil:
+		return s.roundTrip(x, mysql.COM_QUERY, t.sql)
+	case t.replaced || p.deferred:
+		return s.invokeText(x, t.sql, c.values)
+	}
+	var err error
+	x.cursor = c.flags != 0 && !t.covered
+	switch {
+	case t.covered:
+		// Without a cursor, so that all of it runs now.
+		err = s.invoke(x, p.id, 0, c.values)
+	case c.body == nil:
+		err = s.invoke(x, p.id, c.flags, c.values)
+	default:
+		err = s.roundTrip(x, mysql.COM_STMT_EXECUTE, c.body)
+	}
+	p.serverHasTypes = x.Failure == nil
+	return err
+}
+
+// conclude lets the guard, the permit and the session's own state follow a reply.
+func (s *session) conclude(r *request, t *step, x *exchange, i int) error {
+	permit, rows := r.permit, x.touched()
+	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return permit.Wrote(0, i, rows) })
+	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
+		return refusal
+	}
+	if t.Is(classify.Relexes) || t.covered && t.Kind >= classify.Unknown || t.Verb == "DROP DATABASE" {
+		if err := s.followEnv(); err != nil {
+			return err
+		}
+	}
+	if err := s.followNamed(t, x.Failure != nil); err != nil {
+		return err
+	}
+	return refusal
+}
+
+func editNotice(r *request) string {
+	sql := appendText(nil, r.sql, r.env.Charset)
+	if len(sql) > maxNoticeBytes {
+		sql = fmt.Appendf(nil, "%s...", strings.ToValidUTF8(string(sql[:maxNoticeBytes]), ""))
+	}
+	return "writegate: an operator edited the statement, and this ran in its place: " + string(sql)
+}
