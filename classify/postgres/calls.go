@@ -1,0 +1,188 @@
+package postgres
+
+import (
+	"slices"
+	"strings"
+
+	"writegate/classify"
+)
+
+const (
+	// anyCount stands for an unknown number of arguments.
+	anyCount = -1
+	// openForWriting is INV_WRITE, in lo_open's mode.
+	openForWriting = 0x20000
+	// maxNesting bounds SQL within strings within SQL.
+	maxNesting = 4
+)
+
+// typedByValue are the built-ins that make a value whose type an argument decides.
+var typedByValue = set(`json_populate_record json_populate_recordset jsonb_populate_record jsonb_populate_recordset
+	jsonb_populate_record_valid pg_input_is_valid pg_input_error_info domain_in record_in array_in range_in multirange_in`)
+
+func (w *walker) funcCall(n *node) {
+	count := len(n.list("args"))
+	if n.has("agg_within_group") {
+		count += len(n.list("agg_order"))
+	}
+	w.call(n.dotted("funcname"), count, n)
+}
+
+// call judges every function that the name may lead to. site is nil if the arguments are not known.
+func (w *walker) call(q qualified, count int, site *node) {
+	_, found := builtinFunctions[q.name]
+	if found = found && q.mayBeBuiltin(); found {
+		w.builtin(q.name, count, site)
+	}
+	for _, f := range w.findFunctions(q, count) {
+		found = true
+		if f.Extension == "tablefunc" && strings.HasPrefix(f.Name, "crosstab") && w.queriesIn(site) {
+			continue
+		}
+		w.use(&f.object)
+	}
+	// A call with a type's name is a cast.
+	if count == 1 && w.userType(q) {
+		found = true
+	}
+	if !found && !w.vouches(q.schema, q.name) {
+		w.raise(classify.Unknown, "calls "+q.String()+"(), which is not a known function")
+		w.missing = true
+	}
+}
+
+func (w *walker) use(o *object) {
+	if last := len(w.uses) - 1; last < 0 || w.uses[last] != o {
+		w.uses = append(w.uses, o)
+	}
+}
+
+func (w *walker) callAll(refs ...FunctionRef) {
+	for _, ref := range refs {
+		if f := w.functionByID[ref.OID]; f != nil {
+			w.use(&f.object)
+		} else {
+			w.call(qualified{"pg_catalog", ref.Name}, anyCount, nil)
+		}
+	}
+}
+
+// queriesIn judges arguments that are queries, and reports whether all are literals.
+func (w *walker) queriesIn(site *node) bool {
+	args := site.list("args")
+	if len(args) == 0 || w.nested >= maxNesting {
+		return false
+	}
+	for i := range args {
+		sql, ok := w.constant(&args[i])
+		if !ok {
+			return false
+		}
+		if args[i].has("ival") {
+			continue
+		}
+		inner := walker{classifier: w.classifier, nested: w.nested}
+		inner.definition(sql)
+		w.raise(inner.kind, inner.reason)
+		w.refuse(inner.fault)
+		w.absorb(&inner.findings)
+		w.uses = append(w.uses, inner.uses...)
+	}
+	return true
+}
+
+func (w *walker) builtin(name string, count int, site *node) {
+	args := site.list("args")
+	arg := func(i int) *node {
+		if i < len(args) {
+			return &args[i]
+		}
+		return nil
+	}
+	r := builtinFunctions[name]
+	switch name {
+	case "set_config":
+		w.setConfig(site, arg(0), arg(1))
+		return
+	case "current_setting":
+		w.showSetting(w.constant(arg(0)))
+	case "pg_show_all_settings":
+		w.showSetting("", false)
+	case "lo_open":
+		if mode, ok := w.integer(arg(1)); ok && mode&openForWriting != 0 {
+			r = builtinFunctions["lowrite"]
+		}
+	case "ts_rewrite": // only the form with two arguments runs a query
+		if count == 3 {
+			return
+		}
+	case "nextval", "setval":
+		if w.planOnly {
+			return
+		}
+	}
+	if typedByValue[name] && (!strings.HasPrefix(name, "json") || !arg(0).is("TypeCast")) {
+		w.use(&w.anyDomain)
+	}
+	if r.kind > max(w.kind, classify.Read) && (r.kind == classify.Admin || !w.vouches("pg_catalog", name)) {
+		w.raise(r.kind, "calls "+name+"(), which "+r.reason)
+	}
+}
+
+func (w *walker) operator(q qualified, prefix bool) {
+	for _, o := range w.operators[q.name] {
+		if q.mayBeIn(o.Schema) && (o.Left == 0) == prefix && !w.scope.operators[o] {
+			w.scope.noteOperator(o)
+			w.use(&o.object)
+		}
+	}
+	// Every built-in operator is harmless, but one of another name may be new.
+	if q.name != "" && len(w.operators[q.name]) == 0 && (!builtinOperators[q.name] || !q.mayBeBuiltin()) {
+		w.raise(classify.Unknown, "uses "+q.name+", which is not a known operator")
+		w.missing = true
+	}
+}
+
+var builtinOperators = set(`!! !~ !~* !~~ !~~* # ## #- #> #>> % & && &< &<| &> * *< *<= *<> *= *> *>= + - -> ->> -|- / < <->
+	<< <<= <<| <= <> <@ <^ = > >= >> >>= >^ ? ?# ?& ?- ?-| ?| ?|| @ @-@ @> @? @@ @@@ ^ ^@ | |&> |/ |>> || ||/ ~ ~* ~<=~
+	~<~ ~= ~>=~ ~>~ ~~ ~~*`)
+
+func (w *walker) impliedOperators(names ...string) {
+	for _, name := range names {
+		w.operator(qualified{name: name}, false)
+	}
+}
+
+func (w *walker) typeName(q qualified) {
+	w.evaluates = true
+	if len(w.catalog.Casts) > 0 && !slices.Contains(w.targets[max(0, len(w.targets)-16):], q.name) {
+		w.targets = append(w.targets, q.name)
+	}
+	if w.userType(q) || w.inCommand {
+		return
+	}
+	// Every built-in type can be called by name, as a cast.
+	_, builtin := builtinFunctions[strings.TrimPrefix(q.name, "_")]
+	if _, system := systemRelation(q); !builtin && !system && w.nested == 0 {
+		w.missing = true
+	}
+}
+
+// userType uses every type of the catalog that the name may lead to, and reports whether any does.
+func (w *walker) userType(q qualified) (found bool) {
+	for _, t := range w.types[nameKey(q.name)] {
+		if q.mayBeIn(t.Schema) {
+			found = true
+			w.use(&t.object)
+		}
+	}
+	return found
+}
+
+func (w *walker) useTypes(oids ...uint32) {
+	for _, oid := range oids {
+		if t := w.typeByID[oid]; t != nil {
+			w.use(&t.object)
+		}
+	}
+}

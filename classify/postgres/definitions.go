@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"strings"
+
+	"writegate/classify"
+)
+
+const (
+	mayWrite   = "may write; if it is harmless, an operator can list it in read_functions"
+	unreadable = "is locked by another session, so its definition cannot be read; try again"
+)
+
+func (w *walker) defineFunction(f *Function) {
+	w.holds = append(append(w.holds, f.ArgTypes...), f.ResultTypes...)
+	if f.Defaults != "" {
+		w.definition("SELECT " + f.Defaults)
+	}
+	if w.vouches(f.Schema, f.Name) {
+		return
+	}
+	w.useTypes(f.ArgTypes...)
+	listed, isListed := extensionFunctions[f.Extension+"."+f.Name]
+	if !isListed {
+		listed, isListed = extensionFunctions[f.Extension+".*"]
+	}
+	switch {
+	case isListed:
+		w.raise(listed.kind, listed.reason)
+	case len(f.Support) > 0:
+		w.callAll(f.Support...)
+	case f.Extension != "" && !f.Volatile:
+	case f.Language == "sql":
+		w.sqlFunction(f)
+	case f.Language == "internal" && strings.HasPrefix(strings.TrimPrefix(f.Body, "multi"), "range_constructor"):
+	default:
+		w.raise(classify.Unknown, mayWrite)
+		w.traits |= classify.Settings
+	}
+}
+
+func (w *walker) sqlFunction(f *Function) {
+	w.parameters, w.assigns = f.ArgNames, true
+	w.useTypes(f.ResultTypes...)
+	for _, clause := range f.Settings {
+		name, value, _ := strings.Cut(clause, "=")
+		w.setting(name, func() (string, bool) { return value, true })
+	}
+	// A SET clause ends with the call.
+	w.traits = 0
+	switch {
+	case !f.Standard:
+		w.definition(f.Body)
+	case f.Body == "":
+		w.raise(classify.Unknown, unreadable)
+		w.missing = true
+	default:
+		w.eachTree("CREATE FUNCTION f() "+f.Body, func(tree *node) { w.query(tree.get("sql_body")) })
+	}
+	if f.SecurityDefiner && w.kind > classify.Read {
+		w.raise(classify.Unknown, "writes with its owner's rights")
+	}
+}
+
+func (w *walker) defineRelation(r *Relation) {
+	switch {
+	case r.Kind == FileTable:
+		w.raise(classify.Admin, "reads one of the server's files or runs a program")
+	case r.Definition == "":
+		w.raise(classify.Unknown, unreadable)
+		w.missing = true
+	default:
+		w.definition(r.Definition)
+	}
+}
+
+func (w *walker) defineType(t *Type) {
+	w.holds = append(w.holds, t.OID)
+	w.targets = append(w.targets, t.Name)
+	w.useTypes(t.Parts...)
+	for _, check := range t.Checks {
+		w.definition("SELECT " + check)
+	}
+}
+
+// definition judges the statements of a view, a function or a constraint.
+func (w *walker) definition(sql string) { w.eachTree(sql, w.query) }
+
+func (w *walker) eachTree(sql string, judge func(*node)) {
+	w.nested++
+	defer func() { w.nested-- }()
+	s := splitter{lexer: lexer{sql: sql}, whole: true}
+	for {
+		p, fault := s.nextPiece()
+		if p == nil && fault == nil {
+			return
+		}
+		var tree *node
+		if fault == nil {
+			tree, fault = p.parse()
+		}
+		if fault != nil {
+			w.raise(classify.Unknown, "holds SQL that cannot be parsed")
+			return
+		}
+		judge(tree)
+	}
+}

@@ -1,0 +1,158 @@
+package postgres
+
+import (
+	"slices"
+	"strings"
+
+	"writegate/classify"
+)
+
+// findings are what a statement, or an object's definition, does.
+type findings struct {
+	rating
+	fault  *classify.Fault
+	traits classify.Traits
+	// uses are the objects that it may run, and written the views that it writes through.
+	uses    []*object
+	written []*relation
+	missing bool
+	// changesRows says that it holds a write of rows, not merely a lock or a sequence call.
+	changesRows bool
+
+	// A definition's relations: the views among them, and whether any is the server's own.
+	views                []*relation
+	system, settingsView bool
+
+	// What decides which casts may run: the types that values may have, the types named as targets,
+	// and whether values are assigned.
+	holds   []uint32
+	targets []string
+	assigns bool
+}
+
+func (f *findings) raise(kind classify.Kind, reason string) {
+	if kind > f.kind {
+		f.rating = rating{kind, reason}
+	}
+}
+
+func (f *findings) refuse(fault *classify.Fault) {
+	if f.fault == nil {
+		f.fault = fault
+	}
+}
+
+func (f *findings) forbid(message string) { f.refuse(forbidden(message)) }
+
+func forbidden(message string) *classify.Fault {
+	return &classify.Fault{Cause: classify.Forbidden, Message: message}
+}
+
+func (c *classifier) findingsOf(o *object) *findings {
+	o.once.Do(func() {
+		w := &walker{classifier: c}
+		o.judge(w)
+		if w.fault != nil {
+			w.raise(classify.Admin, "is refused")
+		}
+		judged := w.findings
+		o.judged = &judged
+	})
+	return o.judged
+}
+
+// follow adds to f all that its objects do, and theirs in turn. Definitions may form cycles.
+func (c *classifier) follow(f *findings, visited map[*object]bool) {
+	type step struct{ object, first *object }
+	var queue []step
+	for _, o := range f.uses {
+		queue = append(queue, step{o, o})
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		o, first := queue[0].object, queue[0].first
+		if visited[o] {
+			continue
+		}
+		visited[o] = true
+		inner := c.findingsOf(o)
+		if inner.kind > classify.Read {
+			path := first.use
+			if o != first {
+				path += ", which " + o.use
+			}
+			f.raise(inner.kind, path+", which "+inner.reason)
+			if inner.fault != nil {
+				f.forbid("the statement " + path + ": " + inner.fault.Message)
+			}
+		}
+		f.absorb(inner)
+		for _, next := range inner.uses {
+			queue = append(queue, step{next, first})
+		}
+	}
+}
+
+func (f *findings) absorb(inner *findings) {
+	f.traits |= inner.traits & (classify.Sweeping | classify.Settings | classify.Relexes)
+	f.missing = f.missing || inner.missing
+	f.changesRows = f.changesRows || inner.changesRows
+	f.assigns = f.assigns || inner.assigns
+	f.written = append(f.written, inner.written...)
+	f.holds = append(f.holds, inner.holds...)
+	f.targets = append(f.targets, inner.targets...)
+}
+
+// resolve completes a statement's findings from the catalog.
+func (w *walker) resolve() {
+	visited := map[*object]bool{}
+	w.follow(&w.findings, visited)
+	if risky := w.riskyCasts(); len(risky) > 0 && w.evaluates {
+		held := w.builtFrom(w.holds...)
+		for _, k := range risky {
+			if w.mayCast(k.Cast, held) {
+				w.uses = append(w.uses, &k.object)
+			}
+		}
+		w.follow(&w.findings, visited)
+	}
+	w.followWrites()
+}
+
+// unaskedTargets are the types that a query converts to by itself: in conditions, limits and
+// subscripts, and in the functions that make JSON.
+var unaskedTargets = set("bool int4 int8 json jsonb")
+
+// mayCast reports whether the cast can run, given the user-defined types that are in play.
+func (f *findings) mayCast(k *Cast, held map[uint32]bool) bool {
+	if k.Source >= FirstUserOID && !held[k.Source] {
+		return false
+	}
+	if slices.Contains(f.targets, strings.TrimPrefix(k.TargetName, "_")) || slices.Contains(f.targets, k.TargetName) {
+		return true
+	}
+	if k.Target >= FirstUserOID && !held[k.Target] {
+		return false
+	}
+	return k.Implicit || k.Assignment && (f.assigns || unaskedTargets[k.TargetName]) ||
+		k.Source >= FirstUserOID && strings.HasPrefix(k.TargetName, "json")
+}
+
+// followWrites finds a write that reaches a system table through views.
+func (w *walker) followWrites() {
+	visited := map[*relation]bool{}
+	for queue := w.written; len(queue) > 0; queue = queue[1:] {
+		view := queue[0]
+		if visited[view] {
+			continue
+		}
+		visited[view] = true
+		inner := w.findingsOf(&view.object)
+		if inner.settingsView {
+			w.forbid(settingsWriteMessage)
+		}
+		if inner.system {
+			w.raise(classify.Admin, "may write to a system table through the view "+spell(view.Schema, view.Name))
+		}
+		queue = append(queue, inner.views...)
+	}
+}
