@@ -108,6 +108,8 @@ func explain(text []byte, err error) error {
 	switch key {
 	case "locked", "exact":
 		want = "must be true or false, without quotes"
+	case "version":
+		want = "must be the number 1"
 	case "until":
 		want = `must be a time with its zone, such as "2027-01-04T10:15:00Z"`
 	case "":

@@ -97,7 +97,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 
 var (
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
-	oddIndent     = regexp.MustCompile(`(?m)^ *[\x{a0}\x{2000}-\x{200b}\x{3000}]`)
+	oddSpace      = regexp.MustCompile(`(?m)^[ -]*(\w+:)?[\x{a0}\x{2000}-\x{200b}\x{3000}]`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
 
@@ -108,8 +108,8 @@ func explainYAML(text []byte, err error) error {
 	if at := tabIndent.FindIndex(text); at != nil {
 		return fmt.Errorf("line %d: indented with a tab; YAML needs spaces", lineAt(at[0]))
 	}
-	if at := oddIndent.FindIndex(text); at != nil {
-		return fmt.Errorf("line %d: indented with a non-breaking or other special space; YAML needs plain spaces", lineAt(at[0]))
+	if at := oddSpace.FindIndex(text); at != nil {
+		return fmt.Errorf("line %d: has a non-breaking or other special space; YAML needs plain spaces", lineAt(at[0]))
 	}
 	if name := unknownAnchor.FindStringSubmatch(err.Error()); name != nil {
 		return fmt.Errorf("line %d: a value that starts with * names an anchor, and there is none; put it in single quotes",
@@ -118,6 +118,9 @@ func explainYAML(text []byte, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if strings.Contains(message, "UTF-") || strings.Contains(message, "control characters") {
 		return fmt.Errorf("%s; save the file as UTF-8 text", message)
+	}
+	if !strings.HasPrefix(message, "line ") {
+		message = "line 1: " + message // The library counts from 0, and takes that for no line.
 	}
 	return fmt.Errorf("%s; check the indentation near there, and put single quotes around a value "+
 		"that starts with punctuation, contains \": \", or has ${...} inside brackets", message)

@@ -1,6 +1,9 @@
 package config_test
 
 import (
+	"context"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -51,4 +54,57 @@ func TestMySQLLogin(t *testing.T) {
 	_, err = u.MySQL(t.Context())
 	require.ErrorContains(t, err, "Access denied")
 	assert.NotContains(t, err.Error(), u.Password)
+}
+
+func login(ctx context.Context, url string) error {
+	u, err := config.ParseUpstream(url)
+	if err != nil {
+		return err
+	}
+	if u.Dialect == classify.MySQL {
+		conn, err := u.MySQL(ctx)
+		if err != nil {
+			return err
+		}
+		return conn.Quit()
+	}
+	c, err := u.Postgres()
+	if err != nil {
+		return err
+	}
+	conn, err := pgconn.ConnectConfig(ctx, c)
+	if err != nil {
+		return err
+	}
+	return conn.Close(ctx)
+}
+
+func TestServersThatInsistOnTLS(t *testing.T) {
+	for _, dialect := range []classify.Dialect{classify.Postgres, classify.MySQL} {
+		t.Run(string(dialect), func(t *testing.T) {
+			db := testdb.Private(t, dialect, testdb.Options{TLS: true})
+			insistOnTLS(t, db)
+			for params, accepted := range map[string]bool{
+				"":                                  true,
+				"sslmode=disable":                   false,
+				"sslmode=prefer":                    true,
+				"sslmode=require":                   true,
+				"sslmode=verify-full":               false,
+				"sslrootcert=" + db.Server.CertFile: true,
+			} {
+				url, _, _ := strings.Cut(db.URL, "?")
+				err := login(t.Context(), url+"?"+params)
+				assert.Equal(t, accepted, err == nil, "%s: %v", params, err)
+			}
+		})
+	}
+}
+
+func insistOnTLS(t *testing.T, db *testdb.DB) {
+	if db.Dialect == classify.MySQL {
+		db.Exec(t, "SET GLOBAL require_secure_transport = ON")
+		return
+	}
+	require.NoError(t, os.WriteFile(db.Value(t, "SHOW hba_file"), []byte("hostssl all all 127.0.0.1/32 scram-sha-256\n"), 0o600))
+	db.Exec(t, "SELECT pg_reload_conf()")
 }
