@@ -1,0 +1,214 @@
+package pgwire
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// grant is a permit in use. It outlives its batch while a portal that it covers waits for Execute.
+type grant struct {
+	permit  wire.Permit
+	request *wire.Request
+	results []*result
+	waiting int
+}
+
+// covering gives the grant if it covers a statement, and nil otherwise.
+func (g *grant) covering(part, statement int) *grant {
+	if g == nil || !g.permit.Covers(part, statement) {
+		return nil
+	}
+	return g
+}
+
+// admit asks the gate about the batch, before any of it is sent.
+func (r *run) admit() {
+	r.finishGrant()
+	if !r.guard.Clear() {
+		return
+	}
+	r.request = r.describe()
+	if r.denial = r.doomed(); r.denial != nil {
+		r.gate.Refuse(r.request, r.denial)
+		return
+	}
+	held, released := context.WithCancel(r.ctx)
+	var telling sync.WaitGroup
+	r.request.OnHold = func(id string, deadline time.Time) {
+		telling.Go(func() { r.tellHeld(held, id, deadline) })
+	}
+	permit, denial := r.gate.Admit(r.ctx, r.request)
+	released()
+	telling.Wait()
+	if r.denial = denial; permit != nil {
+		r.permitted = &grant{permit: permit, request: r.request}
+		r.grant = r.permitted
+	}
+	r.apply()
+}
+
+// describe puts the batch as the gate wants it.
+func (r *run) describe() *wire.Request {
+	request := &wire.Request{
+		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(), Database: preview{r},
+	}
+	texts := map[*statement]string{}
+	for i := range r.batch.messages {
+		m := &r.batch.messages[i]
+		part := wire.Part{Verdict: m.verdict}
+		switch {
+		case m.kind == msgQuery:
+			part.SQL = string(m.text)
+		case m.kind == msgFunctionCall:
+			part.SQL, part.Params, part.Fixed = string(m.text), r.params(m), true
+		case m.kind == msgBind && !m.unknown:
+			if _, seen := texts[m.statement]; !seen {
+				texts[m.statement] = string(m.statement.sql)
+			}
+			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m), true
+		case m.kind == msgParse && refused(m.verdict):
+			part.SQL = string(m.statement.sql)
+		default:
+			continue
+		}
+		request.Parts, r.sources = append(request.Parts, part), append(r.sources, m)
+	}
+	return request
+}
+
+// refused reports whether a verdict from parseVerdict stops the Parse.
+func refused(verdict *classify.Verdict) bool { return verdict.Fault != nil && !verdict.Unparsed }
+
+// doomed denies a request that the failed transaction would fail anyway, so that it makes no card.
+func (r *run) doomed() *wire.Denial {
+	lead := r.request.Parts[0].Verdict
+	recovers := []classify.Control{classify.Commit, classify.Rollback, classify.RollbackTo}
+	if r.guard.Status() != guard.PostgresFailed || refused(lead) || slices.Contains(recovers, first(lead).Control) {
+		return nil
+	}
+	if denial := r.gate.Revoked(); denial != nil {
+		return denial
+	}
+	return wire.Deny(wire.Aborted, "current transaction is aborted, commands ignored until end of transaction block")
+}
+
+// apply brings the gate's answer to the portals, and tells the client of an edit.
+func (r *run) apply() {
+	told := false
+	for i, m := range r.sources {
+		part := &r.request.Parts[i]
+		if p := m.portal; p != nil {
+			p.grant, p.part, p.verdict = r.permitted, i, part.Verdict
+			if first(part.Verdict).Control == classify.Cancel {
+				p.target, _ = part.Target(0)
+			}
+		}
+		if part.Edited && !told {
+			told = true
+			r.out.send(appendNotice(nil, "an operator edited the statement; this runs instead: "+part.SQL, r.charset.Load()))
+		}
+	}
+}
+
+// tellHeld says why the client is waiting. A client that sends COPY data unasked may have filled
+// the socket, and then its going shows only when it is written to.
+func (r *run) tellHeld(held context.Context, id string, deadline time.Time) {
+	text := fmt.Sprintf("request %s is waiting for an operator's approval, until %s", id, deadline.UTC().Format(time.RFC3339))
+	r.out.send(appendNotice(nil, text, nil))
+	uploads := slices.ContainsFunc(r.sources, func(m *message) bool { return first(m.verdict).Is(classify.Upload) })
+	for uploads {
+		select {
+		case <-held.Done():
+			return
+		case <-time.After(time.Second):
+			r.out.send(encode(nil, &pgproto3.ParameterStatus{Name: "standard_conforming_strings", Value: "on"}))
+		}
+	}
+}
+
+// arguments gives the values of a Bind or a FunctionCall.
+func (r *run) arguments(m *message) arguments {
+	body := r.bytes(m)[headerBytes:]
+	switch m.kind {
+	case msgBind:
+		bind, _ := parseBind(body)
+		return bind.arguments
+	case msgFunctionCall:
+		f := fields{rest: body[4:]}
+		return f.arguments()
+	default:
+		return arguments{}
+	}
+}
+
+// params spells a message's values for a card, asking the server for the types of binary ones.
+func (r *run) params(m *message) []*string {
+	arguments, of := r.arguments(m), m.statement
+	if of == nil {
+		of = new(statement)
+	} else if len(arguments.formats) > 0 {
+		for i := range arguments.count {
+			if arguments.formats.binary(i) && of.paramType(i) == 0 {
+				r.learnTypes(r.ctx, of)
+				break
+			}
+		}
+	}
+	params := make([]*string, arguments.count)
+	for i, text := range arguments.texts(nil, of, r.charset.Load()) {
+		if text != nil {
+			params[i] = new(string(text))
+		}
+	}
+	return params
+}
+
+// reviewGrant finishes the grant unless a portal of its may still be executed.
+func (s *session) reviewGrant() {
+	if s.grant != nil && (s.grant.waiting == 0 || !s.guard.Open() || s.link.state().failure != "") {
+		s.finishGrant()
+	}
+}
+
+func (s *session) finishGrant() {
+	g := s.grant
+	if g == nil {
+		return
+	}
+	s.grant = nil
+	state := s.link.state()
+	outcome := wire.Outcome{Error: state.failure}
+	for _, result := range g.results {
+		outcome.Rows += result.rows
+		if outcome.Output == nil {
+			outcome.Output = result.table
+		}
+	}
+	switch {
+	case outcome.Error != "":
+	case state.owed > 0:
+		outcome.Unseen = true
+	case g.waiting > 0:
+		outcome.Error = "the client did not execute the write"
+	}
+	g.permit.Finish(outcome)
+}
+
+// watch has the outcome of a covered statement counted.
+func (s *session) watch(g *grant) *result {
+	outcome := &result{keep: s.captureRows}
+	if len(g.results) > 0 {
+		outcome.keep = 0
+	}
+	g.results = append(g.results, outcome)
+	return outcome
+}

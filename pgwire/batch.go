@@ -1,0 +1,210 @@
+package pgwire
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"writegate/classify"
+	"writegate/wire"
+)
+
+// How long a batch with a write waits for more of itself, so that it makes one card. After a Flush
+// the client may be waiting. Without one it can expect no answer, but must get one in the end.
+const (
+	lingerAfterFlush = 10 * time.Millisecond
+	lingerUnflushed  = time.Second
+)
+
+// messageOverhead is what a message counts for beyond its bytes, so that tiny ones are limited too.
+const messageOverhead = 128
+
+// batch is the messages that a client sent together: up to a Sync or a Query, or all that has
+// arrived by a Flush. Its bytes lie in the reader's buffer.
+type batch struct {
+	messages []message
+	size     int
+	binds    int
+	last     byte
+	// ended says that the last message is answered by ReadyForQuery; cut, that nothing more may be
+	// added for another reason.
+	ended, cut, flushed bool
+	// asks says that the gate must decide; stepped, that the session must for another reason.
+	asks, stepped bool
+
+	// denial refuses the whole batch. oversize is the size of the unread message that caused it.
+	denial   *wire.Denial
+	oversize int
+
+	reserved int
+	releases []func()
+}
+
+// message is a client's message, with the names in it resolved.
+type message struct {
+	kind       byte
+	start, end int
+	// verdict is that of what a Query, FunctionCall, Parse, Bind or Execute runs or prepares.
+	verdict *classify.Verdict
+	// text is the SQL of a Query, or what stands for a FunctionCall, in UTF-8.
+	text      []byte
+	statement *statement
+	portal    *portal
+	change    change
+	// unknown marks a Bind of a statement that the session has not prepared.
+	unknown bool
+	// stale marks an Execute whose portal may since have been replaced behind the proxy's back.
+	stale bool
+}
+
+// reply is what the server owes for a message that is forwarded as a read.
+func (m *message) reply(now time.Time) reply {
+	r := reply{to: m.kind, change: m.change, statement: m.statement, text: m.text, started: now}
+	if m.verdict != nil && (m.verdict.Kind == classify.Read || first(m.verdict).Control == classify.Cancel) {
+		r.verdict = m.verdict
+	}
+	if m.portal != nil {
+		r.bind = m.portal.bind
+	}
+	return r
+}
+
+func (m *message) abandon() {
+	if m.change != nil {
+		m.change.resolve(false)
+	}
+}
+
+func (b *batch) reset() {
+	for _, release := range b.releases {
+		release()
+	}
+	messages := b.messages
+	if clear(messages); cap(messages) > 64 {
+		messages = nil
+	}
+	*b = batch{messages: messages[:0]}
+}
+
+func (b *batch) refuse(denial *wire.Denial, kind byte, unread int) {
+	b.denial, b.oversize, b.last = denial, unread, kind
+	b.ended, b.cut, b.stepped = endsRequest(kind), true, true
+}
+
+// gather reads the next batch.
+func (s *session) gather(b *batch) error {
+	for !b.ended && !b.cut {
+		data := s.in.unread()[b.size:]
+		if len(data) >= headerBytes {
+			if took, err := s.take(b, data); err != nil {
+				return err
+			} else if took {
+				continue
+			}
+		}
+		if err := s.await(b, len(data) > 0); err != nil {
+			return err
+		}
+	}
+	if b.last == msgSync {
+		s.epoch++
+	}
+	s.recoding = s.recoding && !b.ended
+	return nil
+}
+
+// take deals with the message that data starts with, and reports false if it needs more of it.
+func (s *session) take(b *batch, data []byte) (bool, error) {
+	kind, size := header(data)
+	if size < headerBytes {
+		return false, wire.Deny(wire.BadProtocol, "a message has an impossible length")
+	}
+	switch kind {
+	case msgQuery, msgParse, msgBind, msgDescribe, msgExecute, msgClose, msgSync, msgFlush, msgFunctionCall:
+	case msgCopyData, msgCopyDone, msgCopyFail, msgTerminate:
+		switch {
+		case b.size > 0:
+			b.cut = true
+			return true, nil
+		case kind == msgTerminate:
+			s.link.drain()
+			return false, errClientLeft
+		default:
+			// What is left of a COPY that failed. The server ignores it too.
+			s.link.flush()
+			return true, s.unlocked(func() error { return s.in.discard(size) })
+		}
+	default:
+		return false, wire.Deny(wire.BadProtocol, "message type %q is not valid here", kind)
+	}
+
+	weight := b.size + messageOverhead*len(b.messages)
+	arrived := weight + min(size, len(data))
+	switch {
+	case b.size > 0 && !b.asks && weight+size > wire.SmallRequestBytes:
+		b.cut = true
+		return true, nil
+	case weight+size > wire.MaxRequestBytes:
+		b.refuse(wire.ErrTooLarge, kind, size)
+		return true, nil
+	case arrived >= wire.SmallRequestBytes && arrived > b.reserved:
+		more := min(2*arrived, wire.MaxRequestBytes) - b.reserved
+		release, denial := s.gate.Reserve(more)
+		if denial != nil {
+			b.refuse(denial, kind, size)
+			return true, nil
+		}
+		b.reserved, b.releases = b.reserved+more, append(b.releases, release)
+	}
+	if len(data) < size {
+		return false, nil
+	}
+
+	b.messages = append(b.messages, message{kind: kind, start: b.size, end: b.size + size})
+	b.size += size
+	b.last, b.ended, b.flushed = kind, endsRequest(kind), b.flushed || kind == msgFlush
+	if denial := s.resolve(b, &b.messages[len(b.messages)-1], data[headerBytes:size]); denial != nil {
+		b.refuse(denial, kind, 0)
+	}
+	return true, nil
+}
+
+// await reads more, or cuts the batch where the client may be waiting for its answers.
+func (s *session) await(b *batch, midMessage bool) error {
+	if b.flushed && !b.asks {
+		b.cut = true
+		return nil
+	}
+	s.link.flush()
+	if b.size == 0 && !midMessage {
+		s.in.shrink()
+	}
+	if b.asks && !midMessage {
+		linger := lingerUnflushed
+		if b.last == msgFlush {
+			linger = lingerAfterFlush
+		}
+		arrived, err := s.fillWithin(linger)
+		b.cut = !arrived
+		return err
+	}
+	return s.unlocked(s.in.fill)
+}
+
+// fillWithin reads from the client, and reports false if nothing came in time.
+func (s *session) fillWithin(limit time.Duration) (bool, error) {
+	_ = s.in.conn.SetReadDeadline(time.Now().Add(limit))
+	err := s.in.fill()
+	_ = s.in.conn.SetReadDeadline(time.Time{})
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return false, nil
+	}
+	return true, err
+}
+
+// unlocked gives up the turn while it waits for the client.
+func (s *session) unlocked(wait func() error) error {
+	s.turn.Unlock()
+	defer s.turn.Lock()
+	return wait()
+}

@@ -1,0 +1,62 @@
+package pgwire
+
+import "writegate/wire"
+
+// column is a result's column.
+type column struct {
+	name string
+	oid  uint32
+}
+
+// described keeps a RowDescription, if rows are being gathered.
+func (p *pump) described(body []byte) {
+	r := p.current
+	if p.captureRows == 0 && p.outcome.keep == 0 {
+		return
+	}
+	f := fields{rest: body}
+	p.columns = nil
+	for n := f.count(); n > 0 && !f.bad; n-- {
+		name := string(p.charset.Load().decode(f.cstring()))
+		f.take(6) // the table and its column
+		p.columns = append(p.columns, column{name, uint32(f.int32())})
+		f.take(8) // size, modifier and format
+	}
+	if r.statement != nil {
+		r.statement.columns = p.columns
+	}
+}
+
+// capture gathers a DataRow. Cells past the inspected part of a very long row are left out.
+func (p *pump) capture(body []byte) {
+	r := p.current
+	if p.outcome.keep == 0 {
+		return
+	}
+	p.outcome.keep--
+	columns := p.columns
+	if r.statement != nil {
+		columns = r.statement.columns
+	}
+	if p.outcome.table == nil {
+		p.outcome.table = new(wire.Table)
+		for _, c := range columns {
+			p.outcome.table.Columns = append(p.outcome.table.Columns, c.name)
+		}
+	}
+	b, _ := parseBind(r.bind)
+	f := fields{rest: body}
+	row := make([]*string, f.count())
+	for i := range row {
+		var oid uint32
+		if i < len(columns) {
+			oid = columns[i].oid
+		}
+		if value := f.value(); f.bad {
+			row[i] = new("(too long to keep)")
+		} else if value != nil {
+			row[i] = new(string(valueText(value, b.results.binary(i), oid, p.charset.Load())))
+		}
+	}
+	p.outcome.table.Rows = append(p.outcome.table.Rows, row)
+}

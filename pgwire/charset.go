@@ -1,0 +1,100 @@
+package pgwire
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+
+	"writegate/classify/postgres"
+	"writegate/wire"
+)
+
+// charset is a single-byte client encoding. nil is UTF-8.
+type charset struct{ encoding.Encoding }
+
+func (c *charset) decode(b []byte) []byte {
+	if c == nil || isASCII(b) {
+		return b
+	}
+	decoded, _ := c.NewDecoder().Bytes(b) // single-byte decoders replace what they cannot map
+	return decoded
+}
+
+func (c *charset) encode(text string) ([]byte, *wire.Denial) {
+	if c == nil {
+		return []byte(text), nil
+	}
+	encoded, err := c.NewEncoder().Bytes([]byte(text))
+	if err != nil {
+		return nil, wire.Deny(wire.BadEncoding, "the statement has a character that client_encoding lacks; use UTF8")
+	}
+	return encoded, nil
+}
+
+func (c *charset) encodeLossy(text string) []byte {
+	if c == nil {
+		return []byte(text)
+	}
+	encoded, _ := encoding.ReplaceUnsupported(c.NewEncoder()).Bytes([]byte(text))
+	return encoded
+}
+
+func isASCII(b []byte) bool {
+	for _, c := range b {
+		if c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
+// follow takes the server's report of a setting that decides how it reads text.
+func (s *session) follow(name, value string) error {
+	switch name {
+	case "standard_conforming_strings":
+		if value != "on" {
+			return errors.New("standard_conforming_strings is off, so the database would not read text as the proxy does")
+		}
+	case "client_encoding":
+		if value == "SQL_ASCII" {
+			value = s.serverEncoding // the server takes the bytes as its own
+		}
+		found, err := postgres.Encoding(value)
+		if err != nil {
+			return err
+		}
+		if found == nil {
+			s.charset.Store(nil)
+		} else {
+			s.charset.Store(&charset{found})
+		}
+		if value != s.serverEncoding {
+			s.converted.Store(true)
+		}
+	}
+	return nil
+}
+
+// text gives a client's SQL in UTF-8. The server reports a new encoding only at ReadyForQuery, so
+// after a possible change anything beyond ASCII has to wait for one.
+func (s *session) text(raw []byte) ([]byte, *wire.Denial) {
+	if s.recoded && !isASCII(raw) {
+		if s.recoding {
+			return nil, wire.Deny(wire.Unsupported, "client_encoding may have changed in this batch; send Sync before text that is not ASCII")
+		}
+		s.link.drain()
+	}
+	return s.charset.Load().decode(raw), nil
+}
+
+// checkName refuses the proxy's own name, and one that the server, converting it, might take for another.
+func (s *session) checkName(name []byte) *wire.Denial {
+	if string(name) == ownName {
+		return wire.Deny(wire.Unsupported, "the name %q is the proxy's own; use another", ownName)
+	}
+	if isASCII(name) || !s.recoded && !s.converted.Load() {
+		return nil
+	}
+	return wire.Deny(wire.Unsupported, "with this client_encoding, the names of statements and portals must be ASCII")
+}

@@ -1,0 +1,232 @@
+package pgwire
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+var errStalePortal = wire.Deny(wire.Unsupported, "other statements ran between this portal's Bind and its Execute; bind it again")
+
+// portalStep is the step of a portal's statement, and the grant that covers it.
+func (r *run) portalStep(p *portal) (guard.PostgresStep, *grant) {
+	b := r.batch
+	alone := b.binds == 1 && r.executed[p]
+	step := guard.PostgresStep{Statement: first(p.verdict), Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
+	if len(p.verdict.Statements) == 0 {
+		return step, nil
+	}
+	return step, p.grant.covering(p.part, 0)
+}
+
+// enterPrepared readies the session for a Parse or a Describe, which can run code too. One whose
+// statement is bound in this batch goes where the Bind will.
+func (r *run) enterPrepared(prepared *statement) bool {
+	if bind := r.firstBind[prepared]; bind != nil && r.denial == nil {
+		return r.enter(r.portalStep(bind.portal))
+	}
+	step := guard.PostgresStep{Statement: &plainRead}
+	if statement := first(prepared.verdict); statement.Kind == classify.Read {
+		step.Statement = &classify.Statement{Control: statement.Control}
+	}
+	r.guard.Enter(step)
+	return true
+}
+
+func (r *run) parse(m *message) {
+	if refused(m.verdict) {
+		m.abandon()
+		r.fail(r.denial)
+		return
+	}
+	if !r.enterPrepared(m.statement) {
+		m.abandon()
+		return
+	}
+	message := r.bytes(m)
+	if statement := first(m.verdict); substituted(statement) {
+		// It may be bound in any transaction, so it is prepared in its guarded form.
+		text := statement.Guarded
+		if text == "" {
+			text = r.substitute(statement)
+		}
+		body := parseBody(cstring(m.statement.name), r.charset.Load().encodeLossy(text), m.statement.declared)
+		message = appendMessage(nil, msgParse, body)
+	}
+	r.forward(m, message)
+}
+
+func (r *run) describeOrClose(m *message) {
+	if m.kind == msgDescribe && r.bytes(m)[headerBytes] == ofStatement && m.statement != nil && !r.enterPrepared(m.statement) {
+		return
+	}
+	r.forward(m, r.bytes(m))
+}
+
+func (r *run) forward(m *message, message []byte) {
+	r.link.send(r.reply(m), message)
+	r.touch(m)
+}
+
+func (r *run) bind(m *message) {
+	bind, _ := parseBind(r.bytes(m)[headerBytes:])
+	if m.unknown {
+		// Code may have prepared the name unseen. Once it is closed, the server's error is true.
+		r.closeName(showErrors, ofStatement, cstring(string(bind.statement)))
+		r.forward(m, r.bytes(m))
+		return
+	}
+	p := m.portal
+	if r.denial != nil && p.verdict.Fault != nil {
+		m.abandon()
+		r.fail(r.denial)
+		return
+	}
+	step, by := r.portalStep(p)
+	if !r.enter(step, by) {
+		m.abandon()
+		return
+	}
+	if by != nil {
+		by.waiting++
+	}
+	text := ""
+	switch {
+	case p.grant != nil && p.grant.request.Parts[p.part].Edited:
+		text = p.grant.request.Parts[p.part].SQL
+	case substituted(step.Statement):
+		if text = r.substitute(step.Statement); text == "" {
+			text = string(m.statement.sql)
+		}
+	default:
+		r.forward(m, r.bytes(m))
+		return
+	}
+	encoded, denial := r.charset.Load().encode(text)
+	if denial != nil || !r.link.drain() {
+		if m.abandon(); denial != nil {
+			r.fail(denial)
+		}
+		return
+	}
+	r.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.count))
+	r.forward(m, appendMessage(nil, msgBind, cstring(string(bind.portal)), ownCName, bind.tail))
+	r.closeName(showErrors, ofStatement, ownCName)
+}
+
+// settledTypes gives the types that the server chose for a statement that it has prepared, so that
+// another text reads the same values.
+func (r *run) settledTypes(prepared *statement, count int) []uint32 {
+	if count > 0 && prepared.types == nil {
+		r.sendAs(reply{show: showErrors, statement: prepared}, msgDescribe, []byte{ofStatement}, cstring(prepared.name))
+		r.link.drain()
+	}
+	return prepared.types
+}
+
+func (r *run) execute(m *message) error {
+	p := m.portal
+	if p == nil {
+		if r.enter(guard.PostgresStep{Statement: &plainRead}, nil) {
+			r.forward(m, r.bytes(m))
+		}
+		return nil
+	}
+	step, by := r.portalStep(p)
+	statement, message := step.Statement, r.bytes(m)
+	switch {
+	case p.rest != nil && r.guard.Status() != guard.PostgresFailed:
+		if r.link.drain() {
+			r.serveRest(p, rowLimit(message))
+		}
+		return nil
+	case p.started && (m.stale || by == nil) && (statement.Control == classify.NoControl || statement.Control == classify.Execute):
+		// Its later rows are fetched as a cursor's are.
+		step.Statement, statement, by = &plainRead, &plainRead, nil
+	case m.stale, by != nil && by != r.grant && !p.started:
+		r.fail(errStalePortal)
+		return nil
+	case by == nil && statement.Kind != classify.Read && statement.Control != classify.Cancel:
+		r.fail(errStalePortal)
+		return nil
+	}
+	if !r.enter(step, by) {
+		return nil
+	}
+	if p.started && by != nil || by == nil && statement.Control == classify.NoControl {
+		p.started = true
+		r.forward(m, message)
+		return nil
+	}
+	return r.executeFirst(m, statement, by)
+}
+
+// executeFirst runs a covered statement or one with a Control.
+func (r *run) executeFirst(m *message, statement *classify.Statement, by *grant) error {
+	p, message, owed := m.portal, r.bytes(m), r.reply(m)
+	owed.result = &result{}
+	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
+	if statement.Control == classify.Commit {
+		if ok, err := r.commit(); !ok {
+			return err
+		}
+	}
+	limit := 0
+	if p.started = true; by != nil {
+		by.waiting--
+		owed.result, owed.verdict = r.watch(by), nil
+		if by.permit.Bounded() && statement.Is(classify.Counted) {
+			// A suspended portal does not say how many rows it changed.
+			limit = rowLimit(message)
+			message = append(bytes.Clone(message[:len(message)-4]), allRows...)
+		}
+	}
+	r.guard.Touch(statement, guard.PostgresBound)
+	held, err := r.perform(owed, message, statement, by, p.part, 0)
+	if err != nil {
+		return err
+	}
+	if p.rest = held; held != nil {
+		r.serveRest(p, limit)
+	}
+	if statement.Control != classify.NoControl && r.link.drain() {
+		if err := r.leave(statement, owed.result.tag, p.target); err != nil {
+			return err
+		}
+	}
+	if r.guard.Loose() && r.link.drain() {
+		// The default must be on again before the client's next message, Sync or not.
+		if err := r.guard.End(); err != nil {
+			return err
+		}
+		if !r.link.drain() {
+			r.resumeSkipping()
+		}
+	}
+	return nil
+}
+
+func rowLimit(execute []byte) int {
+	return max(0, int(int32(binary.BigEndian.Uint32(execute[len(execute)-4:]))))
+}
+
+// serveRest answers an Execute from the result that a bounded write has already given.
+func (r *run) serveRest(p *portal, limit int) {
+	at, rows := 0, 0
+	for at < len(p.rest) {
+		kind, size := header(p.rest[at:])
+		if kind == msgDataRow {
+			if rows++; limit > 0 && rows > limit {
+				r.out.send(appendMessage(p.rest[:at:at], msgPortalSuspended))
+				p.rest = p.rest[at:]
+				return
+			}
+		}
+		at += size
+	}
+	r.out.send(p.rest)
+	p.rest = nil
+}

@@ -1,0 +1,57 @@
+package pgwire
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"writegate/wire"
+)
+
+// Error codes of the server's that the proxy acts on.
+const (
+	codeCancelled         = "57014"
+	codeActiveTransaction = "25001"
+)
+
+// appendReport frames an ErrorResponse or a NoticeResponse of the proxy's own.
+func appendReport(dst []byte, kind byte, severity, code string, text []byte, position int) []byte {
+	body := []byte("S" + severity + "\x00V" + severity + "\x00C" + code + "\x00M")
+	body = append(body, strings.ReplaceAll(string(text), "\x00", " ")...)
+	if position > 0 {
+		body = append(body, "\x00P"+strconv.Itoa(position)...)
+	}
+	return appendMessage(dst, kind, body, []byte{0, 0})
+}
+
+func appendDenial(dst []byte, severity string, denial *wire.Denial, charset *charset) []byte {
+	return appendReport(dst, msgError, severity, denial.Code.SQLState, charset.encodeLossy(denial.Error()), denial.Position)
+}
+
+func appendNotice(dst []byte, text string, charset *charset) []byte {
+	return appendReport(dst, msgNotice, "NOTICE", "00000", charset.encodeLossy("writegate: "+text), 0)
+}
+
+// reportField finds a field in the body of an ErrorResponse or a NoticeResponse, which may be cut.
+func reportField(body []byte, code byte) []byte {
+	for f := (fields{rest: body}); len(f.rest) > 1; {
+		if field := f.cstring(); len(field) > 0 && field[0] == code {
+			return field[1:]
+		}
+	}
+	return nil
+}
+
+// shiftPosition moves an error's position by the characters that preceded its statement.
+func shiftPosition(message []byte, by int) []byte {
+	var report pgproto3.ErrorResponse
+	if report.Decode(message[headerBytes:]) != nil || report.Position == 0 {
+		return message
+	}
+	report.Position += int32(by)
+	if shifted, err := report.Encode(nil); err == nil {
+		return shifted
+	}
+	return message
+}

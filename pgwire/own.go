@@ -1,0 +1,125 @@
+package pgwire
+
+import (
+	"encoding/binary"
+
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// ownName names the proxy's own statement and portal, which leaves the client's unnamed ones alone.
+// It is closed before each use, so nothing that a client has put there can run.
+const ownName = "writegate_own"
+
+var (
+	ownCName  = cstring(ownName)
+	noValues  = make([]byte, 6) // no formats, no values and no result formats
+	allRows   = make([]byte, 4)
+	syncBytes = appendMessage(nil, msgSync)
+)
+
+// ownStatements sends the proxy's statements on the client's session. It is the guard's link.
+type ownStatements struct{ *session }
+
+// Send implements guard.PostgresLink.
+func (s ownStatements) Send(sql ...string) {
+	for _, text := range sql {
+		s.sendOwn(reply{show: showErrors}, []byte(text), nil, noValues)
+	}
+}
+
+// Wait implements guard.PostgresLink.
+func (s ownStatements) Wait() bool { return s.link.drain() }
+
+// Sync implements guard.PostgresLink. It gives 0 if the database has gone.
+func (s ownStatements) Sync() guard.PostgresStatus { return s.sync(showErrors) }
+
+// Fail implements guard.PostgresLink.
+func (s ownStatements) Fail(denial *wire.Denial) { s.fail(denial) }
+
+// Try implements guard.PostgresLink.
+func (s ownStatements) Try(sql ...string) (guard.PostgresStatus, bool) { return s.try(sql...) }
+
+// try runs statements that put the session's state right, so no cancel may reach them.
+func (s *session) try(sql ...string) (guard.PostgresStatus, bool) {
+	s.cancelling.Lock()
+	defer s.cancelling.Unlock()
+	var last result
+	for i, text := range sql {
+		r := reply{show: showNothing}
+		if i == len(sql)-1 {
+			r.result = &last
+		}
+		s.sendOwn(r, []byte(text), nil, noValues)
+	}
+	status := s.sync(showNothing)
+	return status, status != 0 && last.tag != "" && last.err == ""
+}
+
+// sync sends a Sync, unless the server has nothing to end, and waits for it.
+func (s *session) sync(show showing) guard.PostgresStatus {
+	if !s.link.unsynced {
+		s.link.drain()
+	}
+	if s.link.unsynced || s.link.state().skipping {
+		s.link.send(reply{to: msgSync, show: show}, syncBytes)
+		s.link.drain()
+	}
+	if s.link.state().closed {
+		return 0
+	}
+	if status := s.link.takeStatus(); status != 0 {
+		return status
+	}
+	return s.guard.Status()
+}
+
+// fail has the server itself fail at this point, so that the transaction and the rest of the
+// pipeline fare exactly as after any error.
+func (s *session) fail(denial *wire.Denial) {
+	s.parseOwn(reply{show: showErrors, denial: denial}, []byte(guard.PostgresFailure), nil)
+	s.link.drain()
+}
+
+// resumeSkipping puts the server back to ignoring the client's messages, after a Sync of the proxy's.
+func (s *session) resumeSkipping() {
+	s.parseOwn(reply{show: showNothing}, []byte(guard.PostgresFailure), nil)
+	s.link.drain()
+}
+
+// sendOwn runs one statement. r is the reply to its Execute, and tail its Bind after the names.
+func (s *session) sendOwn(r reply, sql []byte, types []uint32, tail []byte) {
+	step := reply{show: r.show, result: r.result}
+	s.closeName(r.show, ofPortal, ownCName)
+	s.parseOwn(step, sql, types)
+	s.sendAs(step, msgBind, ownCName, ownCName, tail)
+	if r.result != nil && r.result.keep > 0 {
+		s.sendAs(step, msgDescribe, []byte{ofPortal}, ownCName)
+	}
+	s.sendAs(r, msgExecute, ownCName, allRows)
+	s.closeName(r.show, ofPortal, ownCName)
+	s.closeName(r.show, ofStatement, ownCName)
+}
+
+func (s *session) parseOwn(r reply, sql []byte, types []uint32) {
+	s.closeName(max(r.show, showErrors), ofStatement, ownCName)
+	s.sendAs(r, msgParse, parseBody(ownCName, sql, types))
+}
+
+func (s *session) closeName(show showing, of byte, name []byte) {
+	s.sendAs(reply{show: show}, msgClose, []byte{of}, name)
+}
+
+func (s *session) sendAs(r reply, kind byte, pieces ...[]byte) {
+	r.to = kind
+	s.link.send(r, appendMessage(nil, kind, pieces...))
+}
+
+func parseBody(cname, sql []byte, types []uint32) []byte {
+	body := append(append(append([]byte(nil), cname...), sql...), 0)
+	body = binary.BigEndian.AppendUint16(body, uint16(len(types)))
+	for _, oid := range types {
+		body = binary.BigEndian.AppendUint32(body, oid)
+	}
+	return body
+}

@@ -1,0 +1,102 @@
+package pgwire
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"writegate/wire"
+)
+
+const (
+	cancelTime = 2 * time.Second
+	// cancelInterval spaces repeated cancels: one that arrives between two statements is lost.
+	cancelInterval = 50 * time.Millisecond
+	// revokeTime is how long a rollback may take to start before the session is ended instead.
+	revokeTime = 3 * time.Second
+)
+
+// cancel serves a CancelRequest.
+func (p *Protocol) cancel(key []byte) {
+	if found, ok := p.cancellable.Load(string(key)); ok {
+		if s := found.(*session); !s.gate.Withdraw(wire.ErrCancelled) {
+			s.Cancel(nil)
+		}
+	}
+}
+
+// Is implements wire.Peer.
+func (s *session) Is(id uint64) bool { return id != 0 && id == uint64(s.pid.Load()) }
+
+// Cancel implements wire.Peer. It returns once the server has signalled the backend.
+func (s *session) Cancel(cause *wire.Denial) {
+	s.cancelling.Lock()
+	defer s.cancelling.Unlock()
+	busy := false
+	s.link.update(func() {
+		if busy = s.link.owed > 0; busy {
+			s.link.cancelCause = cause
+		}
+	})
+	if !busy {
+		return
+	}
+	ctx, done := context.WithTimeout(context.Background(), cancelTime)
+	defer done()
+	conn, err := pgconn.Construct(s.upstream)
+	if err == nil {
+		err = conn.CancelRequest(ctx)
+	}
+	if err != nil {
+		s.entrance.Log().Warn("a statement could not be cancelled", "error", err)
+	}
+}
+
+// End implements wire.Peer.
+func (s *session) End(cause *wire.Denial) {
+	if cause == nil {
+		s.stop(context.Canceled)
+		return
+	}
+	s.stop(cause)
+}
+
+// Revoke implements wire.Peer.
+func (s *session) Revoke() {
+	denial := s.gate.Revoked()
+	watchdog := time.AfterFunc(revokeTime, func() { s.End(denial) })
+	defer watchdog.Stop()
+	for s.ctx.Err() == nil && s.mustRollBack() {
+		if s.turn.TryLock() {
+			if !s.link.busy() && s.ctx.Err() == nil {
+				s.rollBack()
+			}
+			s.turn.Unlock()
+		}
+		if s.mustRollBack() {
+			s.Cancel(nil)
+			time.Sleep(cancelInterval)
+		}
+	}
+}
+
+func (s *session) mustRollBack() bool {
+	denial := s.gate.Revoked()
+	return denial != nil && denial != s.rolledBack.Load()
+}
+
+// rollBack carries out a revocation, if one is due.
+func (s *session) rollBack() {
+	if !s.mustRollBack() {
+		return
+	}
+	s.rolledBack.Store(s.gate.Revoked())
+	s.link.drain()
+	skipping := s.link.state().skipping
+	if err := s.guard.Revoke(); err != nil {
+		s.End(s.rolledBack.Load())
+	} else if skipping {
+		s.resumeSkipping()
+	}
+}

@@ -1,0 +1,77 @@
+// Package pgwire speaks the PostgreSQL protocol to agents and to the database: login, framing and
+// relay. It knows bytes and their order; what may run is the gate's to say.
+//
+// A session has two goroutines. One gathers the client's messages into batches. A batch of plain
+// reads is forwarded as it came; any other is stepped through, with the guard's statements between
+// the client's. The other, the pump, carries the server's replies back. They share a queue of the
+// replies owed, each marked with what the client is to see of it.
+package pgwire
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/config"
+	"writegate/wire"
+)
+
+// Catalog is what the protocol needs to know of a connection beyond the gate.
+type Catalog interface {
+	// FunctionName gives the quoted, qualified name of the function that a fast-path call names.
+	FunctionName(ctx context.Context, oid uint32) (name string, ok bool)
+	Vouched() classify.Vouched
+}
+
+// Protocol serves the PostgreSQL clients of one connection.
+type Protocol struct {
+	upstream config.Upstream
+	catalog  Catalog
+	// saltKey makes each name's SCRAM salt, whether or not it is an agent's.
+	saltKey     string
+	credentials sync.Map // agent → *credential
+	cancellable sync.Map // cancel key → *session
+}
+
+// New makes the protocol for one upstream.
+func New(upstream config.Upstream, catalog Catalog) *Protocol {
+	return &Protocol{upstream: upstream, catalog: catalog, saltKey: rand.Text()}
+}
+
+// Serve implements wire.Protocol.
+func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate wire.Gate) {
+	l := &login{protocol: p, gate: gate, conn: client}
+	_ = client.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+	stopWatching := context.AfterFunc(ctx, func() { _ = client.Close() })
+	err := l.run()
+	stopWatching()
+	if err == nil {
+		_ = client.SetDeadline(time.Time{})
+		err = p.serveSession(context.WithoutCancel(ctx), l)
+	}
+	if denial, ok := errors.AsType[*wire.Denial](err); ok {
+		_ = client.SetWriteDeadline(time.Now().Add(farewellTime))
+		_, _ = l.conn.Write(appendDenial(nil, "FATAL", denial, nil))
+	}
+}
+
+// serveSession returns an error only if the client has not yet been told that it is logged in.
+func (p *Protocol) serveSession(ctx context.Context, l *login) error {
+	s := newSession(ctx, p, l)
+	defer s.close()
+
+	var denial *wire.Denial
+	if s.gate, denial = l.gate.Open(l.agent, s); denial != nil {
+		return denial
+	}
+	if err := s.dial(l); err != nil {
+		return err
+	}
+	defer p.cancellable.Delete(s.welcome(l))
+	s.relay()
+	return nil
+}

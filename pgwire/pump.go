@@ -1,0 +1,298 @@
+package pgwire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// maxInspectedBytes is how much of a message the pump gathers before it decides. The rest streams.
+const maxInspectedBytes = largeBufferBytes + 64
+
+var errUnasked = errors.New("the database sent a message that nothing asked for")
+
+// pump carries the server's messages to the client. Rows pass as they lie in the read buffer, and
+// are counted but not decoded.
+type pump struct {
+	*session
+	in reader
+	// current is the reply being answered, and outcome what has been seen of it.
+	current *reply
+	outcome result
+	rows    int64
+	columns []column
+	// left is how much of a message is still to come, and hidden whether the client is denied it.
+	left   int
+	hidden bool
+	locked bool
+	// resting says that nothing was owed when the last reply ended.
+	resting bool
+
+	read   wire.Read
+	params [][]byte
+}
+
+// run pumps until either side fails.
+func (p *pump) run() error {
+	for {
+		if err := p.in.fill(); err != nil {
+			return err
+		}
+		p.lock()
+		if err := p.relay(); err != nil {
+			return err
+		}
+		if p.left == 0 {
+			p.unlock()
+		}
+		if p.resting {
+			p.in.shrink()
+			p.resting = false
+		}
+	}
+}
+
+// lock takes the way to the client, unless the pump has it already, being part way through a message.
+func (p *pump) lock() {
+	if !p.locked {
+		p.out.mu.Lock()
+		p.locked = true
+	}
+}
+
+func (p *pump) unlock() {
+	p.locked = false
+	p.out.mu.Unlock()
+}
+
+// relay passes on what the buffer holds, in one write.
+func (p *pump) relay() error {
+	data := p.in.unread()
+	at := min(p.left, len(data)) // data[from:at] is the client's and not yet written
+	from := 0
+	if p.left -= at; p.hidden {
+		from = at
+	}
+	for len(data)-at >= headerBytes {
+		kind, size := header(data[at:])
+		if size < headerBytes {
+			return errUnasked
+		}
+		have := min(size, len(data)-at)
+		var instead []byte
+		if r := p.current; (kind == msgDataRow || kind == msgCopyData) && r != nil && p.outcome.keep == 0 {
+			p.rows++
+			p.hidden = r.show >= showErrors
+		} else {
+			if have < min(size, maxInspectedBytes) {
+				break
+			}
+			var err error
+			if p.hidden, instead, err = p.inspect(data[at:at+have], have == size); err != nil {
+				p.out.add(data[from:at])
+				return err
+			}
+		}
+		if p.hidden {
+			p.out.add(data[from:at])
+			p.out.add(instead)
+			from = at + have
+		}
+		at += have
+		p.left = size - have
+	}
+	p.in.consume(at)
+	return p.out.flush(data[from:at])
+}
+
+// inspect follows one message, and says whether to hide it and what to send instead.
+func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, err error) {
+	kind, body := message[0], message[headerBytes:]
+	switch kind {
+	case msgParameterStatus:
+		if hide, err = p.reported(body); hide || err != nil {
+			return true, nil, err
+		}
+		return p.overtake(message, whole), nil, nil
+	case msgNotification:
+		return p.overtake(message, whole), nil, nil
+	}
+	if p.current == nil && !p.begin() {
+		if kind != msgNotice && kind != msgError {
+			return false, nil, errUnasked
+		}
+		return false, nil, nil
+	}
+	r := p.current
+	hide = r.show >= showErrors
+	switch kind {
+	case msgError:
+		return p.failed(message, whole)
+	case msgNotice:
+		hide = hide || r.adopts && string(reportField(body, 'C')) == codeActiveTransaction
+	case msgParameterDescription:
+		if f := (fields{rest: body}); r.statement != nil {
+			r.statement.types = f.oids()
+		}
+	case msgRowDescription:
+		p.described(body)
+		if r.to == msgDescribe {
+			p.end(true, 0)
+		}
+	case msgDataRow:
+		p.rows++
+		p.capture(body)
+	case msgCopyInResponse:
+		p.link.update(func() { p.link.copying = true })
+	case msgCommandComplete, msgEmptyQuery, msgPortalSuspended:
+		hide = hide || r.show == showRows && kind == msgCommandComplete
+		p.completed(bytes.TrimSuffix(body, []byte{0}))
+		if r.to == msgExecute {
+			p.end(true, 0)
+		}
+	case msgParseComplete, msgBindComplete, msgCloseComplete, msgNoData:
+		if kind == msgParseComplete && r.statement != nil {
+			r.statement.parsed.Store(true)
+		}
+		p.end(true, 0)
+	case msgReady:
+		if len(body) != 1 || !endsRequest(r.to) {
+			return false, nil, errUnasked
+		}
+		hide = r.show != showAll
+		p.end(true, guard.PostgresStatus(body[0]))
+	}
+	return hide, nil, nil
+}
+
+// overtake sends a message that belongs to no reply ahead of held results, which may be thrown away.
+func (p *pump) overtake(message []byte, whole bool) bool {
+	if !p.out.holding || !whole {
+		return false
+	}
+	p.out.queued = append(p.out.queued, message...)
+	return true
+}
+
+// reported follows a ParameterStatus, and says whether the client must not see it.
+func (p *pump) reported(body []byte) (hide bool, err error) {
+	f := fields{rest: body}
+	name, value := string(f.cstring()), string(f.cstring())
+	if name == readOnlyDefault {
+		p.defaultOff.Store(value != "on")
+		return true, nil
+	}
+	if err := p.follow(name, value); err != nil {
+		return true, wire.Deny(wire.Unsupported, "%v; the session has ended, so connect again", err)
+	}
+	return false, nil
+}
+
+func (p *pump) begin() bool {
+	r := p.link.front()
+	if r == nil {
+		return false
+	}
+	p.current, p.outcome, p.rows = r, result{}, 0
+	if r.result != nil {
+		p.outcome.keep = r.result.keep
+	} else if r.verdict != nil {
+		p.outcome.keep = p.captureRows
+	}
+	return true
+}
+
+// completed counts a statement's rows: those that its tag names, or else those that it sent.
+func (p *pump) completed(tag []byte) {
+	if last := tag[bytes.LastIndexByte(tag, ' ')+1:]; len(last) > 0 && last[0] <= '9' {
+		p.rows, _ = strconv.ParseInt(string(last), 10, 64)
+	}
+	p.outcome.rows, p.rows = p.outcome.rows+p.rows, 0
+	if p.current.result != nil {
+		p.outcome.tag = string(tag)
+	}
+}
+
+func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, err error) {
+	r, body := p.current, message[headerBytes:]
+	if severity := string(reportField(body, 'V')); severity == "FATAL" || severity == "PANIC" {
+		p.out.holding = false
+		return false, nil, nil
+	}
+	denial := r.denial
+	if denial == nil && r.show != showNothing {
+		denial = p.gate.Revoked()
+	}
+	charset := p.charset.Load()
+	p.link.update(func() {
+		if denial == nil && string(reportField(body, 'C')) == codeCancelled {
+			denial = p.link.cancelCause
+		}
+		if p.outcome.code = string(reportField(body, 'C')); denial != nil {
+			p.outcome.err = denial.Error()
+		} else {
+			p.outcome.err = fmt.Sprintf("%s (SQLSTATE %s)", charset.decode(reportField(body, 'M')), p.outcome.code)
+		}
+		if r.show != showNothing && p.link.failure == "" {
+			p.link.failure = p.outcome.err
+		}
+	})
+	switch {
+	case r.show == showNothing:
+		hide = true
+	case denial != nil:
+		hide, instead = true, appendDenial(nil, "ERROR", denial, charset)
+	case r.shift > 0 && whole:
+		hide, instead = true, shiftPosition(message, r.shift)
+	}
+	if !endsRequest(r.to) {
+		p.end(false, 0)
+	}
+	return hide, instead, nil
+}
+
+// end finishes the current reply.
+func (p *pump) end(ok bool, status guard.PostgresStatus) {
+	r := p.current
+	if r.result != nil && (!ok || r.to == msgExecute || endsRequest(r.to)) {
+		*r.result = p.outcome
+	}
+	if r.verdict != nil && (!ok || r.to != msgParse && r.to != msgBind) {
+		p.record(r, false)
+	}
+	p.current, p.outcome.keep = nil, 0
+	p.resting = p.link.answered(ok, status)
+}
+
+// record logs a read.
+func (p *pump) record(r *reply, unseen bool) {
+	p.read = wire.Read{SQL: r.text, Verdict: r.verdict, Started: r.started, Outcome: wire.Outcome{
+		Rows: p.outcome.rows, Error: p.outcome.err, Output: p.outcome.table, Unseen: unseen,
+	}}
+	if r.statement != nil {
+		p.read.SQL = r.statement.sql
+	}
+	if b, ok := parseBind(r.bind); ok && b.count > 0 {
+		p.params = b.texts(p.params[:0], r.statement, p.charset.Load())
+		p.read.Params = p.params
+	}
+	p.gate.Record(&p.read)
+	p.read = wire.Read{}
+	if clear(p.params); cap(p.params) > 64 {
+		p.params = nil
+	}
+}
+
+// abandon logs the reads that will never be answered, once the link is closed.
+func (p *pump) abandon() {
+	p.outcome = result{}
+	for r := p.link.front(); r != nil; r = r.next {
+		if r.verdict != nil && r.to != msgParse && r.to != msgBind {
+			p.record(r, true)
+		}
+	}
+}

@@ -1,0 +1,312 @@
+package pgwire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+const (
+	// maxLoggedBindBytes is the size above which a read's values are not kept for the log.
+	maxLoggedBindBytes = 64 << 10
+	// maxPreparedBytes bounds the text of a session's prepared statements, each with its overhead.
+	maxPreparedBytes  = 2 * wire.MaxRequestBytes
+	statementOverhead = 512
+)
+
+var errMalformed = wire.Deny(wire.BadProtocol, "a message is malformed, or its text has a NUL byte")
+
+// resolve classifies a message's text and looks its names up. A denial refuses the whole batch.
+func (s *session) resolve(b *batch, m *message, body []byte) *wire.Denial {
+	f := fields{rest: body}
+	switch m.kind {
+	case msgQuery:
+		return s.resolveQuery(b, m, f)
+	case msgFunctionCall:
+		return s.resolveCall(b, m, f)
+	case msgParse:
+		return s.resolveParse(b, m, f)
+	case msgBind:
+		return s.resolveBind(b, m, body)
+	case msgExecute:
+		return s.resolveExecute(b, m, f)
+	case msgDescribe, msgClose:
+		return s.resolveNamed(m, f)
+	default:
+		if !f.done() {
+			return errMalformed
+		}
+		return nil
+	}
+}
+
+func (s *session) resolveQuery(b *batch, m *message, f fields) (denial *wire.Denial) {
+	raw := f.cstring()
+	if !f.done() {
+		return errMalformed
+	}
+	if m.text, denial = s.text(raw); denial != nil {
+		return denial
+	}
+	m.verdict = s.gate.Classify(m.text, s.env)
+	s.tick++
+	b.note(m.verdict)
+	for i := range m.verdict.Statements {
+		s.recoded = s.recoded || m.verdict.Statements[i].Is(classify.Relexes)
+	}
+	return nil
+}
+
+// note records what a text that is about to run needs.
+func (b *batch) note(verdict *classify.Verdict) {
+	b.asks = b.asks || verdict.Kind != classify.Read
+	for i := range verdict.Statements {
+		statement := &verdict.Statements[i]
+		b.asks = b.asks || statement.Is(classify.Unfenced)
+		b.stepped = b.stepped || changesNames(statement) || substituted(statement)
+	}
+}
+
+// changesNames reports whether SQL changes the prepared statements, which Parse shares with it.
+func changesNames(statement *classify.Statement) bool {
+	return statement.Control == classify.Prepare || statement.Control == classify.Deallocate || statement.Control == classify.Reset
+}
+
+// resolveCall classifies a fast-path call as the SELECT that would do the same.
+func (s *session) resolveCall(b *batch, m *message, f fields) *wire.Denial {
+	oid, arguments := uint32(f.int32()), f.arguments()
+	if f.take(2); !f.done() {
+		return errMalformed
+	}
+	name, ok := s.protocol.catalog.FunctionName(s.ctx, oid)
+	if !ok {
+		return wire.Deny(wire.Unsupported, "no function has the OID %d", oid)
+	}
+	spelled := make([]string, arguments.count)
+	for i, value := range arguments.values(nil) {
+		spelled[i] = "$" + strconv.Itoa(i+1)
+		// Whether lo_open is a read depends on its mode, an integer.
+		if i == 1 && strings.Contains(name, "lo_open") && len(value) == 4 && arguments.formats.binary(i) {
+			spelled[i] = strconv.Itoa(int(int32(binary.BigEndian.Uint32(value))))
+		}
+	}
+	m.text = fmt.Appendf(nil, "SELECT %s(%s)", name, strings.Join(spelled, ", "))
+	m.verdict = s.gate.Classify(m.text, s.env)
+	s.tick++
+	b.note(m.verdict)
+	return nil
+}
+
+func (s *session) resolveParse(b *batch, m *message, f fields) *wire.Denial {
+	name, raw, declared := f.cstring(), f.cstring(), f.oids()
+	if !f.done() {
+		return errMalformed
+	}
+	if denial := s.checkName(name); denial != nil {
+		return denial
+	}
+	text, denial := s.text(raw)
+	if denial != nil {
+		return denial
+	}
+	if len(name) > 0 {
+		if denial := s.weighPrepared(len(text)); denial != nil {
+			return denial
+		}
+		s.tick++
+	}
+	m.statement = &statement{name: string(name), sql: bytes.Clone(text), declared: declared}
+	s.judge(m.statement)
+	m.change = s.statements.set(name, m.statement, s.epoch)
+	if m.verdict = s.parseVerdict(m.statement); m.verdict.Fault != nil && !m.verdict.Unparsed {
+		b.asks, b.cut = true, true
+	}
+	b.stepped = b.stepped || substituted(first(m.verdict))
+	return nil
+}
+
+// parseVerdict is the verdict on preparing a statement, which has a Fault only if that is refused.
+// A write may be prepared: it is its execution that is decided on.
+func (s *session) parseVerdict(prepared *statement) *classify.Verdict {
+	verdict := *prepared.verdict
+	switch {
+	case verdict.Unparsed && !s.gate.Lifted():
+		verdict.Unparsed = false
+	case verdict.Fault != nil && prepared.executes:
+		verdict.Fault = nil
+	case verdict.Fault == nil && len(verdict.Statements) > 1 && (verdict.Kind != classify.Read || substituted(&verdict.Statements[0])):
+		verdict.Kind = max(verdict.Kind, classify.Unknown)
+		verdict.Fault = &classify.Fault{Cause: classify.Syntax, Message: "cannot insert multiple commands into a prepared statement"}
+	default:
+		return prepared.verdict
+	}
+	return new(verdict)
+}
+
+// judge gives a prepared statement's verdict as of now.
+func (s *session) judge(prepared *statement) *classify.Verdict {
+	generation := s.gate.Generation()
+	if prepared.verdict == nil || prepared.generation != generation || prepared.executes || prepared.verdict.Missing {
+		s.lookedUp = false
+		prepared.verdict, prepared.generation = s.gate.Classify(prepared.sql, s.env), generation
+		prepared.executes = s.lookedUp
+	}
+	return prepared.verdict
+}
+
+func (s *session) weighPrepared(size int) *wire.Denial {
+	if s.preparedBytes += size + statementOverhead; s.preparedBytes <= maxPreparedBytes {
+		return nil
+	}
+	s.preparedBytes = size + s.statements.weigh(func(p *statement) int { return len(p.sql) + statementOverhead })
+	if s.preparedBytes <= maxPreparedBytes {
+		return nil
+	}
+	return wire.Deny(wire.TooLarge, "the session's prepared statements pass %d MiB; close some", maxPreparedBytes>>20)
+}
+
+func (s *session) resolveBind(b *batch, m *message, body []byte) *wire.Denial {
+	bind, ok := parseBind(body)
+	if !ok {
+		return errMalformed
+	}
+	for _, name := range [][]byte{bind.portal, bind.statement} {
+		if denial := s.checkName(name); denial != nil {
+			return denial
+		}
+	}
+	if b.binds == 0 {
+		s.forgetPortals()
+	}
+	b.binds++
+	if m.statement = lookUp(s, &s.statements, bind.statement); m.statement == nil {
+		m.unknown, b.stepped = true, true
+		return nil
+	}
+	m.verdict = s.judge(m.statement)
+	b.note(m.verdict)
+	m.portal = &portal{statement: m.statement, verdict: m.verdict, tick: s.tick}
+	if m.verdict.Kind != classify.Read || len(body) <= maxLoggedBindBytes {
+		m.portal.bind = bytes.Clone(body)
+	}
+	m.change = s.portals.set(bind.portal, m.portal, s.epoch)
+	return nil
+}
+
+// forgetPortals drops named portals when the transaction that they lived in has surely ended.
+func (s *session) forgetPortals() {
+	if len(s.portals.named) == 0 || s.link.unsynced {
+		return
+	}
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	if s.link.owed == 0 && s.link.status == guard.PostgresIdle {
+		s.portals.named = nil
+	}
+}
+
+func (s *session) resolveExecute(b *batch, m *message, f fields) *wire.Denial {
+	name := f.cstring()
+	if f.int32(); !f.done() {
+		return errMalformed
+	}
+	if denial := s.checkName(name); denial != nil {
+		return denial
+	}
+	p := lookUp(s, &s.portals, name)
+	if p == nil {
+		s.tick++
+		return nil
+	}
+	m.portal, m.statement, m.verdict = p, p.statement, p.verdict
+	statement := first(p.verdict)
+	if p.verdict.Kind == classify.Read {
+		m.stale = p.tick != s.tick && (statement.Control != classify.NoControl || p.statement.executes || statement.Is(classify.Unfenced))
+		s.tick++
+	} else {
+		m.stale = p.tick != s.tick
+	}
+	if !m.stale {
+		p.tick = s.tick
+	}
+	b.stepped = b.stepped || m.stale || p.verdict.Kind != classify.Read || changesNames(statement) || statement.Is(classify.Unfenced)
+	// What follows these depends on how they end.
+	b.cut = changesNames(statement) || statement.Is(classify.Upload)
+
+	s.recoded = s.recoded || statement.Is(classify.Relexes)
+	switch statement.Control {
+	case classify.Commit, classify.Rollback, classify.RollbackTo:
+		s.recoding = s.recoded
+	default:
+		s.recoding = s.recoding || statement.Is(classify.Relexes)
+	}
+	return nil
+}
+
+func (s *session) resolveNamed(m *message, f fields) *wire.Denial {
+	of, name := f.take(1), f.cstring()
+	if !f.done() || of[0] != ofStatement && of[0] != ofPortal {
+		return errMalformed
+	}
+	if denial := s.checkName(name); denial != nil {
+		return denial
+	}
+	switch {
+	case m.kind == msgClose && of[0] == ofStatement:
+		m.change = s.statements.set(name, nil, s.epoch)
+	case m.kind == msgClose:
+		m.change = s.portals.set(name, nil, s.epoch)
+	case of[0] == ofStatement:
+		m.statement = lookUp(s, &s.statements, name)
+	default:
+		if p := lookUp(s, &s.portals, name); p != nil {
+			m.statement = p.statement
+		}
+	}
+	return nil
+}
+
+// lookUp gives what a name means, waiting for the server's answers if it turns on them.
+func lookUp[T any](s *session, table *names[T], name []byte) *T {
+	value, sure := table.get(name, s.epoch)
+	if !sure {
+		s.link.drain()
+		value, sure = table.get(name, s.epoch)
+	}
+	if !sure {
+		return nil
+	}
+	return value
+}
+
+func (s *session) preparedText(name string) (string, bool) {
+	s.lookedUp = true
+	if name == "" || s.checkName([]byte(name)) != nil {
+		return "", false
+	}
+	prepared := lookUp(s, &s.statements, []byte(name))
+	if prepared == nil {
+		return "", false
+	}
+	return string(prepared.sql), true
+}
+
+// rename follows SQL that has changed the prepared statements.
+func (s *session) rename(done *classify.Statement, tag string) {
+	switch {
+	case done.Control == classify.Prepare:
+		prepared := &statement{name: done.Name, sql: []byte(done.Body)}
+		prepared.parsed.Store(true)
+		s.statements.set([]byte(done.Name), prepared, s.epoch).resolve(true)
+	case tag == "DEALLOCATE ALL", tag == "DISCARD ALL":
+		s.statements.named = nil
+	case done.Control == classify.Deallocate:
+		s.statements.set([]byte(done.Name), nil, s.epoch).resolve(true)
+	}
+}

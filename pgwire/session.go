@@ -1,0 +1,238 @@
+package pgwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// farewellTime is how long a client that is being sent away has to take the reason.
+const farewellTime = time.Second
+
+// maxOwedReplies is how far a pipeline may run ahead of the server before it is made to wait.
+const maxOwedReplies = 1 << 14
+
+var errClientLeft = errors.New("the client left")
+
+// session is a client that has logged in, and its database session.
+type session struct {
+	protocol *Protocol
+	entrance wire.Gate
+	gate     wire.Session
+	// ctx ends with the session. A cause that is a denial is passed to the client.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+
+	out      output
+	link     link
+	upstream *pgconn.HijackedConn
+	pid      atomic.Uint32
+	// cancelling is held while a cancel is on its way, and while nothing may be cancelled.
+	cancelling sync.Mutex
+
+	serverEncoding string
+	standby        bool
+	captureRows    int
+	charset        atomic.Pointer[charset]
+	// converted says that the client's encoding has at some time differed from the server's.
+	converted  atomic.Bool
+	defaultOff atomic.Bool
+	// rolledBack is the last revocation that has been carried out.
+	rolledBack atomic.Pointer[wire.Denial]
+
+	// turn guards the rest. The session's goroutine holds it except while it waits for the client.
+	turn       sync.Mutex
+	in         reader
+	guard      *guard.Postgres
+	grant      *grant
+	env        classify.Env
+	statements names[statement]
+	portals    names[portal]
+	// epoch counts Syncs. tick counts what could put something else behind a portal or an EXECUTE.
+	epoch, tick uint64
+	// preparedBytes is at least the size of the prepared statements' text.
+	preparedBytes int
+	// lookedUp says that the classifier has asked for a prepared statement.
+	lookedUp bool
+	// recoded says that the client has ever run something that may set its encoding, and recoding
+	// that the encoding may have changed since the last Sync.
+	recoded, recoding bool
+}
+
+func newSession(ctx context.Context, p *Protocol, l *login) *session {
+	s := &session{protocol: p, entrance: l.gate, in: newReader(l.conn)}
+	s.ctx, s.stop = context.WithCancelCause(ctx)
+	s.out.conn = l.conn
+	s.link.changed.L = &s.link.mu
+	s.env.Prepared = s.preparedText
+	return s
+}
+
+// relay runs the session until one side ends it.
+func (s *session) relay() {
+	var running sync.WaitGroup
+	running.Add(1)
+	context.AfterFunc(s.ctx, func() {
+		defer running.Done()
+		_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+		s.Cancel(nil)
+		_ = s.link.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+		if errors.Is(context.Cause(s.ctx), errClientLeft) {
+			// The session's goroutine has stopped writing. This keeps the server's log quiet.
+			s.link.writeNow(appendMessage(nil, msgTerminate))
+		}
+		_ = s.link.conn.Close()
+	})
+	running.Go(s.runPump)
+
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	s.stop(s.contain(s.serveClient))
+	running.Wait()
+}
+
+func (s *session) serveClient() error {
+	var b batch
+	for s.ctx.Err() == nil {
+		err := s.gather(&b)
+		if err == nil {
+			err = s.dispatch(&b)
+		}
+		b.reset()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) runPump() {
+	p := &pump{session: s, in: newReader(s.link.conn)}
+	err := s.contain(p.run)
+	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	p.lock()
+	defer p.unlock()
+	if s.out.err == nil && s.ctx.Err() == nil {
+		s.entrance.UpstreamFailed(fmt.Errorf("a database session ended: %w", err))
+	}
+	s.stop(err)
+	s.link.update(func() { s.link.closed = true })
+	p.abandon()
+
+	var farewell []byte
+	if denial, ok := errors.AsType[*wire.Denial](context.Cause(s.ctx)); ok && p.left == 0 {
+		farewell = appendDenial(nil, "FATAL", denial, s.charset.Load())
+	}
+	s.out.holding = false
+	_ = s.out.flush(farewell)
+	_ = s.out.conn.Close()
+}
+
+// contain turns a panic into the end of this session alone.
+func (s *session) contain(run func() error) (err error) {
+	defer func() {
+		if failure := recover(); failure != nil {
+			s.entrance.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
+			err = wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again")
+		}
+	}()
+	return run()
+}
+
+func (s *session) close() {
+	s.stop(errClientLeft)
+	if s.upstream != nil {
+		_ = s.upstream.Conn.Close()
+	}
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if s.guard != nil {
+		s.finishGrant()
+		s.guard.Close()
+	}
+	if s.gate != nil {
+		s.gate.Close()
+	}
+}
+
+// dispatch sends a batch on its way: as it came if nothing in it needs the gate or the guard.
+func (s *session) dispatch(b *batch) error {
+	raw := s.in.unread()[:b.size]
+	s.in.consume(b.size)
+	if !s.passes(b) {
+		if err := s.step(b, raw); err != nil {
+			return err
+		}
+		return s.unlocked(func() error { return s.in.discard(b.oversize) })
+	}
+	now := time.Now()
+	s.link.mu.Lock()
+	for i := range b.messages {
+		if m := &b.messages[i]; m.kind != msgFlush {
+			r := m.reply(now)
+			s.link.expectLocked(&r)
+			s.touch(m)
+		}
+	}
+	crowded := s.link.owed > maxOwedReplies
+	s.link.mu.Unlock()
+	s.link.write(raw)
+	if crowded {
+		s.link.drain()
+	}
+	return nil
+}
+
+func (s *session) passes(b *batch) bool {
+	if b.stepped || b.asks || !s.guard.Quiet() || s.defaultOff.Load() || s.guard.Open() && s.gate.Revoked() != nil {
+		return false
+	}
+	for i := range b.messages {
+		m := &b.messages[i]
+		if m.kind == msgParse || m.verdict == nil {
+			continue
+		}
+		for j := range m.verdict.Statements {
+			statement := &m.verdict.Statements[j]
+			// Without a ReadyForQuery to come, only stepping tells where the transaction stands.
+			if !b.ended && statement.Control != classify.NoControl || m.kind != msgBind && !s.guard.Passes(statement) {
+				return false
+			}
+		}
+	}
+	// A write may yet follow in the transaction that an unfinished batch begins.
+	return b.ended || b.binds == 0 || s.guard.Open() || !s.gate.Lifted()
+}
+
+// touch tells the guard how far a message takes the implicit transaction.
+func (s *session) touch(m *message) {
+	switch {
+	case endsRequest(m.kind):
+		s.guard.Synced()
+	case m.kind == msgBind, m.kind == msgExecute:
+		s.guard.Touch(first(m.verdict), guard.PostgresBound)
+	case m.statement != nil:
+		s.guard.Touch(first(m.statement.verdict), guard.PostgresParsed)
+	}
+}
+
+// plainRead stands for what has no verdict: an empty query, or a cursor that SQL declared.
+var plainRead classify.Statement
+
+// first is the statement of a prepared text. The server refuses to prepare several.
+func first(verdict *classify.Verdict) *classify.Statement {
+	if verdict == nil || len(verdict.Statements) == 0 {
+		return &plainRead
+	}
+	return &verdict.Statements[0]
+}

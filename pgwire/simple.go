@@ -1,0 +1,132 @@
+package pgwire
+
+import (
+	"time"
+	"unicode/utf8"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// query runs a Query one statement at a time, or a FunctionCall. The guard's own block stands in
+// for the one that the server would have put around several statements.
+func (r *run) query(m *message) error {
+	index, part := 0, &wire.Part{SQL: string(m.text), Verdict: m.verdict}
+	if r.request != nil {
+		index = len(r.request.Parts) - 1
+		part = &r.request.Parts[index]
+	}
+	if r.denial != nil && part.Verdict.Fault != nil {
+		r.fail(r.denial)
+		return nil
+	}
+	if r.permitted == nil && r.denial == nil {
+		r.read = &wire.Read{SQL: []byte(part.SQL), Verdict: part.Verdict, Started: time.Now()}
+	}
+	// The client's bytes are gone once COPY data has been read over them.
+	piece := piece{part: part, index: index, original: r.bytes(m), kind: m.kind}
+	for i := range max(1, len(part.Verdict.Statements)) {
+		piece.number = i
+		if err := r.piece(&piece); err != nil || !r.link.drain() {
+			return err
+		}
+		r.rollBack()
+	}
+	return nil
+}
+
+// piece is one statement of a Query.
+type piece struct {
+	part          *wire.Part
+	index, number int
+	kind          byte
+	original      []byte
+	// shift is the number of characters before offset.
+	shift, offset int
+}
+
+func (r *run) piece(p *piece) error {
+	verdict := p.part.Verdict
+	statement, by, alone := &plainRead, (*grant)(nil), len(verdict.Statements) <= 1
+	if len(verdict.Statements) > 0 {
+		statement, by = &verdict.Statements[p.number], r.permitted.covering(p.index, p.number)
+	}
+	if !r.enter(guard.PostgresStep{Statement: statement, Alone: alone, Block: !alone}, by) {
+		return nil
+	}
+	// The server would skip a Query behind a statement of the guard's that failed.
+	if r.link.unsynced && (r.sync(showErrors) == 0 || !r.link.drain()) {
+		return nil
+	}
+	if statement.Control == classify.Commit {
+		if ok, err := r.commit(); !ok {
+			return err
+		}
+	}
+	message, denial := r.pieceMessage(p, statement)
+	if denial != nil {
+		r.fail(denial)
+		return nil
+	}
+
+	owed := reply{to: p.kind, show: showResults, shift: p.shift, result: &result{}}
+	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
+	if by != nil {
+		owed.result = r.watch(by)
+	} else if r.read != nil && r.read.Output == nil {
+		owed.result.keep = r.captureRows
+	}
+	// As on the server, the last statement is not complete until it has been committed.
+	last := p.number >= len(verdict.Statements)-1 && r.guard.Wrapped() && p.kind == msgQuery
+	if last {
+		owed.show = showRows
+	}
+	held, err := r.perform(owed, message, statement, by, p.index, p.number)
+	if err != nil {
+		return err
+	}
+	return r.pieceDone(p, statement, owed.result, held, last)
+}
+
+func (r *run) pieceDone(p *piece, statement *classify.Statement, outcome *result, held []byte, last bool) error {
+	ok := r.link.drain()
+	if r.out.send(held); last {
+		r.tag = outcome.tag
+	}
+	if r.read != nil {
+		r.read.Rows += outcome.rows
+		if r.read.Output == nil {
+			r.read.Output = outcome.table
+		}
+	}
+	if ok && statement.Control != classify.NoControl {
+		target, _ := p.part.Target(p.number)
+		if err := r.leave(statement, outcome.tag, target); err != nil {
+			return err
+		}
+	}
+	r.guard.Synced()
+	if status := r.link.takeStatus(); status != 0 {
+		r.guard.Observe(status, !ok)
+	}
+	return nil
+}
+
+// pieceMessage frames a statement, in the encoding that the statements before it have left.
+func (r *run) pieceMessage(p *piece, statement *classify.Statement) ([]byte, *wire.Denial) {
+	verdict := p.part.Verdict
+	text := r.substitute(statement)
+	if text == "" && len(verdict.Statements) <= 1 && !p.part.Edited {
+		return p.original, nil
+	}
+	if text == "" {
+		text = verdict.Text(p.part.SQL, p.number)
+	}
+	if len(verdict.Statements) > 1 {
+		p.shift += utf8.RuneCountInString(p.part.SQL[p.offset:statement.Start])
+		p.offset = statement.Start
+	}
+	encoded, denial := r.charset.Load().encode(text)
+	return appendMessage(nil, msgQuery, encoded, []byte{0}), denial
+}

@@ -1,0 +1,241 @@
+package pgwire
+
+import (
+	"strings"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// run steps through one batch, waiting for the server wherever what comes next depends on it.
+type run struct {
+	*session
+	batch *batch
+	raw   []byte
+
+	// request is what the gate was asked, if it was. sources are the messages of its parts.
+	request *wire.Request
+	sources []*message
+	// denial is the gate's answer, and is raised at the first statement that needed one.
+	denial *wire.Denial
+	// permitted is the grant for this batch. The session's may be an earlier batch's.
+	permitted *grant
+	// tag is a command tag that the client gets if the request ends well.
+	tag string
+	// skipped says that the batch's Query came after a failure, so that only a Sync will be answered.
+	skipped bool
+	// read is the record of a Query that passed as a read, until the request's end completes it.
+	read *wire.Read
+	// writable says whether a block that the guard opens for a read is writable.
+	writable bool
+	// firstBind is each statement's first Bind in the batch; executed, the portals that it runs.
+	firstBind map[*statement]*message
+	executed  map[*portal]bool
+}
+
+// step runs a batch that cannot simply be forwarded.
+func (s *session) step(b *batch, raw []byte) error {
+	s.link.update(func() { s.link.driven = true })
+	ok := s.link.drain()
+	s.gate.Mark(wire.Running)
+	if status := s.link.takeStatus(); status != 0 {
+		s.guard.Observe(status, true)
+	}
+	if s.defaultOff.Swap(false) {
+		s.guard.Suspect()
+	}
+	s.rollBack()
+
+	r := &run{session: s, batch: b, raw: raw, skipped: !ok && b.last != msgSync}
+	if ok && b.denial != nil {
+		s.gate.Refuse(&wire.Request{}, b.denial)
+		s.fail(b.denial)
+	} else if ok {
+		r.plan()
+	}
+	if err := r.messages(); err != nil {
+		return err
+	}
+	synced := b.ended && !r.skipped
+	if synced {
+		if err := r.end(); err != nil {
+			return err
+		}
+	} else {
+		s.link.drain()
+		s.reviewGrant()
+	}
+	if s.link.state().closed {
+		return guard.ErrPostgresLost
+	}
+	s.link.update(func() {
+		s.link.driven = false
+		if synced {
+			s.gate.Mark(restingPhase(s.guard.Status()))
+		} else {
+			s.gate.Mark(wire.IdleInTransaction)
+		}
+	})
+	return nil
+}
+
+// plan looks the batch over, and has the gate decide on it if it must.
+func (r *run) plan() {
+	r.firstBind, r.executed = map[*statement]*message{}, map[*portal]bool{}
+	for i := range r.batch.messages {
+		switch m := &r.batch.messages[i]; {
+		case m.kind == msgBind && r.firstBind[m.statement] == nil:
+			r.firstBind[m.statement] = m
+		case m.kind == msgExecute:
+			r.executed[m.portal] = true
+		}
+	}
+	if r.batch.asks {
+		r.admit()
+	}
+	r.writable = r.permitted != nil || !r.batch.asks && !r.standby && !r.guard.ReadOnlySession() && r.gate.Lifted()
+}
+
+func (r *run) messages() error {
+	for i := range r.batch.messages {
+		m := &r.batch.messages[i]
+		if m.kind == msgSync || m.kind == msgFlush {
+			continue
+		}
+		if r.rollBack(); endsRequest(m.kind) && r.batch.denial == nil {
+			r.skipped = !r.link.drain()
+		}
+		if state := r.link.state(); state.failure != "" || state.closed {
+			m.abandon()
+			continue
+		}
+		var err error
+		switch m.kind {
+		case msgQuery, msgFunctionCall:
+			err = r.query(m)
+		case msgParse:
+			r.parse(m)
+		case msgBind:
+			r.bind(m)
+		case msgExecute:
+			err = r.execute(m)
+		default:
+			r.describeOrClose(m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// end answers the client's Sync or Query with the server's own status.
+func (r *run) end() error {
+	if err := r.guard.End(); err != nil {
+		return err
+	}
+	r.reviewGrant()
+	var out []byte
+	if r.tag != "" && r.link.state().failure == "" {
+		out = appendMessage(out, msgCommandComplete, cstring(r.tag))
+	}
+	if r.read != nil {
+		r.read.Error = r.link.state().failure
+		r.gate.Record(r.read)
+	}
+	r.link.update(func() { r.link.failure = "" })
+	r.out.send(appendReady(out, r.guard.Status()))
+	return nil
+}
+
+// enter readies the session for a statement. If it may not run, enter fails the request and
+// reports false. by is the grant that covers the statement, or nil.
+func (r *run) enter(step guard.PostgresStep, by *grant) bool {
+	statement := step.Statement
+	step.Covered, step.Writable = by != nil, r.writable
+	unfenced := statement.Is(classify.Unfenced)
+	if r.denial != nil && (statement.Kind != classify.Read || unfenced) {
+		r.fail(r.denial)
+		return false
+	}
+	r.guard.Enter(step)
+	var denial *wire.Denial
+	switch {
+	case by != nil && r.guard.Open():
+		denial = by.permit.Check()
+	case by != nil && r.guard.Status() != guard.PostgresFailed, by == nil && unfenced && r.guard.Writable():
+		denial = wire.Deny(wire.Locked, "the lock changed while the request ran; roll back and try again")
+	}
+	if denial != nil {
+		r.fail(denial)
+	}
+	return denial == nil
+}
+
+// commit reports whether the client's COMMIT may be sent. If not, the transaction ends in a denial.
+func (r *run) commit() (bool, error) {
+	if !r.link.drain() {
+		return false, nil
+	}
+	denial := r.guard.Commit()
+	if denial == nil {
+		return true, nil
+	}
+	r.rollBack()
+	if err := r.guard.Abandon(); err != nil {
+		return false, err
+	}
+	r.fail(denial)
+	return false, nil
+}
+
+// leave follows a statement with a Control that has succeeded.
+func (r *run) leave(statement *classify.Statement, tag string, target uint64) error {
+	if statement.Control == classify.Cancel {
+		// The server has signalled the backend, which is idle if its request is held.
+		if sibling, _, ok := r.gate.Sibling(target); ok {
+			sibling.Withdraw(wire.ErrCancelled)
+		}
+	}
+	r.rename(statement, tag)
+	return r.guard.Leave(statement, tag)
+}
+
+// substituted reports whether the server is given another text than the client's.
+func substituted(statement *classify.Statement) bool {
+	return statement.Control == classify.Status || statement.Guarded != ""
+}
+
+// substitute is the text to run for a statement now, or empty for the client's own. READ WRITE is
+// left as it is where it changes nothing, since READ ONLY there would.
+func (r *run) substitute(statement *classify.Statement) string {
+	switch {
+	case statement.Control == classify.Status:
+		return statusQuery(r.gate.Status())
+	case statement.Control != classify.SetSession && r.guard.Writable():
+		return ""
+	default:
+		return statement.Guarded
+	}
+}
+
+func statusQuery(columns, values []string) string {
+	items := make([]string, len(columns))
+	for i, name := range columns {
+		items[i] = "'" + strings.ReplaceAll(values[i], "'", "''") + `'::pg_catalog.text AS "` + name + `"`
+	}
+	return "SELECT " + strings.Join(items, ", ")
+}
+
+func (r *run) bytes(m *message) []byte { return r.raw[m.start:m.end] }
+
+// reply is what the server owes for a message. What the gate has on record is not logged as a read.
+func (r *run) reply(m *message) reply {
+	owed := m.reply(time.Now())
+	if r.permitted != nil || r.denial != nil {
+		owed.verdict = nil
+	}
+	return owed
+}

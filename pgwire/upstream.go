@@ -1,0 +1,143 @@
+package pgwire
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"writegate/internal/guard"
+	"writegate/internal/socket"
+	"writegate/wire"
+)
+
+// dial opens the database session, read-only from its start so that no reset can undo it.
+func (s *session) dial(l *login) error {
+	ctx, cancel := context.WithTimeout(s.ctx, wire.MaxLoginTime)
+	defer cancel()
+	upstream, err := s.protocol.connect(ctx, l.startup.settings)
+	if err != nil {
+		return s.dialFailed(l.gate, err)
+	}
+	s.upstream, s.link.conn = upstream, upstream.Conn
+	s.pid.Store(upstream.PID)
+
+	reported := upstream.ParameterStatuses
+	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"
+	for _, name := range []string{"standard_conforming_strings", "client_encoding"} {
+		if err := s.follow(name, reported[name]); err != nil {
+			return wire.Deny(wire.Unsupported, "%v", err)
+		}
+	}
+	s.link.gate, s.captureRows = s.gate, s.gate.CaptureRows()
+	s.guard = guard.NewPostgres(ownStatements{s}, guardGate{s.gate, s.standby}, l.startup.readOnly)
+	return nil
+}
+
+func (p *Protocol) connect(ctx context.Context, settings map[string]string) (*pgconn.HijackedConn, error) {
+	config, err := p.upstream.Postgres()
+	if err != nil {
+		return nil, err
+	}
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return socket.Wrap(conn), nil
+	}
+	maps.Copy(config.RuntimeParams, settings)
+	config.RuntimeParams[readOnlyDefault] = "on"
+	config.RuntimeParams["standard_conforming_strings"] = "on"
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err = errors.Join(checkReadOnly(ctx, conn), conn.SyncConn(ctx)); err != nil {
+		_ = conn.Close(ctx)
+		return nil, err
+	}
+	upstream, err := conn.Hijack()
+	if err == nil {
+		upstream.Frontend = nil // its buffers would outweigh the session's own
+	}
+	return upstream, err
+}
+
+// checkReadOnly catches a pooler that drops startup parameters. Servers before 14 must be asked.
+func checkReadOnly(ctx context.Context, conn *pgconn.PgConn) error {
+	value := conn.ParameterStatus(readOnlyDefault)
+	if value == "" {
+		results, err := conn.Exec(ctx, "SHOW "+readOnlyDefault).ReadAll()
+		if err != nil {
+			return err
+		}
+		value = string(results[0].Rows[0][0])
+	}
+	if value != "on" {
+		return fmt.Errorf("the second guard could not be set: %s is %q", readOnlyDefault, value)
+	}
+	return nil
+}
+
+// dialFailed passes on the server's complaint about the client's own settings or about its load.
+// Anything else concerns the proxy's account, and is for operators.
+func (s *session) dialFailed(gate wire.Gate, err error) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	ok = ok && len(server.Code) == 5
+	if ok && slices.Contains([]string{"22", "42", "55", "0A"}, server.Code[:2]) {
+		return wire.Deny(wire.Code{SQLState: server.Code}, "the database refused the login: %s", server.Message)
+	}
+	gate.UpstreamFailed(err)
+	if ok && server.Code == wire.TooManySessions.SQLState {
+		return wire.Deny(wire.TooManySessions, "the database has no room for another session; close one, or try again")
+	}
+	return wire.ErrUpstream
+}
+
+// welcome finishes the client's login, and gives the key by which the session can be cancelled.
+// The process id is the server's, since clients compare it with pg_backend_pid().
+func (s *session) welcome(l *login) string {
+	reported := s.upstream.ParameterStatuses
+	if _, ok := reported[readOnlyDefault]; ok && !l.startup.readOnly {
+		// Clients that look for a primary would pass this server by.
+		reported[readOnlyDefault] = "off"
+	}
+	out := l.greeting
+	for _, name := range slices.Sorted(maps.Keys(reported)) {
+		out = encode(out, &pgproto3.ParameterStatus{Name: name, Value: reported[name]})
+	}
+	secret := make([]byte, 4)
+	if l.version >= pgproto3.ProtocolVersion32 {
+		secret = make([]byte, 32)
+	}
+	_, _ = rand.Read(secret)
+	key := string(append(binary.BigEndian.AppendUint32(nil, s.upstream.PID), secret...))
+	s.protocol.cancellable.Store(key, s)
+	out = encode(out, &pgproto3.BackendKeyData{ProcessID: s.upstream.PID, SecretKey: secret})
+	s.out.send(appendReady(out, guard.PostgresIdle))
+	return key
+}
+
+func appendReady(dst []byte, status guard.PostgresStatus) []byte {
+	return appendMessage(dst, msgReady, []byte{byte(status)})
+}
+
+// guardGate keeps transactions read-only on a standby, where asking for more is an error.
+type guardGate struct {
+	wire.Session
+	standby bool
+}
+
+func (g guardGate) Lifted() bool { return !g.standby && g.Session.Lifted() }
