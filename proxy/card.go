@@ -1,0 +1,157 @@
+package proxy
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/locks"
+	"writegate/wire"
+)
+
+// newEntry describes the request for the log.
+func (a *admission) newEntry() activity.Entry {
+	entry := activity.Entry{
+		ID: activity.NewID(), Time: time.Now().UTC(), Connection: a.connection.name, Agent: a.agent,
+		Dialect: a.connection.upstream.Dialect, Session: a.id, Client: a.address,
+	}
+	describe(&entry, a.request, a.plan)
+	for _, part := range a.request.Parts {
+		if entry.Speaker == "" && entry.Tokens == nil {
+			entry.Speaker, entry.Tokens = activity.Claim(part.SQL)
+		}
+	}
+	return entry
+}
+
+// describe fills in what a request's text decides.
+func describe(entry *activity.Entry, request *wire.Request, p *plan) {
+	entry.Kind, entry.Tool = p.kind, p.verb
+	entry.KindReason, entry.Reason = p.reason, p.reason
+	entry.Statements, entry.Tables = make([]activity.Statement, len(p.steps)), nil
+	named := map[string]bool{}
+	for i, s := range p.steps {
+		entry.Statements[i] = activity.Statement{SQL: display(request, s.sql), Params: s.part.Params}
+		if s.Control != classify.Prepare {
+			entry.Statements[i].Body = display(request, s.Body)
+		}
+		if len(s.part.Verdict.Statements) > 1 {
+			entry.Statements[i].SQL = strings.TrimSpace(entry.Statements[i].SQL)
+		}
+		for _, table := range s.Tables {
+			if !named[table] {
+				named[table], entry.Tables = true, append(entry.Tables, display(request, table))
+			}
+		}
+	}
+}
+
+// display gives a request's text in UTF-8. Bytes that are no text, as in a binary literal, are spelled out.
+func display(request *wire.Request, text string) string {
+	if request.Charset != nil {
+		text, _ = request.Charset.NewDecoder().String(text)
+	}
+	return spellInvalid(text)
+}
+
+// completeCard adds what only an operator needs, and gives the rules that "always allow" would store.
+func (a *admission) completeCard(deadline time.Time) (rules []locks.Rule) {
+	a.scope()
+	card := &a.entry
+	card.Status, card.Deadline = activity.Pending, &deadline
+	transaction, unlisted := a.ledger.summary()
+	card.Transaction = transaction
+	if unlisted > 0 {
+		card.Warnings = append(card.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))
+	}
+	card.Warnings = append(card.Warnings, a.warnings()...)
+	if part := editable(a.request); part != nil {
+		card.Editable = display(a.request, part.SQL)
+	}
+	rules = a.rules()
+	for _, rule := range rules {
+		card.Rules = append(card.Rules, rule.Statement)
+	}
+	return rules
+}
+
+func (a *admission) warnings() (warnings []string) {
+	warn := func(when bool, text string) {
+		if when {
+			warnings = append(warnings, text)
+		}
+	}
+	has := func(trait classify.Traits) bool { return a.plan.any(func(s *step) bool { return s.Is(trait) }) }
+	commits := slices.ContainsFunc(a.plan.steps, func(s step) bool { return s.Control == classify.Commit })
+
+	warn(has(classify.Sweeping), "It has no WHERE clause that names a column, so it may touch every row.")
+	warn(a.request.Transaction != wire.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
+	warn(has(classify.Upload), "Rows follow from the client, by COPY or LOAD DATA, and are not shown.")
+	warn(a.plan.any(func(s *step) bool { return s.part.Verdict.Unparsed }), "The proxy could not parse it; the server is newer and may.")
+
+	key := a.digest()
+	if before, ok := a.connection.recent.Get(key); ok && time.Since(before.at) < recentTime {
+		state := "a recent request"
+		if _, pending := a.server().queue.Get(before.id); pending {
+			state = "another pending request"
+		}
+		warnings = append(warnings, fmt.Sprintf("It is the same as %s, %s, so it may be a retry.", state, before.id))
+	}
+	a.connection.recent.Add(key, heldBefore{a.entry.ID, a.entry.Time})
+	return warnings
+}
+
+// digest identifies a request by its statements and values.
+type digest [sha256.Size]byte
+
+type heldBefore struct {
+	id string
+	at time.Time
+}
+
+func (a *admission) digest() digest {
+	hash := sha256.New()
+	encoder := json.NewEncoder(hash)
+	for i := range a.plan.steps {
+		if a.plan.steps[i].writes() {
+			_ = encoder.Encode(a.entry.Statements[i])
+		}
+	}
+	return digest(hash.Sum(nil))
+}
+
+// maxRulesPerCard bounds what one approval adds to the access file.
+const maxRulesPerCard = 20
+
+// rules gives a rule for each statement that asks, or none if some statement cannot have one.
+func (a *admission) rules() (rules []locks.Rule) {
+	previous := ""
+	for i := range a.plan.steps {
+		s := &a.plan.steps[i]
+		if !s.writes() || !a.asks(s) {
+			continue
+		}
+		write, ok := a.asWrite(s)
+		if !ok || len(s.sql) > wire.SmallRequestBytes {
+			return nil
+		}
+		if s.sql == previous {
+			continue
+		}
+		rule, err := locks.NewRule(a.access.Mode, write, a.pattern)
+		if previous = s.sql; err != nil {
+			return nil
+		}
+		if !slices.Contains(rules, rule) {
+			if rules = append(rules, rule); len(rules) > maxRulesPerCard {
+				return nil
+			}
+		}
+	}
+	return rules
+}

@@ -1,0 +1,83 @@
+package proxy
+
+import (
+	"time"
+
+	"writegate/classify"
+	"writegate/locks"
+	"writegate/wire"
+)
+
+var (
+	errRelocked = wire.Deny(wire.Locked,
+		"the connection was locked while the request waited, so it did not run; ask an operator to unlock it")
+	errClientGone   = wire.Deny(wire.Cancelled, "the client went away")
+	errDatabaseGone = wire.Deny(wire.UpstreamDown, "the database session was lost; connect again")
+	errSessionEnded = wire.Deny(wire.Cancelled, "the session ended while the request waited")
+	errShutdown     = wire.Deny(wire.Terminated, "the proxy is shutting down; connect again later")
+	errReconfigured = wire.Deny(wire.Terminated, "the proxy's configuration for this agent or database changed; connect again")
+	errEnded        = wire.Deny(wire.Terminated, "an operator ended this session")
+	errOverloaded   = wire.Deny(wire.Overloaded, "too many large requests are in progress; try again, or send smaller ones")
+
+	errReadOnlyTransaction = wire.Deny(wire.Locked,
+		"this transaction is read-only, because it began while the connection was locked or the client asked for READ ONLY; roll back and retry")
+)
+
+// newRevocation is the denial of a transaction that a lock has undone. Each is its own value, so
+// that a protocol can tell which it has dealt with.
+func newRevocation() *wire.Denial {
+	return wire.Deny(wire.Locked,
+		"the connection was locked, so this transaction's writes were rolled back; end it with ROLLBACK, and ask an operator to unlock the connection")
+}
+
+var faultCodes = map[classify.Cause]wire.Code{
+	classify.Syntax:          wire.BadSyntax,
+	classify.Forbidden:       wire.Locked,
+	classify.TooComplex:      wire.TooComplex,
+	classify.NoSuchStatement: wire.NoSuchStatement,
+	classify.Unchecked:       wire.UpstreamDown,
+}
+
+func faultDenial(fault *classify.Fault) *wire.Denial {
+	return &wire.Denial{Code: faultCodes[fault.Cause], Text: fault.Message, Position: fault.Position}
+}
+
+func lockedDenial(connection string, access locks.Access, reason string) *wire.Denial {
+	state := "is locked"
+	switch {
+	case access.Problem != "":
+		state = "is locked because the proxy cannot read its access file"
+	case access.Expired:
+		state = "has locked again at its deadline"
+	}
+	return wire.Deny(wire.Locked, "connection %q %s, so only reads run, and this statement %s. To write, ask an operator to unlock it",
+		connection, state, reason)
+}
+
+func readOnlyAgentDenial(agent, reason string) *wire.Denial {
+	return wire.Deny(wire.Locked, "agent %q may only read, and this statement %s. Ask an operator to make the change", agent, reason)
+}
+
+func rejectedDenial(id, reason string) *wire.Denial {
+	if reason == "" {
+		return wire.Deny(wire.Rejected, "an operator rejected request %s, so it did not run. Do not send it again unchanged", id)
+	}
+	return wire.Deny(wire.Rejected, "an operator rejected request %s, so it did not run. The reason given: %s", id, reason)
+}
+
+func expiredDenial(id string, waited time.Duration) *wire.Denial {
+	return wire.Deny(wire.Rejected, "request %s expired: nobody approved it within %s, so it did not run. Tell an operator before sending it again", id, waited)
+}
+
+func unrecordedDenial(err error) *wire.Denial {
+	return wire.Deny(wire.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
+}
+
+func boundDenial(rows, bound int64) *wire.Denial {
+	return wire.Deny(wire.Rejected, "the write touched %d rows, and at most %d were allowed, so it was rolled back. Narrow it, or ask again", rows, bound)
+}
+
+func outgrownDenial(rows, shown, bound int64) *wire.Denial {
+	return wire.Deny(wire.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so it was rolled back. Send it again to have it counted afresh",
+		rows, shown, bound)
+}

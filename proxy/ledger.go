@@ -1,0 +1,152 @@
+package proxy
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/wire"
+)
+
+// What a card says of its transaction's earlier writes.
+const (
+	listedWrites   = 20
+	listedSQLBytes = 500
+)
+
+// ledger is the uncommitted writes of a session's transaction.
+type ledger struct {
+	mu    sync.Mutex
+	began time.Time
+	// writes has a place for each request that has written, and another if it wrote again after a savepoint.
+	writes     []*permit
+	savepoints []savepoint
+}
+
+// savepoint is a client's savepoint, with the number of writes before it.
+type savepoint struct {
+	name string
+	at   int
+}
+
+func (l *ledger) begin() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.began = time.Now().UTC()
+}
+
+func (l *ledger) size() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.writes)
+}
+
+func (l *ledger) add(p *permit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := len(l.writes)
+	marked := len(l.savepoints) > 0 && l.savepoints[len(l.savepoints)-1].at == n
+	if n > 0 && l.writes[n-1] == p && !marked {
+		return
+	}
+	l.writes = append(l.writes, p)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open++
+}
+
+// mark follows a savepoint statement, and gives the writes that it undid.
+func (l *ledger) mark(statement *classify.Statement) (undone []*permit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if statement.Control == classify.Savepoint {
+		l.savepoints = append(l.savepoints, savepoint{statement.Name, len(l.writes)})
+		return nil
+	}
+	for i, found := range slices.Backward(l.savepoints) {
+		switch {
+		case found.name != statement.Name:
+			continue
+		case statement.Control == classify.Release:
+			l.savepoints = l.savepoints[:i]
+		default:
+			undone = slices.Clone(l.writes[found.at:])
+			l.savepoints, l.writes = l.savepoints[:i+1], slices.Delete(l.writes, found.at, len(l.writes))
+		}
+		break
+	}
+	return undone
+}
+
+// summary describes the transaction for a card, with the number of writes that it leaves out.
+func (l *ledger) summary() (transaction *activity.Transaction, unlisted int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.began.IsZero() {
+		return nil, 0
+	}
+	transaction, unlisted = &activity.Transaction{Began: l.began}, max(0, len(l.writes)-listedWrites)
+	for _, p := range slices.Compact(slices.Clone(l.writes[unlisted:])) {
+		p.mu.Lock()
+		write := activity.EarlierWrite{ID: p.entry.ID}
+		if p.entry.Rows != nil {
+			write.Rows = *p.entry.Rows
+		}
+		// Masking may have merged statements, so the first that writes is looked for with care.
+		if i := slices.IndexFunc(p.plan.steps, func(s step) bool { return s.writes() }); i >= 0 {
+			write.SQL = cut(p.entry.Statements[min(i, len(p.entry.Statements)-1)].SQL, listedSQLBytes)
+		}
+		p.mu.Unlock()
+		transaction.Writes = append(transaction.Writes, write)
+	}
+	return transaction, unlisted
+}
+
+// Began implements wire.Session.
+func (s *session) Began() { s.ledger.begin() }
+
+// Marked implements wire.Session.
+func (s *session) Marked(statement *classify.Statement) {
+	for _, p := range s.ledger.mark(statement) {
+		p.settle(wire.RolledBack)
+	}
+}
+
+// MayCommit implements wire.Session.
+func (s *session) MayCommit() *wire.Denial {
+	if s.ledger.size() > 0 && !s.mayWrite(s.connection.access()) {
+		s.revoke()
+	}
+	return s.Revoked()
+}
+
+// Revoked implements wire.Session.
+func (s *session) Revoked() *wire.Denial { return s.revoked.Load() }
+
+// revoke dooms the transaction if it has written, and reports whether this call did.
+func (s *session) revoke() bool {
+	s.ledger.mu.Lock()
+	defer s.ledger.mu.Unlock()
+	return len(s.ledger.writes) > 0 && s.revoked.Load() == nil && s.revoked.CompareAndSwap(nil, newRevocation())
+}
+
+// Settle implements wire.Session.
+func (s *session) Settle(fate wire.Fate) {
+	l := &s.ledger
+	l.mu.Lock()
+	writes := l.writes
+	l.began, l.writes, l.savepoints = time.Time{}, nil, nil
+	s.revoked.Store(nil)
+	l.mu.Unlock()
+
+	for _, p := range writes {
+		p.settle(fate)
+	}
+	// The session's next statement must be judged by what this one made. If the catalog cannot be
+	// read now, its timer tries again.
+	if fate != wire.RolledBack && slices.ContainsFunc(writes, (*permit).changesCatalog) {
+		_ = s.connection.refresh()
+	}
+}

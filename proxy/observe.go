@@ -1,0 +1,78 @@
+package proxy
+
+import (
+	"errors"
+	"net/http"
+
+	"writegate/internal/config"
+	"writegate/internal/notify"
+	"writegate/metrics"
+)
+
+// observe sets up what watches the proxy from outside.
+func (s *Server) observe() {
+	s.metrics = metrics.New(s.gauges)
+	s.notifier = notify.New(s.log, func(name string) {
+		if c, err := s.find(name); err == nil {
+			c.meter.NotificationFailures.Inc()
+		}
+	})
+}
+
+// Metrics serves /metrics, /healthz and /readyz.
+func (s *Server) Metrics() http.Handler { return s.metrics.Handler(s.ready) }
+
+// ready holds while reads can be served from some database. A failing log or one lost database is
+// for alerts: taking the proxy out of service for those would stop the reads that still work.
+func (s *Server) ready() error {
+	if !s.listening.Load() || s.admitting.Err() != nil {
+		return errors.New("the proxy is starting or stopping")
+	}
+	for _, c := range s.state.Load().connections {
+		if c.catalog.Load().Up() {
+			return nil
+		}
+	}
+	return errors.New("no database can be reached")
+}
+
+func (s *Server) gauges() (states []metrics.State) {
+	current, cards, health := s.state.Load(), s.queue.List(), s.activity.Health()
+	agents := agentsByConnection(current.config)
+	for _, c := range current.connections {
+		access := c.access()
+		state := metrics.State{
+			Connection: c.name, Locked: access.Locked, Until: access.Until, Problem: access.Problem != "", Sessions: map[string]int{},
+			UpstreamUp: c.catalog.Load().Up(), LogFailing: health.Err != nil, DroppedReads: health.DroppedReads[c.name],
+		}
+		for _, agent := range agents[c.name] {
+			state.Sessions[agent] = 0
+		}
+		for _, session := range c.open() {
+			state.Sessions[session.agent]++
+		}
+		for _, card := range cards {
+			if card.Connection != c.name {
+				continue
+			}
+			if state.Pending++; state.Pending == 1 {
+				state.OldestPending = card.Time
+			}
+		}
+		states = append(states, state)
+	}
+	return states
+}
+
+func agentsByConnection(cfg *config.Config) map[string][]string {
+	agents := map[string][]string{}
+	for name := range cfg.Connections {
+		agents[name] = nil
+		for _, agent := range cfg.Agents {
+			if agent.MayUse(name) {
+				agents[name] = append(agents[name], agent.Name)
+			}
+		}
+	}
+	return agents
+}

@@ -1,0 +1,140 @@
+package proxy
+
+import (
+	"sync"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/wire"
+)
+
+// bound limits the rows that a request may touch.
+type bound struct {
+	// total, if not nil, limits all its statements together.
+	total *int64
+	// shown has the exact counts that were approved, by step.
+	shown map[int]int64
+}
+
+// allowance is how many rows an approved count may grow to.
+func allowance(shown int64) int64 { return shown + shown/10 }
+
+// most is the bound as the log shows it.
+func (b bound) most() *int64 {
+	if b.total != nil || len(b.shown) == 0 {
+		return b.total
+	}
+	var sum int64
+	for _, shown := range b.shown {
+		sum += allowance(shown)
+	}
+	return &sum
+}
+
+// permit lets one request run once, and keeps its record until its transaction has ended.
+type permit struct {
+	session *session
+	plan    *plan
+	bound   bound
+	began   time.Time
+	rows    int64
+	// secret says that the request holds a password, which an error might quote.
+	secret bool
+
+	mu       sync.Mutex
+	entry    activity.Entry
+	finished bool
+	// open counts its places in the ledger, and doubt says that one was settled unseen.
+	open  int
+	doubt bool
+}
+
+// permit puts a permission on record, synced, and only then grants it.
+func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
+	if a.ctx.Err() != nil {
+		return nil, a.deny(activity.Withdrawn, a.withdrawal())
+	}
+	if a.entry.DecidedAt == nil {
+		a.entry.DecidedAt = new(time.Now().UTC())
+	}
+	a.entry.Status, a.entry.DecidedBy, a.entry.MaxRows = activity.Running, by, limit.most()
+	p := &permit{session: a.session, plan: a.plan, bound: limit, entry: a.logged()}
+	if err := a.server().activity.Append(p.entry, true); err != nil {
+		return nil, a.deny(activity.Refused, unrecordedDenial(err))
+	}
+	_, p.secret = a.masked(a.entry.Statements, a.plan)
+	p.began = time.Now()
+	return p, nil
+}
+
+// Covers implements wire.Permit.
+func (p *permit) Covers(part, statement int) bool { return p.plan.step(part, statement).writes() }
+
+// Check implements wire.Permit. The write enters the ledger before the lock is read, so a lock
+// either is seen here or finds the write there.
+func (p *permit) Check() *wire.Denial {
+	p.session.ledger.add(p)
+	return p.session.MayCommit()
+}
+
+// Bounded implements wire.Permit.
+func (p *permit) Bounded() bool { return p.bound.total != nil || len(p.bound.shown) > 0 }
+
+// Wrote implements wire.Permit.
+func (p *permit) Wrote(part, statement int, rows int64) *wire.Denial {
+	if !counted(p.plan.step(part, statement)) {
+		return nil
+	}
+	p.rows += rows
+	if shown, ok := p.bound.shown[p.plan.first[part]+statement]; ok && rows > allowance(shown) {
+		return outgrownDenial(rows, shown, allowance(shown))
+	}
+	if total := p.bound.total; total != nil && p.rows > *total {
+		return boundDenial(p.rows, *total)
+	}
+	return nil
+}
+
+// Finish implements wire.Permit.
+func (p *permit) Finish(outcome wire.Outcome) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	took := time.Since(p.began)
+	entry := &p.entry
+	entry.Status, entry.Error, entry.DurationMS = activity.StatusOf(&outcome), outcome.Error, float64(took.Microseconds())/1000
+	if entry.Status == activity.Succeeded {
+		entry.Rows, entry.Output = &outcome.Rows, outcome.Output
+	}
+	if p.secret && entry.Error != "" {
+		entry.Error = hiddenError
+	}
+	p.finished = true
+	p.write()
+	p.session.meter.Ran(entry.Kind, entry.Status, took)
+}
+
+// settle notes the fate of one of its places in the ledger. A request that spans transactions
+// counts as committed if any of it was.
+func (p *permit) settle(fate wire.Fate) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open--
+	p.doubt = p.doubt || fate == wire.InDoubt
+	if fate == wire.Committed {
+		p.entry.Committed = new(true)
+	}
+	if p.finished && p.open == 0 {
+		p.write()
+	}
+}
+
+func (p *permit) write() {
+	if p.entry.Committed == nil && p.open == 0 && !p.doubt && p.entry.Status != activity.Unknown {
+		p.entry.Committed = new(false)
+	}
+	p.session.record(p.entry, false)
+}
+
+// changesCatalog reports whether the request may have defined or dropped something.
+func (p *permit) changesCatalog() bool { return p.plan.kind > classify.Edit }

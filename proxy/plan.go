@@ -1,0 +1,120 @@
+package proxy
+
+import (
+	"writegate/classify"
+	"writegate/wire"
+)
+
+// plan is what a request would do, statement by statement.
+type plan struct {
+	// steps has one step for each statement; first is the index of each part's first.
+	steps []step
+	first []int
+	// kind, verb and reason are those of the first of the strictest steps.
+	kind         classify.Kind
+	verb, reason string
+	// readOnly says that a write would meet a transaction that is read-only.
+	readOnly bool
+}
+
+// step is one statement of a request.
+type step struct {
+	*classify.Statement
+	part *wire.Part
+	sql  string
+	// needs is the permission that the statement takes. Read is none.
+	needs classify.Kind
+	// rescoped says that something earlier in the request may change where its names lead.
+	rescoped bool
+}
+
+func (s *step) writes() bool { return s.needs != classify.Read }
+
+const unfencedReason = "is a read that could write unseen, inside a transaction that can write"
+
+// newPlan follows a request through its transactions. own reports whether a session is the same agent's.
+func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan {
+	p := &plan{}
+	writes, rescoped := false, false
+	for i := range request.Parts {
+		part := &request.Parts[i]
+		p.first = append(p.first, len(p.steps))
+		if len(part.Verdict.Statements) == 0 {
+			whole := &classify.Statement{Kind: part.Verdict.Kind, Reason: part.Verdict.Reason}
+			p.steps = append(p.steps, step{Statement: whole, part: part, sql: part.SQL, needs: whole.Kind})
+		}
+		for j := range part.Verdict.Statements {
+			s := step{Statement: &part.Verdict.Statements[j], part: part, sql: part.Verdict.Text(part.SQL, j), rescoped: rescoped}
+			s.needs = s.Kind
+			if s.Control == classify.Cancel || s.Control == classify.Kill {
+				if id, ok := part.Target(j); ok && own(id) {
+					s.needs = classify.Read
+				}
+			}
+			// Ending a transaction undoes what was set inside it.
+			rescoped = rescoped || s.Is(classify.Settings|classify.Relexes) || s.needs >= classify.Unknown ||
+				s.Control == classify.Reset || s.Control == classify.Rollback || s.Control == classify.RollbackTo ||
+				s.Control == classify.Commit && request.Transaction != wire.NoTransaction
+			writes = writes || s.writes()
+			p.steps = append(p.steps, s)
+		}
+	}
+	p.follow(request, lifted, writes)
+	return p
+}
+
+// follow finds the transaction that each step would run in.
+func (p *plan) follow(request *wire.Request, lifted, writes bool) {
+	transaction, readOnlySession := request.Transaction, request.ReadOnlySession
+	for i := range p.steps {
+		s := &p.steps[i]
+		reason := s.Reason
+		if !s.writes() && s.Is(classify.Unfenced) &&
+			(transaction == wire.WritableTransaction || transaction == wire.NoTransaction && writes) {
+			s.needs, reason = classify.Unknown, unfencedReason
+		}
+		if s.writes() && (transaction == wire.ReadOnlyTransaction || transaction == wire.NoTransaction && readOnlySession) {
+			p.readOnly = true
+		}
+		if i == 0 || s.needs > p.kind {
+			p.kind, p.verb, p.reason = s.needs, s.Verb, reason
+		}
+		switch s.Control {
+		case classify.Begin:
+			if s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession {
+				transaction = wire.ReadOnlyTransaction
+			} else if transaction == wire.NoTransaction && lifted {
+				transaction = wire.WritableTransaction
+			}
+		case classify.Commit, classify.Rollback:
+			if !s.Is(classify.Chain) {
+				transaction = wire.NoTransaction
+			}
+		case classify.SetTransaction:
+			if s.Access == classify.ReadOnly {
+				transaction = wire.ReadOnlyTransaction
+			}
+		case classify.SetSession:
+			readOnlySession = s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession
+		}
+	}
+}
+
+func (p *plan) step(part, statement int) *step { return &p.steps[p.first[part]+statement] }
+
+// any reports whether some step that writes passes the test.
+func (p *plan) any(test func(*step) bool) bool {
+	for i := range p.steps {
+		if p.steps[i].writes() && test(&p.steps[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+func counted(s *step) bool { return s.Is(classify.Counted) }
+
+// uncounted is a statement that changes rows and does not say how many.
+func uncounted(s *step) bool {
+	return s.Kind == classify.Edit && !s.Is(classify.Counted|classify.Rowless)
+}

@@ -1,0 +1,122 @@
+package proxy
+
+import (
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"writegate/internal/activity"
+	"writegate/internal/visible"
+	"writegate/wire"
+)
+
+const (
+	hiddenError = "(not recorded, because the statement holds a password)"
+	// maxRefusedBytes bounds the record of a request that never ran and that nobody saw, since an
+	// agent can send any number of them.
+	maxRefusedBytes = 64 << 10
+)
+
+// logged is the entry as the log and notifications may have it: with no passwords.
+func (a *admission) logged() activity.Entry {
+	entry := a.entry
+	var secret bool
+	if entry.Statements, secret = a.masked(entry.Statements, a.plan); secret {
+		// An error may quote the text near it.
+		if slices.ContainsFunc(a.request.Parts, func(p wire.Part) bool { return p.Verdict.Fault != nil }) {
+			entry.Error, entry.Reason, entry.KindReason = hiddenError, "", ""
+		}
+	}
+	entry.Editable, entry.Rules = "", nil
+	return entry
+}
+
+// masked hides the passwords in a plan's statements, and reports whether there were any. A text
+// with one is recorded whole, since masking moves its statements.
+func (a *admission) masked(statements []activity.Statement, p *plan) ([]activity.Statement, bool) {
+	if !slices.ContainsFunc(p.steps, func(s step) bool { return s.part.Verdict.Masked != "" || s.Body != "" }) {
+		return statements, false
+	}
+	var out []activity.Statement
+	secret := false
+	for i, s := range p.steps {
+		statement := statements[i]
+		hidden := s.part.Verdict.Masked != ""
+		if hidden {
+			if i > 0 && p.steps[i-1].part == s.part {
+				continue
+			}
+			statement = activity.Statement{SQL: display(a.request, s.part.Verdict.Masked)}
+		} else if statement.Body != "" {
+			if verdict, _ := a.connection.classify(s.Body, a.detachedEnv()); verdict.Masked != "" {
+				statement.Body, hidden = display(a.request, verdict.Masked), true
+			}
+		}
+		if hidden {
+			statement.Params, secret = slices.Repeat([]*string{new(activity.HiddenValue)}, len(s.part.Params)), true
+		}
+		out = append(out, statement)
+	}
+	return out, secret
+}
+
+// abridged cuts the statements of a refused request down to maxRefusedBytes, and says so.
+func abridged(entry activity.Entry) activity.Entry {
+	room, whole := maxRefusedBytes, true
+	fit := func(text string) string {
+		if len(text) > room {
+			text, whole = cut(text, max(room, 0)), false
+		}
+		room -= len(text) + 8
+		return text
+	}
+	var kept []activity.Statement
+	for _, statement := range entry.Statements {
+		if room <= 0 {
+			whole = false
+			break
+		}
+		statement.SQL, statement.Body, statement.Params = fit(statement.SQL), fit(statement.Body), slices.Clone(statement.Params)
+		for i, value := range statement.Params {
+			if room <= 0 {
+				statement.Params, whole = statement.Params[:i], false
+				break
+			}
+			if room -= 8; value != nil {
+				statement.Params[i] = new(fit(*value))
+			}
+		}
+		kept = append(kept, statement)
+	}
+	if !whole {
+		entry.Statements, entry.Tables = kept, entry.Tables[:min(len(entry.Tables), len(kept))]
+		entry.Warnings = append(entry.Warnings, fmt.Sprintf("Only its first %d KiB are recorded.", maxRefusedBytes>>10))
+	}
+	return entry
+}
+
+// cut shortens text to at most n bytes and an ellipsis, without keeping the original alive.
+func cut(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	for n > 0 && !utf8.RuneStart(text[n]) {
+		n--
+	}
+	return text[:n] + "…"
+}
+
+// spellInvalid spells out bytes that are not UTF-8, which JSON would lose.
+func spellInvalid(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return visible.Text(text)
+}
+
+// record appends to the log where a failure can no longer stop anything.
+func (s *session) record(entry activity.Entry, sync bool) {
+	if err := s.server().activity.Append(entry, sync); err != nil {
+		s.connection.log.Error("a request could not be recorded", "id", entry.ID, "status", entry.Status, "error", err)
+	}
+}

@@ -1,0 +1,140 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"writegate/internal/config"
+)
+
+// state is all that a reload replaces. It never changes.
+type state struct {
+	config *config.Config
+	tls    *tls.Config
+	// connections is in order of name; listening has them by address.
+	connections []*connection
+	listening   map[string]*connection
+}
+
+func (s *Server) config() *config.Config { return s.state.Load().config }
+
+// Reload takes a new config, whole or not at all. Sessions end if their agent or database is no longer the same.
+func (s *Server) Reload(cfg *config.Config) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	before := s.state.Load()
+	switch old := before.config; {
+	case s.admitting.Err() != nil:
+		return errors.New("the proxy is shutting down")
+	case cfg.StateDir != old.StateDir, cfg.ConsoleListen != old.ConsoleListen, cfg.MetricsListen != old.MetricsListen:
+		return errors.New("state_dir, console_listen and metrics_listen change only at a restart")
+	}
+	certificate, err := cfg.Certificate()
+	if err != nil {
+		return err
+	}
+	if err := s.bind(cfg); err != nil {
+		return err
+	}
+	// Permission to write to one database is none to write to another.
+	for _, c := range before.connections {
+		if settings, ok := cfg.Connections[c.name]; (!ok || !sameDatabase(settings.Upstream, c.upstream)) && !c.access().Locked {
+			if err := c.lock("", "a reload changed its database"); err != nil {
+				c.log.Error("the lock could not be saved", "error", err)
+			}
+		}
+	}
+	after := s.adopt(cfg, certificate, before.connections)
+	s.serveListeners()
+
+	for _, c := range before.connections {
+		if !slices.Contains(after.connections, c) {
+			c.retire(errReconfigured)
+		}
+	}
+	for _, session := range s.sessions() {
+		if !session.stillValid() {
+			session.end(errReconfigured)
+		}
+	}
+	for _, c := range after.connections {
+		_ = c.change("", func() error { return nil }) // an agent may have become read-only
+	}
+	return nil
+}
+
+func sameDatabase(a, b config.Upstream) bool {
+	return a.Dialect == b.Dialect && a.Host == b.Host && a.Port == b.Port && a.Database == b.Database
+}
+
+// adopt puts a config in force, keeping the connections whose upstream it leaves alone.
+func (s *Server) adopt(cfg *config.Config, certificate tls.Certificate, existing []*connection) *state {
+	next := &state{
+		config: cfg, listening: map[string]*connection{},
+		tls: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
+	}
+	s.metrics.Configure(agentsByConnection(cfg))
+	s.notifier.Configure(cfg)
+	for _, name := range cfg.ConnectionNames() {
+		settings := cfg.Connections[name]
+		var c *connection
+		if i := slices.IndexFunc(existing, func(c *connection) bool { return c.name == name && c.upstream.Equal(settings.Upstream) }); i >= 0 {
+			c = existing[i]
+			c.configure(settings)
+		} else {
+			c = s.newConnection(settings)
+		}
+		next.connections, next.listening[settings.Listen] = append(next.connections, c), c
+	}
+	s.state.Store(next)
+	return next
+}
+
+// listener is a bound address. It accepts once serving.
+type listener struct {
+	net.Listener
+	serving bool
+}
+
+// bind opens the listeners that a config adds: all of them, or none.
+func (s *Server) bind(cfg *config.Config) error {
+	for _, name := range cfg.ConnectionNames() {
+		address := cfg.Connections[name].Listen
+		if s.listeners[address] != nil {
+			continue
+		}
+		bound, err := net.Listen("tcp", address)
+		if err != nil {
+			s.closeListeners(func(_ string, l *listener) bool { return !l.serving })
+			return fmt.Errorf("connection %q cannot listen: %w", name, err)
+		}
+		s.listeners[address] = &listener{Listener: bound}
+	}
+	return nil
+}
+
+// serveListeners starts the listeners that the config in force names, and closes the rest.
+func (s *Server) serveListeners() {
+	listening := s.state.Load().listening
+	s.closeListeners(func(address string, _ *listener) bool { return listening[address] == nil })
+	for address, l := range s.listeners {
+		if !l.serving {
+			l.serving = true
+			c := listening[address]
+			c.log.Info("listening", "address", address, "upstream", c.upstream, "access", describeAccess(c.access()))
+			s.accepting.Go(func() { s.accept(address, l) })
+		}
+	}
+}
+
+func (s *Server) closeListeners(which func(address string, l *listener) bool) {
+	for address, l := range s.listeners {
+		if which(address, l) {
+			_ = l.Close()
+			delete(s.listeners, address)
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/control"
+	"writegate/locks"
+	"writegate/metrics"
+	"writegate/wire"
+)
+
+// session is the gate's side of one session. It implements wire.Session.
+type session struct {
+	connection *connection
+	id         uint64
+	agent      string
+	// password is the one that the agent had at login.
+	password string
+	client   net.Conn
+	address  string
+	started  time.Time
+	peer     wire.Peer
+	meter    *metrics.Agent
+	reads    *activity.ReadRecorder
+
+	// key is Classify's buffer.
+	key []byte
+
+	ledger  ledger
+	revoked atomic.Pointer[wire.Denial]
+	// phase holds a wire.Phase in its low byte, and above it a count of calls to Mark.
+	phase  atomic.Uint64
+	ending atomic.Bool
+	closed chan struct{}
+
+	mu       sync.Mutex
+	withdraw context.CancelCauseFunc
+	upstream net.Conn
+	watch    watch
+	// rollback is closed once the last revocation has been carried out.
+	rollback   chan struct{}
+	rolledBack *wire.Denial
+}
+
+func (s *session) server() *Server { return s.connection.server }
+
+func (s *session) readOnlyAgent() bool {
+	agent, ok := s.server().config().Agents[s.agent]
+	return !ok || agent.ReadOnly || !agent.MayUse(s.connection.name)
+}
+
+func (s *session) mayWrite(access locks.Access) bool { return !access.Locked && !s.readOnlyAgent() }
+
+// Lifted implements wire.Session.
+func (s *session) Lifted() bool { return s.mayWrite(s.connection.access()) }
+
+// Reserve implements wire.Session.
+func (s *session) Reserve(n int) (func(), *wire.Denial) {
+	memory := s.server().memory
+	if !memory.TryAcquire(int64(n)) {
+		return nil, errOverloaded
+	}
+	return sync.OnceFunc(func() { memory.Release(int64(n)) }), nil
+}
+
+// CaptureRows implements wire.Session.
+func (s *session) CaptureRows() int { return s.server().config().Activity.CaptureRows }
+
+// Record implements wire.Session.
+func (s *session) Record(read *wire.Read) {
+	took := time.Since(read.Started)
+	s.reads.Record(read, took)
+	s.meter.Ran(classify.Read, activity.StatusOf(&read.Outcome), took)
+}
+
+// Mark implements wire.Session.
+func (s *session) Mark(phase wire.Phase) { s.phase.Store((s.phase.Load()>>8+1)<<8 | uint64(phase)) }
+
+func phaseOf(mark uint64) wire.Phase { return wire.Phase(mark & 0xff) }
+
+// Watch implements wire.Session.
+func (s *session) Watch(upstream net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.upstream = upstream
+}
+
+func (s *session) setWithdraw(withdraw context.CancelCauseFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.withdraw = withdraw
+}
+
+// Withdraw implements wire.Session.
+func (s *session) Withdraw(cause *wire.Denial) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.withdraw != nil {
+		s.withdraw(cause)
+	}
+	return s.withdraw != nil
+}
+
+// Sibling implements wire.Session.
+func (s *session) Sibling(id uint64) (wire.Session, wire.Peer, bool) {
+	for _, other := range s.connection.open() {
+		if other.agent == s.agent && other.peer.Is(id) {
+			return other, other.peer, true
+		}
+	}
+	return nil, nil, false
+}
+
+// Status implements wire.Session.
+func (s *session) Status() (columns, values []string) {
+	access := s.connection.access()
+	lock, until, writes := "locked", "", "refused"
+	if !access.Locked {
+		lock = "lifted"
+	}
+	if access.Until != nil {
+		until = access.Until.UTC().Format(time.RFC3339)
+	}
+	switch {
+	case s.readOnlyAgent():
+		writes = "refused: this agent is read-only"
+	case !access.Locked:
+		writes = modeSummaries[access.Mode]
+	}
+	return []string{"connection", "agent", "lock", "mode", "until", "writes"},
+		[]string{s.connection.name, s.agent, lock, string(access.Mode), until, writes}
+}
+
+var modeSummaries = map[locks.Mode]string{
+	locks.Supervised:      "wait for approval",
+	locks.AutoAcceptEdits: "edits run; the rest wait for approval",
+	locks.FullAccess:      "run; admin statements wait for approval",
+}
+
+// end has the session end, without waiting for it to.
+func (s *session) end(cause *wire.Denial) {
+	s.Withdraw(cause)
+	if !s.ending.Swap(true) {
+		s.server().background.Go(func() { s.peer.End(cause) })
+	}
+}
+
+// Close implements wire.Session.
+func (s *session) Close() {
+	s.Settle(wire.RolledBack)
+	c := s.connection
+	c.mu.Lock()
+	delete(c.sessions, s.id)
+	c.mu.Unlock()
+	close(s.closed)
+	s.server().changes.signal()
+}
+
+var phaseNames = map[wire.Phase]string{
+	wire.Idle: "idle", wire.IdleInTransaction: "idle in transaction", wire.Running: "running", wire.Held: "held",
+}
+
+func (s *session) describe() control.Session {
+	mark := s.phase.Load()
+	since := time.Now()
+	s.mu.Lock()
+	if s.watch.mark == mark {
+		since = s.watch.since
+	}
+	s.mu.Unlock()
+	return control.Session{
+		ID: s.id, Connection: s.connection.name, Agent: s.agent, Client: s.address, Started: s.started.UTC(),
+		State: phaseNames[phaseOf(mark)], Since: since.UTC(), Uncommitted: s.ledger.size(),
+	}
+}
