@@ -2,6 +2,7 @@ package control
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -23,7 +24,7 @@ const (
 type feed struct {
 	*api
 	call
-	// err is the first failure to write, which ends the stream.
+	// err is why the stream is ending, or nil.
 	err error
 	// changed and entries are nil when the client did not ask for them.
 	changed <-chan struct{}
@@ -126,9 +127,6 @@ func (f *feed) run() {
 				f.send(ActivityEvent, &entry)
 			}
 		case <-heartbeat.C:
-			if _, known := f.identify(f.Request); f.private && !known {
-				return
-			}
 			f.beat()
 		}
 	}
@@ -164,6 +162,11 @@ func (f *feed) sendIfChanged(name EventName, list any) {
 }
 
 func (f *feed) send(name EventName, value any) {
+	if f.err == nil && f.private {
+		if _, known := f.identify(f.Request); !known {
+			f.err = errors.New("the login has ended")
+		}
+	}
 	if f.err != nil {
 		return
 	}

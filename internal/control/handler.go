@@ -60,7 +60,7 @@ func Handler(backend Backend) http.Handler {
 }
 
 // LoggedInHandler serves the API to operators who have logged in some other way, which operator
-// reports. It is asked for every request, and again now and then for as long as a stream lasts.
+// reports. It is asked for every request, and again before each event of a stream.
 func LoggedInHandler(backend Backend, operator func(*http.Request) (name string, ok bool)) http.Handler {
 	return (&api{backend, operator, true, "log in first"}).mux()
 }

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/control"
+	"writegate/internal/render"
+)
+
+func (a *app) activityCommand() *cobra.Command {
+	var (
+		filter         activity.Filter
+		follow, verify bool
+	)
+	cmd := &cobra.Command{
+		Use:   "activity",
+		Short: "Print the log of requests and operators' actions",
+		Long: `Print the newest entries of the log, oldest first, each in its latest state. With no proxy
+running, it reads the state directory. A TIME is an age (90m, 7d), a local date and time
+(2027-01-04, "2027-01-04 10:15") or RFC 3339.`,
+		Example: `  writegate activity --status refused --since 1d
+  writegate activity --follow --agent coder
+  writegate activity --verify`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case filter.Limit < 1 || filter.Limit > control.MaxLimit:
+				return misusef("--limit must be from 1 to %d", control.MaxLimit)
+			case verify && (follow || filter != activity.Filter{Limit: activity.DefaultLimit}):
+				return misusef("--verify checks the whole log, so it takes no filter, --limit or --follow")
+			case verify:
+				return a.verifyActivity()
+			case follow:
+				return a.followActivity(cmd.Context(), filter)
+			default:
+				return a.listActivity(cmd.Context(), filter)
+			}
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVarP(&filter.Limit, "limit", "n", activity.DefaultLimit, "print the newest `N` entries")
+	flags.BoolVarP(&follow, "follow", "f", false, "then print each change of state as it happens")
+	flags.BoolVar(&verify, "verify", false, "check the hash chain instead")
+	flags.StringVar(&filter.Connection, "connection", "", "only the connection `NAME`")
+	flags.StringVar(&filter.Agent, "agent", "", "only the agent `NAME`")
+	flags.Func("kind", "only this `KIND`: read, edit, schema, unknown or admin", func(text string) error {
+		filter.Kind = new(classify.Kind)
+		return filter.Kind.UnmarshalText([]byte(text))
+	})
+	flags.Func("status", "only this `STATUS`, such as succeeded or refused", func(text string) (err error) {
+		filter.Status, err = activity.ParseStatus(text)
+		return err
+	})
+	flags.Func("since", "only from this `TIME` on", timeInto(&filter.Since))
+	flags.Func("until", "only before this `TIME`", timeInto(&filter.Until))
+	completeFlag(cmd, "connection", a.fromProxy(connectionNames))
+	completeFlag(cmd, "kind", oneOf(classify.Kinds()...))
+	completeFlag(cmd, "status", oneOf(activity.Statuses()...))
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+func timeInto(into *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*into, err = parseTime(text, time.Now())
+		return err
+	}
+}
+
+// parseTime reads an age, or a time that is local unless it names its zone.
+func parseTime(text string, now time.Time) (time.Time, error) {
+	if age, err := time.ParseDuration(text); err == nil {
+		return now.Add(-age.Abs()), nil
+	}
+	if count, ok := strings.CutSuffix(text, "d"); ok {
+		if days, err := strconv.ParseUint(count, 10, 16); err == nil {
+			return now.AddDate(0, 0, -int(days)), nil
+		}
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, errors.New(`use an age such as 90m or 7d, or a time such as "2027-01-04 10:15"`)
+}
+
+func (a *app) listActivity(ctx context.Context, filter activity.Filter) error {
+	client, err := a.client()
+	if err != nil {
+		return err
+	}
+	entries, err := client.Activity(ctx, filter)
+	if stateDir, ok := a.offlineState(err); ok {
+		fmt.Fprintf(a.stderr, "No proxy is running; this is the log in %s.\n", stateDir)
+		entries, err = activity.Query(stateDir, filter)
+	}
+	if err != nil {
+		return err
+	}
+	if a.json {
+		for i := range entries {
+			if err := a.printJSON(&entries[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if len(entries) == 0 {
+		return a.print("No entry matches.")
+	}
+	rows := [][]render.Cell{render.ActivityHeader()}
+	for i := range entries {
+		rows = append(rows, render.ActivityRow(&entries[i]))
+	}
+	return a.print(a.terminal().Table(rows)...)
+}
+
+func (a *app) followActivity(ctx context.Context, filter activity.Filter) error {
+	client, err := a.client()
+	if err != nil {
+		return err
+	}
+	ctx, stop := untilStopped(ctx)
+	defer stop()
+	t := a.terminal()
+	var columns render.Columns
+	var printErr error
+	err = client.Follow(ctx, filter, func(entry *activity.Entry) {
+		switch row := render.ActivityRow(entry); {
+		case a.json:
+			printErr = a.printJSON(entry)
+		case columns == nil:
+			columns.Measure(render.ActivityRow(&activity.Entry{Status: activity.Succeeded, Kind: classify.Unknown}))
+			columns.Measure(row)
+			printErr = a.print(t.Row(&columns, render.ActivityHeader()), t.Row(&columns, row))
+		default:
+			printErr = a.print(t.Row(&columns, row))
+		}
+		if printErr != nil {
+			stop()
+		}
+	})
+	if ctx.Err() != nil {
+		return printErr
+	}
+	return err
+}
+
+// verifyActivity reads the files itself, since a check should not rest on the word of their writer.
+func (a *app) verifyActivity() error {
+	stateDir, err := a.stateDir()
+	if err != nil {
+		return err
+	}
+	report, err := activity.Verify(stateDir)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(report)
+	}
+	lines := []string{"The chain is intact: " + render.Count(int64(report.Records), "record") + "."}
+	if report.Records > 0 {
+		lines = append(lines, "Keep its last hash elsewhere to vouch for all up to here: "+report.Hash)
+		if !report.Anchored {
+			lines = append(lines, activity.HeadFile+" is missing, so records cut from the end would not show.")
+		}
+	}
+	return a.print(lines...)
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"writegate/internal/control"
+	"writegate/internal/render"
+)
+
+// app is what the verbs share: the global flags, and the terminal.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	configFile, socket string
+	json               bool
+	// started is set once the command line has been accepted.
+	started bool
+}
+
+// client connects with whatever token is in the environment, so that the log can name the operator.
+func (a *app) client() (*control.Client, error) {
+	socket, err := a.findSocket()
+	if err != nil {
+		return nil, err
+	}
+	return control.NewClient(socket, os.Getenv("WRITEGATE_TOKEN")), nil
+}
+
+// operatorClient connects as an operator, and asks for the token if the environment has none.
+func (a *app) operatorClient(ctx context.Context) (client *control.Client, operator string, err error) {
+	socket, err := a.findSocket()
+	if err != nil {
+		return nil, "", err
+	}
+	token := os.Getenv("WRITEGATE_TOKEN")
+	if token == "" {
+		// Nobody should type a secret only to learn that the proxy is down.
+		if _, err := control.NewClient(socket, "").Connections(ctx); err != nil {
+			return nil, "", err
+		}
+		if token, err = a.askToken(); err != nil {
+			return nil, "", err
+		}
+	}
+	client = control.NewClient(socket, token)
+	operator, err = client.Operator(ctx)
+	return client, operator, err
+}
+
+// terminalFile gives the file behind a stream, if that is a terminal.
+func terminalFile(stream any) (*os.File, bool) {
+	file, ok := stream.(*os.File)
+	return file, ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (a *app) askToken() (string, error) {
+	keyboard, ok := terminalFile(a.stdin)
+	if !ok {
+		return "", errors.New("this needs an operator's token, and there is no terminal to ask on; set WRITEGATE_TOKEN")
+	}
+	fmt.Fprint(a.stderr, "Operator token: ")
+	token, err := term.ReadPassword(int(keyboard.Fd()))
+	fmt.Fprintln(a.stderr)
+	return string(token), err
+}
+
+// confirm asks a question at the terminal. Any answer but yes is an error.
+func (a *app) confirm(question string) error {
+	keyboard, ok := terminalFile(a.stdin)
+	if !ok {
+		return errors.New("nothing was changed: there is no terminal to confirm on; add --yes to go ahead")
+	}
+	fmt.Fprintf(a.stderr, "%s [y/N] ", question)
+	answer, _ := bufio.NewReader(keyboard).ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+// readSQL gives an argument as it is, standard input for "-", or a file's text for "@FILE".
+func (a *app) readSQL(argument string) (string, error) {
+	text := []byte(argument)
+	var err error
+	if argument == "-" {
+		text, err = io.ReadAll(a.stdin)
+	} else if path, ok := strings.CutPrefix(argument, "@"); ok {
+		text, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return "", err
+	}
+	if !utf8.Valid(text) {
+		return "", errors.New("the SQL is not UTF-8")
+	}
+	return strings.TrimPrefix(string(text), "\ufeff"), nil
+}
+
+func (a *app) jsonFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
+}
+
+func (a *app) terminal() render.Terminal { return render.For(a.stdout) }
+
+// print writes lines that are already safe to show.
+func (a *app) print(lines ...string) error { return writeLines(a.stdout, lines) }
+
+// printf writes one line, in which any text may be untrusted.
+func (a *app) printf(format string, args ...any) error {
+	return a.print(render.Terminal{}.Hang("", render.Plain, fmt.Sprintf(format, args...))...)
+}
+
+func writeLines(w io.Writer, lines []string) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
+	return err
+}
+
+// printJSON writes a value on one line.
+func (a *app) printJSON(value any) error {
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(a.stdout, render.JSON(line.String()))
+	return err
+}
+
+// untilStopped gives a context that SIGINT or SIGTERM ends. A second signal kills the process.
+func untilStopped(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"writegate/internal/control"
+)
+
+const aRequest = "the request's id; 'writegate pending' lists them"
+
+func (a *app) approveCommand() *cobra.Command {
+	var (
+		always  bool
+		edit    string
+		maxRows int64
+	)
+	cmd := &cobra.Command{
+		Use:   "approve ID",
+		Short: "Let a held request run, once",
+		Example: `  writegate approve 3f9a
+  writegate approve 3f9a --max-rows 500
+  writegate approve 3f9a --sql @fixed.sql`,
+		Args:              takes(aRequest),
+		ValidArgsFunction: inTurn(a.fromProxy(cardIDs)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			approval := control.Approval{Always: always}
+			if cmd.Flags().Changed("max-rows") {
+				approval.MaxRows = &maxRows
+			}
+			if cmd.Flags().Changed("sql") {
+				sql, err := a.readSQL(edit)
+				if err != nil {
+					return err
+				}
+				approval.SQL = &sql
+			}
+			return a.approve(cmd.Context(), args[0], approval)
+		},
+	}
+	cmd.Flags().BoolVar(&always, "always", false, "also let this agent run such statements without asking, in the present mode")
+	cmd.Flags().StringVar(&edit, "sql", "", "run this `TEXT` instead; @FILE reads a file, and - standard input")
+	cmd.Flags().Int64Var(&maxRows, "max-rows", 0, "roll back if it touches more than `N` rows (default: an exact count plus 10%)")
+	return cmd
+}
+
+func (a *app) approve(ctx context.Context, prefix string, approval control.Approval) error {
+	client, err := a.client()
+	if err != nil {
+		return err
+	}
+	// The prefix is resolved before any prompt, so that it cannot come to mean a later card.
+	card, err := findCard(ctx, client, prefix)
+	if err != nil {
+		return err
+	}
+	if client, _, err = a.operatorClient(ctx); err != nil {
+		return err
+	}
+	if err := client.Approve(ctx, card.ID, approval); err != nil {
+		return err
+	}
+	what := card.Tool
+	if approval.SQL != nil {
+		what = "an edit of " + what
+	}
+	if err := a.printf("Approved %s: %s by %s on %s.", card.ID, what, card.Agent, card.Connection); err != nil || !approval.Always {
+		return err
+	}
+	return a.print("It is now always allowed; 'writegate allow list' shows the rule.")
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"writegate/internal/activity"
+	"writegate/internal/control"
+)
+
+func (a *app) showCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "show ID",
+		Short:             "Show a held request's card, or an entry of the log",
+		Args:              takes(aRequest),
+		ValidArgsFunction: inTurn(a.fromProxy(cardIDs)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			entry, err := a.findEntry(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.printJSON(entry)
+			}
+			t := a.terminal()
+			return errors.Join(a.print(t.Headline(&entry, time.Now())), a.print(t.Card(&entry)...))
+		},
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
+
+// findEntry resolves a prefix as `approve` does, so that both mean the same card, and only then
+// looks in the log.
+func (a *app) findEntry(ctx context.Context, prefix string) (activity.Entry, error) {
+	client, err := a.client()
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	cards, err := client.Pending(ctx)
+	if stateDir, ok := a.offlineState(err); ok {
+		entry, err := activity.Get(stateDir, prefix)
+		if err != nil {
+			err = fmt.Errorf("%q: %w", prefix, err)
+		}
+		return entry, err
+	}
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	card, err := resolve("pending request", prefix, cards, entryID)
+	if errors.Is(err, errNoMatch) {
+		return client.Request(ctx, prefix)
+	}
+	return card, err
+}
+
+// offlineState gives the state directory, if err says that no proxy runs and there is a log to read.
+func (a *app) offlineState(err error) (stateDir string, ok bool) {
+	if !errors.Is(err, control.ErrUnreachable) {
+		return "", false
+	}
+	if stateDir, err = a.stateDir(); err != nil {
+		return "", false
+	}
+	_, err = os.Stat(filepath.Join(stateDir, activity.ChainFile))
+	return stateDir, err == nil
+}

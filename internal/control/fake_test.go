@@ -1,0 +1,133 @@
+package control
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/locks"
+)
+
+const goodToken = "the-token-of-ops"
+
+// fake is a Backend that writes down what it is asked to do.
+type fake struct {
+	log       *activity.Log
+	changed   chan struct{}
+	listeners atomic.Int32
+
+	mu    sync.Mutex
+	calls []string
+	cards []activity.Entry
+}
+
+// shortDir is a temporary directory whose path is short enough for a socket on any system.
+func shortDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("/tmp", "control")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func newFake(t *testing.T) *fake {
+	log, err := activity.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = log.Close() })
+	return &fake{log: log, changed: make(chan struct{}, 1), cards: []activity.Entry{{ID: "abc123", Status: activity.Pending}}}
+}
+
+// listen serves a handler on a real control socket, and returns the socket's path.
+func listen(t *testing.T, handler http.Handler) string {
+	dir := shortDir(t)
+	listener, err := Listen(dir)
+	require.NoError(t, err)
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return SocketPath(dir)
+}
+
+func (f *fake) note(format string, args ...any) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.calls = append(f.calls, fmt.Sprintf(format, args...))
+	return nil
+}
+
+func (f *fake) noted() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.calls)
+}
+
+func (f *fake) hold(cards ...activity.Entry) {
+	f.mu.Lock()
+	f.cards = cards
+	f.mu.Unlock()
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (f *fake) Operator(token string) (string, bool) { return "ops", token == goodToken }
+func (f *fake) Connections() []Connection            { return []Connection{{Name: "shop", Locked: true}} }
+func (f *fake) Sessions() []Session                  { return nil }
+func (f *fake) Activity() *activity.Log              { return f.log }
+
+func (f *fake) Unlock(operator, name string, mode locks.Mode, duration time.Duration) error {
+	return f.note("%s: unlock %s %s %s", operator, name, mode, duration)
+}
+
+func (f *fake) Lock(operator, name string) error { return f.note("%s: lock %q", operator, name) }
+
+func (f *fake) SetMode(operator, name string, mode locks.Mode) error {
+	return f.note("%s: mode %s %s", operator, name, mode)
+}
+
+func (f *fake) RemoveRule(operator, name, id string) error {
+	return f.note("%s: remove %s %s", operator, name, id)
+}
+
+func (f *fake) EndSession(operator string, id uint64) error {
+	return f.note("%s: end %d", operator, id)
+}
+
+func (f *fake) Pending() []activity.Entry {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.cards
+}
+
+func (f *fake) Decide(id string, d approvals.Decision) error {
+	switch {
+	case id != "abc123":
+		return approvals.ErrNotPending
+	case d.SQL == "typo":
+		return fmt.Errorf("the edit %q does not parse", d.SQL)
+	case d.Approve:
+		return f.note("%s: approve always=%t edit=%d bounded=%t", d.Operator, d.Always, len(d.SQL), d.MaxRows != nil)
+	default:
+		return f.note("%s: reject %q", d.Operator, d.Reason)
+	}
+}
+
+func (f *fake) Classify(_, sql string) (*classify.Verdict, error) {
+	return &classify.Verdict{Kind: classify.Edit, Statements: []classify.Statement{{End: len(sql), Kind: classify.Edit}}}, nil
+}
+
+func (f *fake) Changes() (<-chan struct{}, func()) {
+	f.listeners.Add(1)
+	return f.changed, func() { f.listeners.Add(-1) }
+}
