@@ -28,15 +28,24 @@ func (p *parser) call(name *qualified, doubtful bool) {
 	if builtin {
 		p.builtin(word, vouched)
 	}
+	if builtin && touchingWords[name.bare().Word] && p.at(last.End) == '(' {
+		// The server's lexer has made it a keyword.
+		return
+	}
 	routines := p.c.objects.functions[k]
 	loadable := !builtin && name.count == 1 && p.c.objects.loadable[k.name]
 	for _, r := range routines {
-		p.storedFunction(p.c.judgeFunction(r), r.Name, vouched)
+		// A function may wrap the built-in of its own name. It cannot call itself.
+		if r != p.within || !builtin {
+			p.storedFunction(p.c.judgeFunction(r), r.Name, vouched)
+		}
 	}
 	switch {
 	case loadable && !doubtful, name.count == 3 && !doubtful:
 		p.storedFunction(&finding{kind: classify.Unknown, cause: "is code that the proxy cannot read"}, p.spell(name), vouched)
 	case len(routines) > 0, doubtful, grammarWords[name.bare().Word]:
+	case p.stored && p.within == nil && name.bare().is("ROLLUP_GROUP_ITEM", "ROLLUP_SUM_SWITCHER"):
+		// MySQL prints these into a view that has WITH ROLLUP. It would quote a stored function.
 	case !builtin:
 		p.storedFunction(&finding{kind: classify.Unknown, cause: "is not a known function", missing: true}, p.spell(name), vouched)
 	case name.count == 1 && p.mayBeStored(last):
@@ -71,7 +80,8 @@ func (p *parser) storedFunction(body *finding, name string, vouched bool) {
 		p.traits |= classify.Unfenced | classify.Settings
 	default:
 		call := finding{traits: runsCode, missing: body.missing, opaque: true}
-		call.raise(max(body.kind, classify.Unknown), "calls "+name+"(), which "+body.cause+vouchAdvice)
+		call.raise(max(body.kind, classify.Unknown), "calls "+name+"(), which "+body.cause)
+		call.advice = vouchAdvice
 		p.absorb(&call, "")
 	}
 }

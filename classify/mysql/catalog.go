@@ -172,6 +172,7 @@ func (c *Classifier) judgeFunction(f *function) *finding {
 		if set != utf8Charset {
 			p.charset = portable
 		}
+		p.within = f
 		p.functionDefinition()
 		f.found = p.conclude("may write")
 	}

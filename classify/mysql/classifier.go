@@ -42,9 +42,11 @@ func New(catalog *Catalog, vouched classify.Vouched) *Classifier {
 func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
 	p := c.parser(sql, env)
 	v := p.text()
-	if v.Kind >= classify.Schema || p.secrets {
-		v.Masked = c.mask(sql, env, v.Fault != nil && v.Fault.Cause == classify.Syntax)
-		v.Cacheable = false
+	switch {
+	case v.Fault != nil:
+		v.Masked = maskBroken(sql)
+	case v.Kind >= classify.Schema || p.secrets:
+		v.Masked, v.Cacheable = c.mask(sql, env, true), false
 	}
 	return v
 }
@@ -121,7 +123,7 @@ func (p *parser) finish() {
 		p.traits &^= classify.ExplainsWrite
 		p.out.Tables = p.tableNames()
 	}
-	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason, p.traits
+	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason+p.advice, p.traits
 	if p.out.Access == classify.ReadWrite && p.fault == nil {
 		p.out.Guarded = p.sql[p.out.Start:p.write.Start] + "ONLY" + p.sql[p.write.End:p.out.End]
 		p.particular = true

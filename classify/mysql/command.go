@@ -7,7 +7,8 @@ import (
 )
 
 // synonyms gives the spelling that statements.txt uses.
-var synonyms = map[string]string{"TABLES": "TABLE", "SCHEMA": "DATABASE"}
+var synonyms = map[string]string{"TABLES": "TABLE", "SCHEMA": "DATABASE", "SLAVE": "REPLICA", "ALL": "REPLICA",
+	"GROUP_REPLICATION": "REPLICA", "MASTER": "REPLICATION"}
 
 // foreignEngines keep a table's rows in files or servers that its definition names.
 var foreignEngines = setOf("connect", "federated", "federatedx", "spider", "s3", "sphinx", "oqgraph")
@@ -21,7 +22,9 @@ func (p *parser) command() {
 	if first.is("CREATE", "ALTER", "DROP") {
 		temporary = p.modifiers()
 	}
-	p.skip("LOCAL", "NO_WRITE_TO_BINLOG")
+	if first.is("ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH") {
+		p.accept("LOCAL", "NO_WRITE_TO_BINLOG")
+	}
 	object := p.tok.Word
 	if same, ok := synonyms[object]; ok {
 		object = same
@@ -36,7 +39,7 @@ func (p *parser) command() {
 	}
 	p.out.Verb = c.verb
 	if c.kind >= p.kind {
-		p.kind, p.reason = c.kind, c.reason
+		p.kind, p.reason, p.advice = c.kind, c.reason, ""
 	}
 	if c.commits && !temporary {
 		p.traits |= classify.Commits
@@ -84,6 +87,10 @@ func (p *parser) operand(c *command) {
 		}
 	case "tables":
 		p.changedTables(c.verb == "FLUSH TABLE")
+	case "other":
+		if p.atEnd() {
+			p.unexpected()
+		}
 	case "index":
 		p.scan(frame{}, p.until("ON"))
 		p.expect("ON")

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"regexp"
 	"strings"
 
 	"writegate/classify"
@@ -8,7 +9,20 @@ import (
 
 const maskedValue = "'***'"
 
-// masker finds passwords by the words before them, so it needs no statement to be valid.
+// beforePassword finds what leads to a password in text whose quotes cannot be trusted. The group
+// that matches is the part that stays.
+var beforePassword = regexp.MustCompile(`(?i)(IDENTIFIED\b(?:\s+BY\b)?)|(PASSWORD)(?:\s+FOR\b|\s*:?[=('"])|(CONNECTION)\s*=?\s*['"]`)
+
+// maskBroken hides all that follows the first sign of a password, and returns "" if there is none.
+func maskBroken(sql string) string {
+	match := beforePassword.FindStringSubmatchIndex(sql)
+	if match == nil {
+		return ""
+	}
+	return sql[:max(match[3], match[5], match[7])] + " " + maskedValue
+}
+
+// masker finds passwords by the words before them.
 type masker struct {
 	lexer
 	// first starts the statement, and prev and prev2 come before the token in hand.
@@ -21,57 +35,43 @@ type masker struct {
 	call int
 }
 
-// mask hides the passwords in a text, and returns "" if it has none. In broken text a quote may be
-// out of place, so all that follows the first password is hidden with it.
-func (c *Classifier) mask(sql string, env classify.Env, broken bool) string {
+// mask hides the passwords in a text, and returns "" if it has none. With bodies it also looks into
+// the strings that are prepared.
+func (c *Classifier) mask(sql string, env classify.Env, bodies bool) string {
 	m := masker{lexer: c.lexer(sql, env)}
-	return m.run(broken, true)
-}
-
-func (m *masker) run(broken, bodies bool) string {
-	// With a fault in place the lexer spends no time on wording another.
-	m.everyComment, m.charset, m.fault, m.pos = true, charsets["latin1"], &classify.Fault{}, 0
+	// A comment that this server skips is logged all the same.
+	m.everyComment = true
 	var masked strings.Builder
 	kept := 0
-	for t := m.token(); t.Start < len(m.sql); t = m.token() {
+	for t := m.nextCode(); t.Kind != end; t = m.nextCode() {
 		replacement := ""
-		switch {
-		case m.isSecret(t):
+		switch secret := m.isSecret(t); {
+		case secret && t.Kind == Placeholder:
+			replacement = "?"
+		case secret:
 			replacement = maskedValue
 		case bodies && t.Kind == String && m.prev.is("FROM", "IMMEDIATE"):
-			inner := masker{lexer: m.lexer}
-			inner.sql, inner.executable, inner.nameAt, inner.dotAt = m.content(t), false, -1, -1
-			if text := inner.run(broken, false); text != "" {
-				replacement = "'" + strings.ReplaceAll(text, "'", "''") + "'"
+			if body := c.mask(m.content(t), env, false); body != "" {
+				replacement = "'" + strings.ReplaceAll(body, "'", "''") + "'"
 			}
+		case bodies && t.Kind == String && m.prev.Kind == String && m.first.is("PREPARE", "EXECUTE"):
+			// A body in several strings may be cut anywhere.
+			return maskBroken(sql)
 		}
 		if replacement != "" {
-			masked.WriteString(m.sql[kept:t.Start])
+			masked.WriteString(sql[kept:t.Start])
 			masked.WriteString(replacement)
-			if kept = t.End; broken {
-				return masked.String()
-			}
+			kept = t.End
 		}
 		m.pass(t)
 	}
-	if kept == 0 {
+	switch {
+	case m.fault != nil:
+		return maskBroken(sql)
+	case kept == 0:
 		return ""
 	}
-	return masked.String() + m.sql[kept:]
-}
-
-// token is like next, but reads on after a byte that the lexer refuses.
-func (m *masker) token() Token {
-	t := m.nextCode()
-	if t.Kind == end && t.Start < len(m.sql) {
-		if isQuote(m.sql[t.Start]) {
-			t.Kind = Name
-		} else if b := m.sql[t.Start]; b != '/' && b != '$' {
-			t.End = m.span(t.Start+1, m.isWordByte)
-			m.pos = t.End
-		}
-	}
-	return t
+	return masked.String() + sql[kept:]
 }
 
 func (m *masker) isSecret(t Token) bool {
@@ -80,7 +80,7 @@ func (m *masker) isSecret(t Token) bool {
 		// Whatever stands here was meant as the password, even without quotes.
 		return !t.is("PASSWORD", "RANDOM", ";")
 	}
-	if t.Kind != String && t.Kind != Number && (t.Kind != Name || !isQuote(m.sql[t.Start])) {
+	if !t.isValue() && (t.Kind != Name || !isQuote(m.sql[t.Start])) {
 		return false
 	}
 	if m.call > 0 || m.account && (prev.is("AS", "USING", "REPLACE", "=", ":=") || prev.Kind == String) {
@@ -90,8 +90,8 @@ func (m *masker) isSecret(t Token) bool {
 		prev = m.prev2
 	}
 	option := strings.HasSuffix(prev.Word, "PASSWORD") && !m.first.is("SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH")
-	system := m.first.Word == "UPDATE" && prev.is("PASSWORD", "AUTHENTICATION_STRING") && m.system
-	return t.Kind != Number && (option || system || prev.is("CONNECTION", "IDENTIFIED"))
+	column := m.system && prev.is("PASSWORD", "AUTHENTICATION_STRING")
+	return t.Kind != Number && (option || column || prev.is("CONNECTION", "IDENTIFIED"))
 }
 
 func (m *masker) pass(t Token) {
@@ -100,7 +100,7 @@ func (m *masker) pass(t Token) {
 		m.first, m.account, m.system, m.call = Token{}, false, false, 0
 	case m.first.Kind == end:
 		m.first = t
-	case t.Word == "IDENTIFIED", t.Word == "PASSWORD" && m.prev.is("SET", ",") && m.first.Word == "SET":
+	case t.Word == "IDENTIFIED" && m.prev.Word != "ROWS", t.Word == "PASSWORD" && m.prev.is("SET", ",", "FOR") && m.first.Word == "SET":
 		m.account = true
 	case t.Word == "(" && (m.call > 0 || m.prev.is("PASSWORD", "OLD_PASSWORD")):
 		m.call++

@@ -14,7 +14,9 @@ type finding struct {
 	kind   classify.Kind
 	reason string
 	// cause is the reason without the views and functions that lead to it.
-	cause   string
+	cause string
+	// advice follows the reason.
+	advice  string
 	traits  classify.Traits
 	missing bool
 	// routine names a stored function that is reached.
@@ -28,14 +30,14 @@ type finding struct {
 // raise keeps the first of the strictest reasons.
 func (f *finding) raise(kind classify.Kind, reason string) {
 	if kind > f.kind {
-		f.kind, f.reason, f.cause = kind, reason, reason
+		f.kind, f.reason, f.cause, f.advice = kind, reason, reason, ""
 	}
 }
 
 // absorb adds what is done by something that the statement uses. how completes "The statement ...".
 func (f *finding) absorb(inner *finding, how string) {
 	if inner.kind > f.kind {
-		f.kind, f.reason, f.cause = inner.kind, inner.reason, inner.cause
+		f.kind, f.reason, f.cause, f.advice = inner.kind, inner.reason, inner.cause, inner.advice
 		if how != "" {
 			f.reason = how + ", which " + inner.cause
 		}
@@ -69,6 +71,8 @@ type parser struct {
 	unheardOf bool
 	// stored is set in the definition of a view or function, inBody in the body of a PREPARE.
 	stored, inBody bool
+	// within is the function whose definition this is, if any.
+	within *function
 	statementState
 }
 

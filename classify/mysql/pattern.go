@@ -21,6 +21,9 @@ func (c *Classifier) Pattern(sql string, env classify.Env) string {
 			continue
 		case t.isValue(), t.is("NULL", "TRUE", "FALSE") && !prev.is("IS", "NOT"):
 			t, text = Token{Kind: Placeholder}, "?"
+		case t.Kind == Name && text[0] == '"':
+			// In another sql_mode these quotes would make a value of it.
+			text = "`" + strings.ReplaceAll(l.content(t), "`", "``") + "`"
 		case t.Reserved:
 			text = t.Word
 		}

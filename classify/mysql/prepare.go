@@ -125,7 +125,7 @@ func (p *parser) literalBody() *body {
 }
 
 func (p *parser) refuseControl() {
-	p.refuse(classify.Forbidden, "a statement that controls transactions, sessions or prepared statements cannot be prepared; send it directly")
+	p.refuse(classify.Forbidden, "a statement that controls transactions, locks, sessions or prepared statements cannot be prepared; send it directly")
 }
 
 func (p *parser) refuseUnsettled() {
@@ -142,7 +142,7 @@ func (p *parser) judgeBody(sql string) *body {
 		p.refuse(v.Fault.Cause, "in the statement to prepare: "+v.Fault.Message)
 	case len(v.Statements) != 1:
 		p.refuse(classify.Syntax, "syntax error: a prepared statement must be exactly one statement")
-	case v.Statements[0].Control != classify.NoControl:
+	case v.Statements[0].Control != classify.NoControl, strings.Contains(v.Statements[0].Verb, "LOCK "):
 		p.refuseControl()
 	default:
 		s := v.Statements[0]

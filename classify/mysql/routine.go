@@ -3,6 +3,9 @@ package mysql
 // functionDefinition follows CREATE FUNCTION through a body that only computes: control flow,
 // local variables and queries. It fails at any other statement.
 func (p *parser) functionDefinition() {
+	for !p.atEnd() && p.tok.Word != "(" {
+		p.advance()
+	}
 	p.ddl, p.loose = true, true
 	p.scan(frame{}, p.until("RETURN", "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR"))
 	p.ddl, p.loose = false, false

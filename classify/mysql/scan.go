@@ -25,9 +25,12 @@ type frame struct {
 // know can do nothing but combine values.
 func (p *parser) scan(base frame, stop func() bool) {
 	p.frames = append(p.frames[:0], base)
-	for !p.atEnd() && (stop == nil || len(p.frames) > 1 || !stop()) {
+	for !p.atEnd() {
 		if !p.ddl {
 			p.checkSequence()
+		}
+		if stop != nil && len(p.frames) == 1 && stop() {
+			return
 		}
 		f := &p.frames[len(p.frames)-1]
 		switch {
@@ -137,6 +140,8 @@ func (p *parser) scanKeyword(f *frame) {
 		p.loose = false
 	case "TABLE":
 		*f = frame{query: true, nested: true, table: true}
+	case "DUAL":
+		f.table = false
 	case "FROM":
 		if f.query && !f.from && !p.countsFromEnd() {
 			f.from, f.table = true, true
@@ -230,6 +235,9 @@ func (p *parser) scanName(f *frame) {
 	case f.table:
 		f.table = false
 		p.table(name, f.target)
+		if called {
+			p.call(name, true)
+		}
 	case called:
 		// An alias or a type may take a list, but no operand follows another or AS.
 		p.call(name, p.loose || before.closesOperand() || before.Word == "AS")

@@ -58,7 +58,7 @@ func (p *parser) dispatch() {
 		p.expect("TABLE", "TABLES")
 		p.scan(frame{from: true, table: true}, nil)
 	case "UNLOCK":
-		p.verb("UNLOCK")
+		p.verb("UNLOCK TABLE")
 		p.traits |= classify.Commits
 		p.expect("TABLE", "TABLES", "INSTANCE")
 	case "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR":
@@ -135,6 +135,7 @@ func (p *parser) use() {
 
 func (p *parser) kill() {
 	p.verb("KILL")
+	alone := p.kind == classify.Read && p.routine == ""
 	p.raise(classify.Admin, "stops another session's work")
 	p.accept("HARD", "SOFT")
 	control := classify.Kill
@@ -142,7 +143,7 @@ func (p *parser) kill() {
 		control = classify.Cancel
 	}
 	p.accept("QUERY", "CONNECTION")
-	if next := p.peek(1); next.Kind == end || next.Word == ";" {
+	if next := p.peek(1); alone && (next.Kind == end || next.Word == ";") {
 		id, err := strconv.ParseUint(p.sql[p.tok.Start:p.tok.End], 10, 64)
 		switch {
 		case p.tok.Kind == Placeholder:

@@ -9,7 +9,7 @@ import (
 
 // Bounds on what is remembered of one statement. Every table is judged, however many there are.
 const (
-	maxListedTables = 100
+	maxListedTables = 64
 	maxCTEs         = 10_000
 )
 
@@ -137,9 +137,10 @@ func (p *parser) column(f *frame, name *qualified, before, before2 Token) {
 	}
 	if f.nested {
 		// In a subquery, only a column of the statement's own tables can narrow it.
-		p.filtered = p.filtered || name.count > 1 && slices.ContainsFunc(p.tables, func(use tableUse) bool {
-			return use.target && use.label == fold(p.name(name.parts[name.count-2]))
-		})
+		if name.count > 1 && !p.filtered {
+			label := fold(p.name(name.parts[name.count-2]))
+			p.filtered = slices.ContainsFunc(p.tables, func(use tableUse) bool { return use.target && use.label == label })
+		}
 		return
 	}
 	unit := before.Word == "(" && before2.is("EXTRACT", "GET_FORMAT", "TIMESTAMPADD", "TIMESTAMPDIFF")
