@@ -1,0 +1,178 @@
+// Package catalog keeps a copy of a database's functions, operators and views, and hands it out as
+// a classifier. It reads the database through a read-only session of its own.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"writegate/classify"
+	"writegate/classify/mysql"
+	"writegate/classify/postgres"
+	"writegate/internal/config"
+)
+
+const (
+	// The timer waits for interval, or so long that loads take a twentieth of the time.
+	interval    = 2 * time.Second
+	restFactor  = 20
+	maxInterval = time.Minute
+	loadTimeout = time.Minute
+	// However many callers ask, loads begin no more often than this.
+	loadsPerSecond, loadBurst = 50, 20
+)
+
+var errClosed = errors.New("the catalog's cache is closed")
+
+// Snapshot is a classifier for the catalog as it was at one moment.
+type Snapshot struct {
+	classify.Classifier
+	// Generation changes only when the catalog's content did.
+	Generation uint64
+}
+
+// Cache holds the latest snapshot of one database.
+type Cache struct {
+	current atomic.Pointer[Snapshot]
+	up      atomic.Bool
+	log     *slog.Logger
+	limiter *rate.Limiter
+	// life ends when Run returns.
+	life context.Context
+	end  context.CancelFunc
+	// calls is nil unless the database is PostgreSQL.
+	calls *postgresSource
+
+	// turn is held during a load, and guards loader and failing.
+	turn    sync.Mutex
+	loader  loader
+	failing bool
+
+	mu sync.Mutex
+	// next is the load that has been asked for and has not started.
+	next *load
+}
+
+// load is one reading of the catalog, which all who asked before it started share.
+type load struct {
+	done chan struct{}
+	err  error
+}
+
+// New makes an empty cache. It does not connect until Run or Refresh is called.
+func New(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *Cache {
+	c := &Cache{log: log, limiter: rate.NewLimiter(loadsPerSecond, loadBurst)}
+	c.life, c.end = context.WithCancel(context.Background())
+	switch upstream.Dialect {
+	case classify.Postgres:
+		c.calls = &postgresSource{session: postgresSession{upstream: upstream}}
+		c.loader = newLoader(c.calls, func(fresh *postgres.Catalog) classify.Classifier { return postgres.New(fresh, vouched) })
+	case classify.MySQL:
+		c.loader = newLoader(&mysqlSource{upstream: upstream},
+			func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
+	}
+	return c
+}
+
+// Current gives the latest snapshot, or nil until a load has succeeded.
+func (c *Cache) Current() *Snapshot { return c.current.Load() }
+
+// Up reports whether the last load succeeded.
+func (c *Cache) Up() bool { return c.up.Load() }
+
+// Refresh returns once a load that started after the call has ended. If that failed, the earlier
+// snapshot stays.
+func (c *Cache) Refresh(ctx context.Context) error {
+	c.mu.Lock()
+	if c.next == nil {
+		c.next = &load{done: make(chan struct{})}
+		go c.serve(c.next)
+	}
+	l := c.next
+	c.mu.Unlock()
+	select {
+	case <-l.done:
+		return l.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *Cache) serve(l *load) {
+	defer close(l.done)
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	closed := c.limiter.Wait(c.life)
+	c.mu.Lock()
+	c.next = nil
+	c.mu.Unlock()
+	if closed != nil {
+		l.err = errClosed
+		return
+	}
+	l.err = c.load()
+	c.up.Store(l.err == nil)
+	switch {
+	case c.life.Err() != nil:
+	case l.err != nil && !c.failing:
+		c.log.Error("cannot read the database's catalog", "error", l.err)
+	case l.err == nil && c.failing:
+		c.log.Info("the database's catalog can be read again")
+	}
+	c.failing = l.err != nil
+}
+
+func (c *Cache) load() error {
+	ctx, cancel := context.WithTimeout(c.life, loadTimeout)
+	defer cancel()
+	classifier, err := c.loader.load(ctx)
+	if err != nil || classifier == nil {
+		return err
+	}
+	snapshot := &Snapshot{Classifier: classifier, Generation: 1}
+	if before := c.Current(); before != nil {
+		snapshot.Generation = before.Generation + 1
+	}
+	c.current.Store(snapshot)
+	return nil
+}
+
+// Run refreshes the cache at once and then on a timer, until ctx ends. It then closes the database
+// session, and Refresh fails from there on.
+func (c *Cache) Run(ctx context.Context) {
+	defer func() {
+		c.end()
+		c.turn.Lock()
+		defer c.turn.Unlock()
+		c.loader.close()
+	}()
+	for {
+		started, pause := time.Now(), interval
+		if c.Refresh(ctx) == nil {
+			pause = min(max(interval, restFactor*time.Since(started)), maxInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// FunctionName gives the quoted, qualified name of a PostgreSQL function, and its number of arguments.
+func (c *Cache) FunctionName(ctx context.Context, oid uint32) (name string, args int, ok bool) {
+	if c.calls == nil {
+		return "", 0, false
+	}
+	found, ok := c.calls.signature(oid)
+	if !ok && c.Refresh(ctx) == nil {
+		found, ok = c.calls.signature(oid)
+	}
+	return found.Name, found.Args, ok
+}
