@@ -148,7 +148,7 @@ func (p *preview) examine(i int, statement *classify.Statement) *finding {
 	}
 	f := &finding{}
 	s := p.read(i)
-	if words := p.dialect.vocabulary().diagnostic; words != nil && mentionsOf(s.code).any(words) != "" {
+	if statement.Is(classify.Diagnostic) {
 		f.uncounted(errDiagnostic)
 		p.earlier.anything = true
 		return f

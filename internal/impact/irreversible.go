@@ -27,7 +27,7 @@ func Irreversible(ctx context.Context, job Job) (bool, error) {
 		if statement.Control == classify.Execute {
 			s = p.body(statement)
 		}
-		if mentionsOf(s.code).any(mysqlWords.diagnostic) != "" {
+		if statement.Is(classify.Diagnostic) {
 			return false, errDiagnostic
 		}
 		if s.code.starts("use") {

@@ -29,8 +29,7 @@ var mysqlWords = vocabulary{
 		"current_timestamp", "current_date", "current_time", "localtimestamp", "localtime",
 		"utc_timestamp", "utc_date", "utc_time",
 	},
-	effects:    []string{":=", "last_insert_id(", "get_lock(", "release_lock(", "release_all_locks()"},
-	diagnostic: []string{"row_count()", "found_rows()"},
+	effects: []string{":=", "last_insert_id(", "get_lock(", "release_lock(", "release_all_locks()"},
 }
 
 func (*mysqlDialect) vocabulary() *vocabulary { return &mysqlWords }

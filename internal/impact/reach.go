@@ -53,9 +53,7 @@ type vocabulary struct {
 	// clock words read the time, and transactionClock ones the time that the transaction began.
 	clock, transactionClock []string
 	// effects are reads to the classifier that leave something behind in the session.
-	effects []string
-	// diagnostic words use what the previous statement left.
-	diagnostic           []string
+	effects              []string
 	cascadesFireTriggers bool
 	// setsInValues says that a lone VALUES row may call a function that returns many.
 	setsInValues bool
