@@ -1,0 +1,148 @@
+package mysqlwire
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// resultSet has one column and two rows, for a client without CLIENT_DEPRECATE_EOF.
+var resultSet = frames("\x01", "\x03def\x00\x00\x00\x01a\x00\x0c\x3f\x00\x01\x00\x00\x00\x08\x00\x00\x00\x00\x00",
+	"\xfe\x00\x00\x02\x00", "\x011", "\xfb", "\xfe\x00\x00\x02\x00")
+
+func frames(payloads ...string) []byte {
+	w := writer{seq: 1}
+	for _, payload := range payloads {
+		w.packet([]byte(payload))
+	}
+	return w.buf
+}
+
+// readGate takes every text for a read.
+type readGate struct {
+	wire.Session
+	reserved int
+	rows     int64
+}
+
+var readVerdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT"}}}
+
+func (*readGate) Classify([]byte, classify.Env) *classify.Verdict { return readVerdict }
+func (*readGate) Generation() uint64                              { return 0 }
+func (*readGate) Refuse(*wire.Request, *wire.Denial)              {}
+func (*readGate) CaptureRows() int                                { return 0 }
+func (*readGate) Revoked() *wire.Denial                           { return nil }
+func (*readGate) Mark(wire.Phase)                                 {}
+func (g *readGate) Record(read *wire.Read)                        { g.rows += read.Rows }
+
+func (g *readGate) Reserve(n int) (func(), *wire.Denial) {
+	g.reserved += n
+	return func() { g.reserved -= n }, nil
+}
+
+// scriptedServer answers each command with a fixed reply.
+type scriptedServer struct {
+	reply         bytes.Reader
+	reads, writes int
+}
+
+var (
+	okReply      = frames(string(okPayload(mysql.SERVER_STATUS_AUTOCOMMIT)))
+	prepareReply = frames("\x00\x01\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00", "\x03def", "\xfe\x00\x00\x02\x00")
+)
+
+func (s *scriptedServer) Write(p []byte) (int, error) {
+	s.writes++
+	switch command := p[min(headerSize, len(p)):]; {
+	case bytes.HasPrefix(command, []byte("\x03SELECT")), bytes.HasPrefix(command, []byte{mysql.COM_STMT_EXECUTE}):
+		s.reply.Reset(resultSet)
+	case bytes.HasPrefix(command, []byte{mysql.COM_STMT_PREPARE}):
+		s.reply.Reset(prepareReply)
+	default:
+		s.reply.Reset(okReply)
+	}
+	return len(p), nil
+}
+
+func (s *scriptedServer) Read(p []byte) (int, error) {
+	s.reads++
+	return s.reply.Read(p)
+}
+
+// scriptedClient has no login to offer.
+type scriptedClient struct{ net.Conn }
+
+func (scriptedClient) Read([]byte) (int, error)         { return 0, io.EOF }
+func (scriptedClient) Write(p []byte) (int, error)      { return len(p), nil }
+func (scriptedClient) SetWriteDeadline(time.Time) error { return nil }
+
+func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*session, *readGate) {
+	l := &login{dialogue: dialogue{conn: scriptedClient{}}, server: &server{}}
+	l.agent, l.capabilities = "\x00", mysql.CLIENT_PLUGIN_AUTH
+	s, gate, database := newSession(t.Context(), &protocol{}, nil, l), &readGate{}, &scriptedServer{}
+	s.gate, s.fromClient.conn, s.toClient.conn = gate, commands, replies
+	s.fromServer.conn, s.toServer.conn = database, database
+	s.guard = guard.NewMySQL(ownStatements{s}, gate)
+	s.borrow()
+	defer s.giveBack()
+	require.NoError(t, s.guard.Reset())
+	return s, gate
+}
+
+var (
+	pointQuery   = frames("\x03SELECT a FROM t WHERE id = 7")
+	pointExecute = frames("\x17" + string(encodeCall(1, 0, []value{{kind: mysql.MYSQL_TYPE_LONG, data: []byte{7, 0, 0, 0}}})))
+)
+
+func TestReadCostsOneRoundTripAndNoAllocation(t *testing.T) {
+	for _, command := range [][]byte{pointQuery, pointExecute} {
+		commands, replies := bytes.NewReader(frames("\x16SELECT a FROM t WHERE id = ?")), new(bytes.Buffer)
+		s, gate := scriptedSession(t, commands, replies)
+		require.NoError(t, s.next())
+		database, _ := s.toServer.conn.(*scriptedServer)
+		*database = scriptedServer{}
+		flushes := s.toClient.flushes
+
+		const runs = 200
+		var err error
+		allocations := testing.AllocsPerRun(runs-1, func() {
+			commands.Reset(command)
+			replies.Reset()
+			err = s.next()
+		})
+		require.NoError(t, err)
+		assert.Zero(t, allocations)
+		assert.Equal(t, []int{runs, runs, runs}, []int{database.writes, database.reads, s.toClient.flushes - flushes})
+		assert.Equal(t, len(resultSet), replies.Len())
+		assert.EqualValues(t, 2*runs, gate.rows)
+	}
+}
+
+func TestRequestForAFileNeedsAPermit(t *testing.T) {
+	var replies bytes.Buffer
+	s, _ := scriptedSession(t, bytes.NewReader(pointQuery), &replies)
+	s.fromServer.conn = bytes.NewReader(frames("\xfbsecrets.txt"))
+	require.ErrorContains(t, s.next(), "asked for a file")
+	assert.Zero(t, replies.Len())
+}
+
+func BenchmarkRead(b *testing.B) {
+	commands := new(bytes.Reader)
+	s, _ := scriptedSession(b, commands, io.Discard)
+	for b.Loop() {
+		commands.Reset(pointQuery)
+		if err := s.next(); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
