@@ -8,6 +8,7 @@ import { statementsPart } from './statements.js';
 export const warningsPart = ({ warnings }) => warnings?.map((warning) => h('p.warning', warning));
 
 export const sqlParts = (entry) => [
+  entry.truncated && h('p.warning', 'The log keeps only the start of so long a read.'),
   statementsPart(entry.original ? 'SQL, as edited' : 'SQL', entry.statements, entry.dialect),
   statementsPart('SQL, as the agent sent it', entry.original, entry.dialect),
 ];
