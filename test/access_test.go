@@ -177,7 +177,9 @@ func TestAlwaysAllowCoversOneShapeAgentAndMode(t *testing.T) {
 
 		p.Lock(t)
 		agent.Go(update, "d", 4).Denied(t, wire.Locked)
-		assert.Regexp(t, "(?i)UPDATE orders", p.Run(t, "unlock", lab.Connection, "--yes"), "the confirmation lists the rule")
+		unlock := lab.Spawn(t, p.Command(t, "unlock", lab.Connection, "--yes"))
+		unlock.Succeeds(t)
+		assert.Regexp(t, "(?i)UPDATE orders", unlock.Stderr.String(), "the confirmation lists the rule")
 		assert.EqualValues(t, 1, agent.Exec(t, update, "e", 5))
 
 		var rules []locks.Rule

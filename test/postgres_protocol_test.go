@@ -246,7 +246,7 @@ func TestPostgresCardsDecodeBinaryValues(t *testing.T) {
 
 func TestPostgresSingleByteEncoding(t *testing.T) {
 	p := pgStart(t)
-	p.DB.Exec(t, `CREATE VIEW "é" AS SELECT pg_advisory_lock(2)`)
+	p.DB.Exec(t, `CREATE VIEW "é" AS SELECT pg_try_advisory_lock(2)`)
 	p.Unlock(t)
 	session := pgDial(t, pgWith(p.URL(lab.Agent), "client_encoding=LATIN1"))
 	assert.Contains(t, session.query(t, "SELECT 'caf\xe9'"), "Row [caf\xe9]")

@@ -123,7 +123,7 @@ func TestNoSecretIsWrittenDown(t *testing.T) {
 		createUser := "CREATE USER someone " + lab.Pick(dialect, "PASSWORD", "IDENTIFIED BY") + " '" + inSQL + "'"
 		agent := p.Connect(t)
 		agent.Go(createUser).Denied(t, wire.Locked)
-		agent.Go(createUser+" oops oops").Denied(t, wire.BadSyntax)
+		agent.Go(createUser+" 'unclosed").Denied(t, wire.BadSyntax)
 		p.Unlock(t)
 		mustAsk(t, p, agent, createUser)
 		p.Stop(t)

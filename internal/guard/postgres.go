@@ -7,62 +7,6 @@ import (
 	"writegate/wire"
 )
 
-// PostgresLink carries the guard's statements on the client's database session, unseen.
-type PostgresLink interface {
-	// Send queues statements. The server skips them if something before them fails.
-	Send(sql ...string)
-	// Wait waits for all that was sent, and reports whether the client's request is free of errors.
-	Wait() bool
-	// Sync ends the implicit transaction and any skipping, and gives the server's status.
-	Sync() PostgresStatus
-	// Fail makes the server fail here, and gives the client the denial in place of its error.
-	Fail(denial *wire.Denial)
-	// Try runs statements and a Sync, hides any error, and reports whether there was none.
-	Try(sql ...string) (PostgresStatus, bool)
-}
-
-// PostgresGate is the part of wire.Session that the guard uses.
-type PostgresGate interface {
-	Lifted() bool
-	MayCommit() *wire.Denial
-	Began()
-	Marked(statement *classify.Statement)
-	Settle(fate wire.Fate)
-}
-
-// PostgresStatus is the transaction status of ReadyForQuery.
-type PostgresStatus byte
-
-// The statuses.
-const (
-	PostgresIdle    PostgresStatus = 'I'
-	PostgresInBlock PostgresStatus = 'T'
-	PostgresFailed  PostgresStatus = 'E'
-)
-
-// PostgresImplicit is how far the implicit transaction of the messages since the last Sync has got.
-type PostgresImplicit uint8
-
-// The stages. An implicit transaction is read-only from its first Parse, but until something is
-// bound in it a Sync ends it unnoticed.
-const (
-	PostgresUntouched PostgresImplicit = iota
-	PostgresParsed
-	PostgresBound
-)
-
-// PostgresStep is a statement of the client's that is about to be parsed, bound or executed.
-type PostgresStep struct {
-	Statement *classify.Statement
-	// Covered says that a permit lets the statement write.
-	Covered bool
-	// Alone says that the request has no other statement.
-	Alone bool
-	// Block says that statements must share a transaction which the server would not give them, or
-	// would give them read-only. Writable says that it is to be opened writable.
-	Block, Writable bool
-}
-
 // ErrPostgresLost means that the session's state is not what the guard needs, so it must end.
 var ErrPostgresLost = errors.New("the database session could not be made read-only again")
 
@@ -70,6 +14,7 @@ const (
 	fenceName  = "writegate_fence"
 	defaultOn  = "SET default_transaction_read_only = on"
 	defaultOff = "SET default_transaction_read_only = off"
+	readWrite  = "SET TRANSACTION READ WRITE"
 )
 
 // Postgres guards one session, whose default_transaction_read_only is on from its start.
@@ -253,15 +198,7 @@ func (g *Postgres) Leave(statement *classify.Statement, tag string) error {
 		if !ok {
 			return ErrPostgresLost
 		}
-		chained, open := statement.Is(classify.Chain), g.open
-		g.ended(fate)
-		g.status, g.implicit = PostgresIdle, PostgresUntouched
-		if chained {
-			g.status = PostgresInBlock
-			if g.writable = open; open {
-				g.begin()
-			}
-		}
+		g.leaveEnd(statement, fate)
 	case classify.Savepoint, classify.Release, classify.RollbackTo:
 		g.status, g.marked, g.fenced = PostgresInBlock, true, false
 		if g.open {
@@ -285,11 +222,28 @@ func (g *Postgres) leaveBegin(statement *classify.Statement) {
 	fresh := g.status == PostgresIdle && g.implicit == PostgresUntouched
 	g.status, g.wrapped = PostgresInBlock, false
 	if fresh && g.opensWritable(statement) {
-		g.link.Send("SET TRANSACTION READ WRITE")
+		g.link.Send(readWrite)
 		g.writable = true
 		g.begin()
 	}
 	g.narrow(statement)
+}
+
+func (g *Postgres) leaveEnd(statement *classify.Statement, fate wire.Fate) {
+	open, writable := g.open, g.writable
+	g.ended(fate)
+	g.status, g.implicit = PostgresIdle, PostgresUntouched
+	if !statement.Is(classify.Chain) {
+		return
+	}
+	g.status = PostgresInBlock
+	if g.writable = open; open {
+		g.begin()
+	}
+	// A failure puts the access mode back to the session's default, and the chain inherits that.
+	if writable && g.gate.Lifted() {
+		g.link.Send(readWrite)
+	}
 }
 
 // narrow follows the client's own READ ONLY. Inside a savepoint it does not last, so the fence stays.
