@@ -122,7 +122,7 @@ func (a *app) listActivity(ctx context.Context, filter activity.Filter) error {
 	for i := range entries {
 		rows = append(rows, render.ActivityRow(&entries[i]))
 	}
-	return a.print(a.terminal().Table(rows)...)
+	return a.print(a.terminal().Summaries(rows)...)
 }
 
 func (a *app) followActivity(ctx context.Context, filter activity.Filter) error {
@@ -142,9 +142,9 @@ func (a *app) followActivity(ctx context.Context, filter activity.Filter) error 
 		case columns == nil:
 			columns.Measure(render.ActivityRow(&activity.Entry{Status: activity.Succeeded, Kind: classify.Unknown}))
 			columns.Measure(row)
-			printErr = a.print(t.Row(&columns, render.ActivityHeader()), t.Row(&columns, row))
+			printErr = a.print(append(t.Summarized(&columns, render.ActivityHeader()), t.Summarized(&columns, row)...)...)
 		default:
-			printErr = a.print(t.Row(&columns, row))
+			printErr = a.print(t.Summarized(&columns, row)...)
 		}
 		if printErr != nil {
 			stop()

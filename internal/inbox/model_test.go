@@ -208,6 +208,8 @@ func TestUnseenSQLNeedsASecondKey(t *testing.T) {
 	assert.Contains(t, d.screen(), "DROP TABLE t")
 	assert.Len(t, strings.Split(d.screen(), "\n"), 24)
 	d.typed("a")
+	assert.Empty(t, d.sent, "the middle was skipped")
+	d.typed("ng   a")
 	assert.Equal(t, []string{"one approve"}, d.sent)
 }
 

@@ -2,7 +2,7 @@ package inbox
 
 import "writegate/internal/render"
 
-// pane scrolls through rendered lines, and remembers how far it has shown.
+// pane scrolls through rendered lines, and remembers how many it has shown with none skipped.
 type pane struct {
 	lines             []string
 	top, height, seen int
@@ -33,14 +33,16 @@ func (p *pane) scroll(key string) bool {
 func (p *pane) fit(height int) {
 	p.height = height
 	p.top = max(min(p.top, len(p.lines)-height), 0)
-	p.seen = max(p.seen, p.bottom())
+	if p.top <= p.seen {
+		p.seen = max(p.seen, p.bottom())
+	}
 }
 
 func (p *pane) bottom() int { return min(p.top+p.height, len(p.lines)) }
 
 func (p *pane) window() []string { return p.lines[p.top:p.bottom()] }
 
-// unseenSQL counts the lines of SQL and values that are below all that has been on screen.
+// unseenSQL counts the lines of SQL and values from the first line that has not been on screen.
 func (p *pane) unseenSQL() int {
 	count := 0
 	for _, line := range p.lines[min(p.seen, len(p.lines)):] {

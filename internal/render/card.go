@@ -46,6 +46,7 @@ func (t Terminal) Card(entry *activity.Entry) []string {
 	}
 	c.earlierWrites()
 	c.output()
+	c.particulars()
 	return c.lines
 }
 
@@ -67,26 +68,35 @@ func (c *card) heading(text string) {
 	c.add(c.Hang("  ", Strong, text)...)
 }
 
+// origin is kept short, so that the SQL and its impact fit a small terminal.
 func (c *card) origin() {
-	c.field("Connection", Strong, c.Connection)
-	agent := c.Agent
-	if c.Client != "" {
-		agent += " from " + c.Client
+	if c.Agent == "" {
+		c.field("Connection", Strong, c.Connection)
+	} else {
+		c.field("Agent", Strong, c.Agent+" on "+c.Connection)
 	}
-	if c.Session != 0 {
-		agent += fmt.Sprintf(", session %d", c.Session)
-	}
-	c.field("Agent", Plain, agent)
-	c.claim()
-	c.field("Time", Plain, Moment(c.Time))
 	c.field("Why", Plain, c.KindReason)
-	c.field("Tables", Strong, strings.Join(c.Tables, ", "))
-	c.field("Database", Plain, c.Database)
-	c.field("Search path", Plain, c.SearchPath)
+	database := c.Database
+	if c.SearchPath != "" {
+		database += ", with the search path " + c.SearchPath
+	}
+	c.field("Database", Plain, database)
 	if tx := c.Transaction; tx != nil {
 		c.field("Transaction", Plain, fmt.Sprintf("open for %s before this request, with %s",
 			Span(c.Time.Sub(tx.Began)), Count(len(tx.Writes), "earlier write")))
 	}
+}
+
+func (c *card) particulars() {
+	if len(c.Statements) > 0 {
+		c.add("")
+	}
+	c.field("Tables", Plain, strings.Join(c.Tables, ", "))
+	if c.Client != "" {
+		c.field("Client", Plain, fmt.Sprintf("%s, session %d", c.Client, c.Session))
+	}
+	c.claim()
+	c.field("Time", Plain, Moment(c.Time))
 }
 
 func (c *card) claim() {

@@ -6,19 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 
 	"writegate/internal/activity"
-	"writegate/internal/visible"
 )
 
-const (
-	// sampleRows is the most rows shown for the executions of one text.
-	sampleRows = 5
-	// cellWidth is the most that is shown of one value in a table of rows.
-	cellWidth = 40
-)
+// sampleRows is the most rows shown for the executions of one text.
+const sampleRows = 5
 
 // impact shows what the executions of one text would touch.
 func (c *card) impact(executions []activity.Statement) {
@@ -49,6 +43,9 @@ func (c *card) impact(executions []activity.Statement) {
 	c.list("Cascades", total.Cascades)
 	if total.Sample != nil {
 		c.sample(total.Sample)
+		if shown := int64(len(total.Sample.Rows)); total.Exact && total.Rows != nil && shown > 0 && *total.Rows > shown {
+			c.add(c.Hang(strings.Repeat(" ", gutterWidth), Faint, "and "+Count(*total.Rows-shown, "more row"))...)
+		}
 	}
 }
 
@@ -118,26 +115,6 @@ func joinSamples(have, more *activity.Sample) *activity.Sample {
 	return &activity.Sample{Columns: have.Columns, Rows: rows[:min(len(rows), sampleRows)]}
 }
 
-// gridRow is one line of a table of database rows. Values that differ from those in other, if it
-// is set, get the tone; without it all do.
-type gridRow struct {
-	label         string
-	tone          Tone
-	values, other []*string
-}
-
-func (r gridRow) cell(column int) Cell {
-	if column >= len(r.values) {
-		return Cell{}
-	}
-	text := literal(r.values[column])
-	cell := Cell{clip(visible.Line(strings.ReplaceAll(text, "\n", "␤")), cellWidth), r.tone}
-	if column < len(r.other) && literal(r.other[column]) == text {
-		cell.Tone = Plain
-	}
-	return cell
-}
-
 func (c *card) sample(sample *activity.Sample) {
 	var rows []gridRow
 	for _, change := range sample.Rows {
@@ -153,35 +130,4 @@ func (c *card) sample(sample *activity.Sample) {
 		}
 	}
 	c.grid(sample.Columns, rows)
-}
-
-// grid shows database rows. Columns that do not fit the terminal continue in another table below.
-func (c *card) grid(columns []string, rows []gridRow) {
-	const labels = len("removed") + len(columnGap)
-	room := c.room(gutterWidth)
-	for next := 0; next < len(columns) && len(rows) > 0; {
-		table := [][]Cell{{{}}}
-		for _, row := range rows {
-			table = append(table, []Cell{{row.label, Faint}})
-		}
-		for used := labels; next < len(columns); next++ {
-			cells := []Cell{{clip(visible.Line(columns[next]), cellWidth), Strong}}
-			width := ansi.StringWidth(cells[0].Text)
-			for _, row := range rows {
-				cells = append(cells, row.cell(next))
-				width = max(width, ansi.StringWidth(cells[len(cells)-1].Text))
-			}
-			if room > 0 && used > labels && used+width > room {
-				break
-			}
-			used += width + len(columnGap)
-			for i, cell := range cells {
-				table[i] = append(table[i], cell)
-			}
-		}
-		c.add("")
-		for _, line := range (Terminal{Color: c.Color, Width: room}).Table(table) {
-			c.add(strings.Repeat(" ", gutterWidth) + line)
-		}
-	}
 }

@@ -12,7 +12,7 @@ import (
 // gistLength is the most bytes of SQL in one line of a list. A card has the rest.
 const gistLength = 500
 
-// Pending lists cards, one a line.
+// Pending lists cards.
 func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 	rows := [][]Cell{Header("ID", "CONNECTION", "AGENT", "KIND", "LEFT", "ROWS", "SQL")}
 	for i := range cards {
@@ -31,7 +31,7 @@ func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 			{Text: left}, {Text: cmp.Or(touched, "-")}, {Text: gist(card)},
 		})
 	}
-	return t.Table(rows)
+	return t.Summaries(rows)
 }
 
 // ActivityHeader names the cells of ActivityRow.
@@ -50,7 +50,7 @@ func ActivityRow(entry *activity.Entry) []Cell {
 		status = Cell{"rolled back", Caution}
 	}
 	return []Cell{
-		{entry.Time.Local().Format("Jan _2 15:04:05"), Faint}, {entry.ID, Faint},
+		{entry.Time.Local().Format("Jan 02 15:04:05"), Faint}, {entry.ID, Faint},
 		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), status,
 		{Text: rows}, {Text: cmp.Or(entry.DecidedBy, "-")}, {Text: gist(entry)},
 	}

@@ -38,7 +38,7 @@ func TestCardShowsWhatAnApproverNeeds(t *testing.T) {
 	assert.Equal(t, "3f9a  edit  UPDATE  4m12s left", Terminal{}.Headline(card, now))
 	text := shown(Terminal{}, card)
 	for _, want := range []string{
-		"shop", "coder from 10.0.0.5:4100, session 7", "updates rows", "store", "app, public", "Warning      no WHERE",
+		"coder on shop", "10.0.0.5:4100, session 7", "updates rows", "store", "app, public", "Warning      no WHERE",
 		"Agent claims speaker 'analyst', 420 tokens", "open for 12s", "77aa, 2 rows\n  │ DELETE FROM carts",
 		"  │ UPDATE orders SET a = $1, b = $2, c = $3\n  ┆ $1 = NULL\n  ┆ $2 = 'NULL'\n  ┆ $3 = 'it''s'",
 	} {
@@ -150,14 +150,39 @@ func TestSampleIsABeforeAndAfterTable(t *testing.T) {
 		Rows:    []activity.Change{{Before: []*string{new("1"), new("awaiting payment")}, After: []*string{new("1"), nil}}},
 	}}})
 	assert.Contains(t, shown(Terminal{}, entry), `
-            id   status
-    before  '1'  'awaiting payment'
-    after   '1'  NULL`)
+            id  status
+    before  1   'awaiting payment'
+    after   1   NULL`)
 	assert.Contains(t, shown(Terminal{Width: 32}, entry), `
-    after   '1'
+    after   1
 
             status
     before  'awaiting payment'`)
+}
+
+func TestSampleShowsEveryChange(t *testing.T) {
+	long := strings.Repeat("same ", 20)
+	text := shown(Terminal{}, withStatements(activity.Statement{Impact: &activity.Impact{Rows: new(int64(9)), Exact: true, Sample: &activity.Sample{
+		Columns: []string{"body"},
+		Rows: []activity.Change{
+			{Before: []*string{new(long + "old")}, After: []*string{new(long + "new")}},
+			{Before: []*string{new("a b")}, After: []*string{new("a  b")}},
+		},
+	}}}))
+	assert.Contains(t, text, `
+    before  …same same old'
+    after   …same same new'
+    before  'a b'
+    after   'a␣␣b'
+    and 7 more rows`)
+}
+
+func TestSummaryMovesBelowOnANarrowTerminal(t *testing.T) {
+	rows := [][]Cell{{{Text: strings.Repeat("x", 60)}, {Text: "DELETE FROM orders WHERE id = 1"}}}
+	assert.Equal(t, []string{rows[0][0].Text, "  " + rows[0][1].Text}, Terminal{Width: 80}.Summaries(rows))
+	for _, width := range []int{0, 100} {
+		assert.Equal(t, []string{rows[0][0].Text + "  " + rows[0][1].Text}, Terminal{Width: width}.Summaries(rows))
+	}
 }
 
 func TestJSONKeepsItsMeaning(t *testing.T) {

@@ -54,12 +54,46 @@ func (t Terminal) Row(columns *Columns, row []Cell) string {
 	return strings.TrimRight(line.String(), " ")
 }
 
-// Table aligns rows.
-func (t Terminal) Table(rows [][]Cell) []string {
-	var columns Columns
+// leastSummary is the narrowest that a row's summary is worth reading.
+const leastSummary = 30
+
+// Summarized lays out a row that ends in a summary, such as the start of some SQL. Where the terminal
+// leaves that too little room, it gets a line of its own.
+func (t Terminal) Summarized(columns *Columns, row []Cell) []string {
+	columns.Measure(row)
+	used := 0
+	for _, width := range *columns {
+		used += width + len(columnGap)
+	}
+	if t.Width == 0 || t.Width-used >= leastSummary {
+		return []string{t.Row(columns, row)}
+	}
+	last := len(row) - 1
+	return []string{
+		t.Row(columns, append(row[:last:last], Cell{})),
+		t.Row(&Columns{}, []Cell{{}, row[last]}),
+	}
+}
+
+// Summaries is Table for rows that end in a summary.
+func (t Terminal) Summaries(rows [][]Cell) (lines []string) {
+	columns := measured(rows)
+	for _, row := range rows {
+		lines = append(lines, t.Summarized(&columns, row)...)
+	}
+	return lines
+}
+
+func measured(rows [][]Cell) (columns Columns) {
 	for _, row := range rows {
 		columns.Measure(row)
 	}
+	return columns
+}
+
+// Table aligns rows.
+func (t Terminal) Table(rows [][]Cell) []string {
+	columns := measured(rows)
 	lines := make([]string, len(rows))
 	for i, row := range rows {
 		lines[i] = t.Row(&columns, row)
