@@ -16,7 +16,7 @@ const vouchAdvice = " (if it is harmless, an operator can list it under read_fun
 
 // call judges a name before a parenthesis as the strictest function that it could reach. With
 // doubtful, the name need not be a function at all.
-func (p *parser) call(name *qualified, doubtful bool) {
+func (p *parser) call(name qualified, doubtful bool) {
 	k, last := p.resolve(name), name.last()
 	word := upperASCII(p.name(last))
 	builtin := p.c.builtins[word]

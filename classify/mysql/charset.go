@@ -24,6 +24,8 @@ const (
 	classSpace = 's'
 )
 
+const notPortable = "only strings and comments may go beyond ASCII, since the server converts the text; send the statement directly"
+
 var (
 	utf8Charset = &charset{classes: strings.Repeat(string(classWord), 128)}
 	// portable reads text that reaches the server's lexer converted to some other character set.

@@ -136,7 +136,7 @@ func (p *parser) changedTables(optional bool) {
 }
 
 // definitionWord looks at a name in a definition for what reaches beyond the database.
-func (p *parser) definitionWord(name *qualified) {
+func (p *parser) definitionWord(name qualified) {
 	if name.count > 1 {
 		p.checkDatabase(fold(p.name(name.parts[0])))
 	}

@@ -114,7 +114,8 @@ func TestReadsStayReadsAsViews(t *testing.T) {
 	s := newShop(t, func(db *testdb.DB) {
 		db.Exec(t, "CREATE FULLTEXT INDEX words ON notes (body)")
 		for i, c := range loadCases(t) {
-			if !slices.Equal(c.want, []string{"read"}) || strings.Contains(c.sql, ";") {
+			// A view of mysql.user could be written through, and so is never a read.
+			if !slices.Equal(c.want, []string{"read"}) || strings.Contains(c.sql, ";") || strings.Contains(c.sql, "mysql.user") {
 				continue
 			}
 			// Many cases name columns that do not exist, or are no query.

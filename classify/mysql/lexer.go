@@ -230,7 +230,7 @@ func (l *lexer) quoted(kind TokenKind, from int) Token {
 		case strings.IndexByte(text, 0) >= 0, l.charset.runes == nil && !utf8.ValidString(text):
 			return l.syntaxError(l.pos, "a name holds a NUL byte or is not valid UTF-8")
 		case l.charset == portable && !isASCII(text):
-			return l.syntaxError(l.pos, "a name is not ASCII")
+			return l.fail(classify.Forbidden, l.pos, notPortable)
 		case strings.HasPrefix(text, "#mysql50#"):
 			return l.fail(classify.Forbidden, l.pos, "the prefix #mysql50# names a table by its file; use the table's own name")
 		}
@@ -290,6 +290,9 @@ func (l *lexer) symbol() Token {
 			l.nameAt = l.pos + length
 		}
 	default:
+		if b >= utf8.RuneSelf && l.charset == portable {
+			return l.fail(classify.Forbidden, l.pos, notPortable)
+		}
 		return l.syntaxError(l.pos, fmt.Sprintf("the byte 0x%02X cannot stand outside quotes", b))
 	}
 	t := l.emit(Symbol, l.pos+length)

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 // The server's error numbers.
 const (
 	errSyntax         = 1064
+	errNoSuchTable    = 1146
 	errNoSuchFunction = 1305
 	errReadOnly       = 1792
 	errNameCollision  = 1630

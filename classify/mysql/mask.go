@@ -9,17 +9,22 @@ import (
 
 const maskedValue = "'***'"
 
-// beforePassword finds what leads to a password in text whose quotes cannot be trusted. The group
+// beforePassword matches what leads to a password in text whose quotes cannot be trusted. The group
 // that matches is the part that stays.
-var beforePassword = regexp.MustCompile(`(?i)(IDENTIFIED\b(?:\s+BY\b)?)|(PASSWORD)(?:\s+FOR\b|\s*:?[=('"])|(CONNECTION)\s*=?\s*['"]`)
+var beforePassword = regexp.MustCompile(`(?i)^(?:(IDENTIFIED\b(?:\s+BY\b)?)|(PASSWORD)(?:\s+FOR\b|\s*:?[=('"])|(CONNECTION)\s*=?\s*['"])`)
 
 // maskBroken hides all that follows the first sign of a password, and returns "" if there is none.
 func maskBroken(sql string) string {
-	match := beforePassword.FindStringSubmatchIndex(sql)
-	if match == nil {
-		return ""
+	for i := range len(sql) - 3 {
+		// A search by the pattern alone would take seconds on the largest texts.
+		switch string([]byte{sql[i] | 0x20, sql[i+1] | 0x20, sql[i+2] | 0x20, sql[i+3] | 0x20}) {
+		case "iden", "pass", "conn":
+			if match := beforePassword.FindStringSubmatchIndex(sql[i:]); match != nil {
+				return sql[:i+max(match[3], match[5], match[7])] + " " + maskedValue
+			}
+		}
 	}
-	return sql[:max(match[3], match[5], match[7])] + " " + maskedValue
+	return ""
 }
 
 // masker finds passwords by the words before them.

@@ -8,10 +8,10 @@ type qualified struct {
 	count int
 }
 
-func (q *qualified) last() Token { return q.parts[q.count-1] }
+func (q qualified) last() Token { return q.parts[q.count-1] }
 
 // bare gives the name's token, if it has no qualifier.
-func (q *qualified) bare() Token {
+func (q qualified) bare() Token {
 	if q.count > 1 {
 		return Token{}
 	}
@@ -19,8 +19,8 @@ func (q *qualified) bare() Token {
 }
 
 // qualifiedName passes a name. It stops at the dot of name.*.
-func (p *parser) qualifiedName() *qualified {
-	q := &qualified{count: 1}
+func (p *parser) qualifiedName() qualified {
+	q := qualified{count: 1}
 	q.parts[0] = p.tok
 	if !p.tok.isName() {
 		p.malformed("expected a name")
@@ -38,7 +38,7 @@ func (p *parser) qualifiedName() *qualified {
 }
 
 // spell gives a name as people write it.
-func (p *parser) spell(q *qualified) string {
+func (p *parser) spell(q qualified) string {
 	parts := make([]string, q.count)
 	for i := range parts {
 		parts[i] = p.name(q.parts[i])
@@ -47,7 +47,7 @@ func (p *parser) spell(q *qualified) string {
 }
 
 // resolve gives the catalog's key for a table or function.
-func (p *parser) resolve(q *qualified) key {
+func (p *parser) resolve(q qualified) key {
 	if q.count == 1 {
 		return keyOf(p.database, p.name(q.last()))
 	}

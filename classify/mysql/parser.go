@@ -73,6 +73,8 @@ type parser struct {
 	stored, inBody bool
 	// within is the function whose definition this is, if any.
 	within *function
+	// locals are its variables that hide a system variable of the same name, wherever they are set.
+	locals map[string]bool
 	statementState
 }
 
@@ -93,6 +95,8 @@ type statementState struct {
 	write Token
 	// modeMatters says that another sql_mode would give the statement other tokens or another meaning.
 	modeMatters bool
+	// sawAccounts says that the statement has named mysql.user.
+	sawAccounts bool
 	// overridesLexing says that SET STATEMENT sets sql_mode or a character set.
 	overridesLexing bool
 }

@@ -1,20 +1,51 @@
 package mysql
 
+import "strings"
+
 // functionDefinition follows CREATE FUNCTION through a body that only computes: control flow,
 // local variables and queries. It fails at any other statement.
 func (p *parser) functionDefinition() {
 	for !p.atEnd() && p.tok.Word != "(" {
 		p.advance()
 	}
+	p.locals = map[string]bool{}
 	p.ddl, p.loose = true, true
+	p.parameters()
 	p.scan(frame{}, p.until("RETURN", "BEGIN", "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR"))
 	p.ddl, p.loose = false, false
 	// A function in another language has no such body.
 	if p.atEnd() {
 		p.unexpected()
 	}
+	if p.accept("BEGIN") {
+		p.skip("NOT", "ATOMIC")
+		p.outerVariables()
+	}
 	for p.tok.Kind != end {
 		p.bodyStep()
+	}
+}
+
+// parameters passes the list in parentheses, and notes the names.
+func (p *parser) parameters() {
+	for p.accept("(", ",") {
+		p.skip("IN", "OUT", "INOUT")
+		if p.tok.isName() {
+			p.locals[strings.ToLower(p.name(p.tok))] = true
+		}
+		p.scan(frame{}, p.until(",", ")"))
+	}
+	p.expect(")")
+}
+
+// outerVariables passes the variables of the outermost block, which hold in all of the body.
+func (p *parser) outerVariables() {
+	for p.tok.Word == "DECLARE" && p.peek(1).isName() && !p.peek(2).is("CONDITION", "CURSOR") {
+		for p.accept("DECLARE", ",") {
+			p.locals[strings.ToLower(p.expectName())] = true
+		}
+		p.scan(frame{}, nil)
+		p.expect(";")
 	}
 }
 
@@ -56,7 +87,7 @@ func (p *parser) bodyStep() {
 		p.declaration()
 	case "SET":
 		p.localAssignments()
-	case "RETURN", "SELECT", "WITH", "FETCH", "SIGNAL", "RESIGNAL":
+	case "RETURN", "SELECT", "WITH", "FETCH", "GET", "SIGNAL", "RESIGNAL":
 		p.scan(frame{}, nil)
 	default:
 		p.unexpected()
@@ -103,8 +134,9 @@ func (p *parser) declaration() {
 // bare name that is neither a local nor a system variable.
 func (p *parser) localAssignments() {
 	for more := true; more; more = p.accept(",") {
-		variables := p.c.objects.variables
-		local := p.tok.isName() && len(variables) > 0 && p.tok.Word != "PASSWORD" && !variables[fold(p.name(p.tok))]
+		variables, name := p.c.objects.variables, p.name(p.tok)
+		unambiguous := p.locals[strings.ToLower(name)] && isASCII(name) || len(variables) > 0 && !variables[fold(name)]
+		local := p.tok.isName() && p.tok.Word != "PASSWORD" && unambiguous
 		if !local && p.tok.Kind != Variable {
 			p.unexpected()
 		}

@@ -152,8 +152,13 @@ func (p *parser) scanKeyword(f *frame) {
 		if p.prev.Word != "FOR" && p.peek(1).Word == "BY" {
 			f.endList()
 		}
-	case "WHERE", "HAVING", "LIMIT", "VALUES", "RETURNING":
+	case "WHERE", "HAVING", "LIMIT", "RETURNING":
 		f.endList()
+	case "VALUES":
+		// In a join's condition it is the function VALUES(column).
+		if f.table || p.prev.is("UNION", "EXCEPT", "INTERSECT", "ALL", "DISTINCT") {
+			f.endList()
+		}
 	case "ON":
 		if p.peek(1).Word == "DUPLICATE" && p.peek(2).Word == "KEY" {
 			*f = frame{}
@@ -178,7 +183,8 @@ func (f *frame) endList() { f.from, f.table, f.with, f.cte = false, false, false
 
 // countsFromEnd reports whether FROM is that of NTH_VALUE(...) FROM FIRST OVER (...).
 func (p *parser) countsFromEnd() bool {
-	return p.prev.Word == ")" && p.peek(1).is("FIRST", "LAST") && (p.peek(2).Word == "OVER" || p.peek(3).Word == "NULLS")
+	return p.prev.Word == ")" && p.peek(1).is("FIRST", "LAST") &&
+		(p.peek(2).Word == "OVER" || p.peek(2).is("RESPECT", "IGNORE") && p.peek(3).Word == "NULLS")
 }
 
 // checkVerb fails on a write's verb in the middle of a statement.

@@ -44,7 +44,9 @@ func (p *parser) ownRule(name string, reach scope, v value) bool {
 			p.refuse(classify.Forbidden, "completion_type cannot be changed, since the proxy must see where transactions end; use COMMIT AND CHAIN")
 		}
 	case "resultset_metadata", "path":
-		p.refuse(classify.Forbidden, name+" cannot be changed, since the proxy depends on it")
+		if name == "path" || !v.is("full") {
+			p.refuse(classify.Forbidden, name+" cannot be changed, since the proxy depends on it")
+		}
 	case "default_storage_engine", "default_tmp_storage_engine", "storage_engine":
 		if v.form == computed || foreignEngines[v.text] {
 			p.raise(classify.Admin, "picks a storage engine that may reach the server's files or another server")

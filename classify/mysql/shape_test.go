@@ -9,7 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const pointSelect = "SELECT c FROM sbtest1 WHERE id=123"
+// sysbench is one transaction of its oltp_read_only, with one point select.
+var sysbench = []string{
+	"BEGIN",
+	"SELECT c FROM sbtest1 WHERE id=5012",
+	"SELECT c FROM sbtest1 WHERE id BETWEEN 5012 AND 5111",
+	"SELECT SUM(k) FROM sbtest1 WHERE id BETWEEN 5012 AND 5111",
+	"SELECT c FROM sbtest1 WHERE id BETWEEN 5012 AND 5111 ORDER BY c",
+	"SELECT DISTINCT c FROM sbtest1 WHERE id BETWEEN 5012 AND 5111 ORDER BY c",
+	"COMMIT",
+}
 
 func shape(t *testing.T, sql string) string {
 	t.Helper()
@@ -34,32 +43,47 @@ func TestShapeGivesUpOnAnythingUnusual(t *testing.T) {
 	}
 }
 
-func TestShapeDoesNotAllocate(t *testing.T) {
-	key, sql := make([]byte, 0, 256), []byte("/* a */ SELECT `c`, 'a', X'41' FROM sbtest1 WHERE id=123 -- b")
-	assert.Zero(t, testing.AllocsPerRun(100, func() { key, _ = mariadb.Shape(key[:0], sql, shopEnv) }))
-}
-
-func BenchmarkShape(b *testing.B) {
-	key, sql := make([]byte, 0, 256), []byte(pointSelect)
-	for b.Loop() {
-		key, _ = mariadb.Shape(key[:0], sql, shopEnv)
+func TestUsualTextsAreCachedWithoutAllocating(t *testing.T) {
+	key := make([]byte, 0, 256)
+	for _, text := range append(sysbench, "/* a */ SELECT `c`, 'a', X'41' FROM sbtest1 WHERE id=123 -- b") {
+		sql, shaped := []byte(text), false
+		assert.Zero(t, testing.AllocsPerRun(100, func() { key, shaped = mariadb.Shape(key[:0], sql, shopEnv) }), text)
+		assert.True(t, shaped && mariadb.Classify(text, shopEnv).Cacheable, text)
 	}
 }
 
+func BenchmarkShape(b *testing.B) {
+	for i, text := range sysbench {
+		b.Run(fmt.Sprintf("sysbench-%d", i), func(b *testing.B) {
+			key, sql := make([]byte, 0, 256), []byte(text)
+			b.ReportAllocs()
+			for b.Loop() {
+				key, _ = mariadb.Shape(key[:0], sql, shopEnv)
+			}
+		})
+	}
+}
+
+// Each kind of text should show the same MB/s at every size.
 func BenchmarkClassify(b *testing.B) {
 	run := func(name, sql string) {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(sql)))
 			b.ReportAllocs()
 			for b.Loop() {
-				require.Nil(b, mariadb.Classify(sql, shopEnv).Fault)
+				mariadb.Classify(sql, shopEnv)
 			}
 		})
 	}
-	run("point-select", pointSelect)
-	for _, megabytes := range []int{1, 10, 64} {
-		fill := func(unit string) string { return strings.Repeat(unit, megabytes<<20/len(unit)) }
-		run(fmt.Sprintf("insert-%dMB", megabytes), "INSERT INTO notes VALUES "+fill("(12345, 'some text', NULL, NOW()), ")+"(1)")
-		run(fmt.Sprintf("sum-%dMB", megabytes), "SELECT "+fill("a+1+")+"1")
+	run("point-select", sysbench[1])
+	for _, text := range []struct{ name, start, unit, end string }{
+		{"insert", "INSERT INTO notes VALUES ", "(12345, 'some text', NULL, NOW()), ", "(1)"},
+		{"sum", "SELECT ", "a+1+", "1"},
+		{"tables", "DELETE FROM ", "orders, ", "notes"},
+		{"unclosed", "SELECT '", "some text ", ""},
+	} {
+		for _, kilobytes := range []int{100, 1000, 10_000} {
+			run(fmt.Sprintf("%s-%dKB", text.name, kilobytes), text.start+strings.Repeat(text.unit, kilobytes<<10/len(text.unit))+text.end)
+		}
 	}
 }

@@ -29,7 +29,8 @@ func (p *parser) show() {
 		// What follows is a name, and TABLE does not read it.
 		p.accept("TABLE")
 	case p.accept("GRANTS"):
-		if p.accept("FOR") && !p.tok.is("CURRENT_USER", "CURRENT_ROLE", "PUBLIC") && !p.server.isMySQL() {
+		another := p.accept("FOR") && (!p.tok.is("CURRENT_USER", "CURRENT_ROLE", "PUBLIC") || p.peek(1).Kind == Variable)
+		if another && !p.server.isMySQL() {
 			p.raise(classify.Admin, "shows another account's grants, which in MariaDB hold its password's hash")
 		}
 	default:

@@ -66,3 +66,18 @@ BEGIN
   SET time_zone = '+01:00';
   RETURN 1;
 END
+
+CREATE FUNCTION shadows(timestamp INT) RETURNS INT DETERMINISTIC
+BEGIN
+  DECLARE n, version INT;
+  GET DIAGNOSTICS n = NUMBER;
+  BEGIN SET version = 1, timestamp = 2; END;
+  RETURN version;
+END
+
+CREATE FUNCTION names_a_condition() RETURNS INT DETERMINISTIC
+BEGIN
+  DECLARE time_zone CONDITION FOR 1062;
+  SET time_zone = '+01:00';
+  RETURN 1;
+END
