@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -101,8 +102,7 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 	})
 	catalog.SequenceDefaults = locked && r.sequenceDefaults
 	if sequences {
-		rows, err := mysqlRows(conn, "SELECT table_name FROM information_schema.columns WHERE table_schema NOT IN ('mysql', 'sys') AND table_schema NOT IN "+
-			mysqlSkipped+" AND (column_default LIKE '%nextval(%' OR column_default LIKE '%setval(%') LIMIT 1")
+		rows, err := mysqlRows(conn, sequenceDefaultsQuery(catalog.Views))
 		if err != nil {
 			return err
 		}
@@ -110,6 +110,18 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 	}
 	r.tables, r.views, r.sequenceDefaults = tables, views, catalog.SequenceDefaults
 	return nil
+}
+
+// sequenceDefaultsQuery looks for a column whose default advances a sequence. It leaves views out by
+// name, since MariaDB may run a view's functions to work out its columns.
+func sequenceDefaultsQuery(views []mysql.View) string {
+	names := []string{"''"}
+	for _, view := range views {
+		names = append(names, fmt.Sprintf("'%X'", view.Database+"."+view.Name))
+	}
+	return "SELECT table_name FROM information_schema.columns WHERE table_schema NOT IN ('mysql', 'sys') AND table_schema NOT IN " + mysqlSkipped +
+		" AND HEX(CONCAT(table_schema, '.', table_name)) NOT IN (" + strings.Join(names, ", ") + ")" +
+		" AND (column_default LIKE '%nextval(%' OR column_default LIKE '%setval(%') LIMIT 1"
 }
 
 func (r *mysqlReader) readFunctions(conn *client.Conn, catalog *mysql.Catalog) error {

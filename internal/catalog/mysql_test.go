@@ -126,6 +126,16 @@ func TestMySQLDefaultFromASequenceIsAnEdit(t *testing.T) {
 	assert.Equal(t, db.MariaDB, judgeMySQL(t, newMySQLSource(t, db.URL))("SELECT DEFAULT(id) FROM tickets").Kind == classify.Edit)
 }
 
+func TestMySQLLoadRunsNoFunctionOfAView(t *testing.T) {
+	db := testdb.New(t, classify.MySQL)
+	db.Exec(t, "CREATE FUNCTION marks() RETURNS INT DETERMINISTIC RETURN @marked := 1; CREATE VIEW eager AS SELECT ROUND(1.5, marks())")
+	source := newMySQLSource(t, db.URL)
+	judgeMySQL(t, source)
+	rows, err := mysqlRows(source.conn, "SELECT CONCAT(@marked IS NULL)")
+	require.NoError(t, err)
+	assert.Equal(t, [][]string{{"1"}}, rows)
+}
+
 func TestMySQLHiddenDefinitionsFailClosedAndAreReported(t *testing.T) {
 	source := newMySQLSource(t, mysqlAccount(t, testdb.New(t, classify.MySQL), "SELECT, EXECUTE"))
 	judge := judgeMySQL(t, source)
