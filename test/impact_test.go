@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -150,6 +151,50 @@ func TestImpactBoundInATransactionUndoesOnlyItsStatement(t *testing.T) {
 	})
 }
 
+func TestImpactInATransactionTakesBinaryValues(t *testing.T) {
+	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
+		db := testdb.New(t, dialect)
+		db.Exec(t, "CREATE TABLE tokens (id int PRIMARY KEY, secret "+lab.Pick(dialect, "bytea", "varbinary(2)")+", price decimal(5,2))")
+		p := lab.StartOn(t, db)
+		p.Unlock(t)
+		s := p.Connect(t)
+		s.Exec(t, "BEGIN")
+		secret := []byte{0xff, 0}
+		write := s.Go("INSERT INTO tokens VALUES (1, $1, 1), (2, $2, 1), (3, NULL, 1)", secret, secret)
+		p.Approve(t, impactExact(t, p, 3))
+		write.Succeeds(t)
+
+		write = s.Go("UPDATE tokens SET price = $1 WHERE secret = $2", 2.5, secret)
+		p.Approve(t, impactExact(t, p, 2))
+		assert.EqualValues(t, 2, write.Succeeds(t))
+
+		write = s.Go(lab.Pick(dialect,
+			"DELETE FROM tokens WHERE id IN (SELECT id FROM tokens WHERE price > $1 LIMIT $2)",
+			"DELETE FROM tokens WHERE price > $1 LIMIT $2"), 2, 1)
+		p.Approve(t, impactExact(t, p, 1))
+		assert.EqualValues(t, 1, write.Succeeds(t))
+	})
+}
+
+func TestImpactHoldsEachUpdateOfABatchToItsCount(t *testing.T) {
+	t.Parallel()
+	p := lab.Start(t, classify.Postgres)
+	p.Unlock(t)
+	conn, err := pgx.Connect(t.Context(), p.URL(lab.Agent))
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	var batch pgx.Batch
+	for _, customer := range []int{1, 3} {
+		batch.Queue("UPDATE orders SET status = $1 WHERE customer_id = $2", "void", customer)
+	}
+	write := lab.Go(func() (int64, error) { return 0, conn.SendBatch(t.Context(), &batch).Close() })
+	id := impactExact(t, p, 2)
+	p.DB.Exec(t, "INSERT INTO orders VALUES (11, 3, 1, 'new')")
+	p.Approve(t, id)
+	assert.Regexp(t, `3 rows.*2`, write.Denied(t, wire.Rejected))
+	assert.Equal(t, "0", p.DB.Value(t, "SELECT count(*) FROM orders WHERE status = 'void'"))
+}
+
 func TestImpactCountThatFailsOrIsCutShortSparesTheTransaction(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect, lab.Set("approvals.impact_timeout", "1h"))
@@ -169,13 +214,17 @@ func TestImpactCountThatFailsOrIsCutShortSparesTheTransaction(t *testing.T) {
 		p.Approve(t, id)
 		assert.Zero(t, write.Succeeds(t))
 
-		// The count waits for a lock until the approval ends it.
-		other := lab.Connect(t, p.DB.URL)
-		other.Exec(t, "BEGIN")
-		other.Exec(t, lab.Pick(dialect, "LOCK TABLE paid_orders", "SELECT 1"))
-		write = s.Go("DELETE FROM notes WHERE id = 0 OR id = (SELECT " + lab.Pick(dialect, "count(*) + 100 FROM paid_orders", "100 + SLEEP(2)") + ")")
+		// The count sleeps, for a row that the write then does not find, until the approval ends it.
+		p.DB.Exec(t, "INSERT INTO customers VALUES (7, 'slow', NULL)")
+		write = s.Go("DELETE FROM notes WHERE id = (SELECT 100 + " +
+			lab.Pick(dialect, "length(pg_sleep(id * 100)::text)", "SLEEP(id * 100)") + " FROM customers WHERE name = 'slow')")
+		lab.Until(t, "the count to sleep", func() bool {
+			return p.DB.Value(t, lab.Pick(dialect,
+				"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'",
+				"SELECT count(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User sleep'")) == "1"
+		})
+		p.DB.Exec(t, "DELETE FROM customers WHERE id = 7")
 		p.Approve(t, p.Card(t).ID)
-		other.Exec(t, "ROLLBACK")
 		assert.Zero(t, write.Succeeds(t))
 		s.Exec(t, "COMMIT")
 		assert.Equal(t, []string{"kept"}, p.Notes(t))

@@ -122,7 +122,7 @@ func (p *preview) measure(a *alteration, name []string, f *finding) error {
 	if t.rowless {
 		size.rows = nil
 	} else if size.bytes == nil || *size.bytes <= maxCountedBytes {
-		all := raw("SELECT count(*) FROM " + p.dialect.quote(t.schema) + "." + p.dialect.quote(t.name) + " LIMIT 1")
+		all := raw("SELECT count(*) FROM " + p.quote(t.schema, t.name) + " LIMIT 1")
 		if counts, err := p.numbers(p.rows, all); err == nil {
 			size.rows, estimated = &counts[0], false
 		}

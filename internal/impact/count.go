@@ -5,93 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"writegate/wire"
 )
 
-// target is a table that a write changes.
-type target struct {
-	reference
-	*table
-	sets []assignment
-}
-
-func (t target) action(w *write) action {
-	a := action{table: t.table, events: w.events}
-	for _, set := range t.sets {
-		c, _ := t.column(set.column)
-		a.columns = append(a.columns, c.name)
-	}
-	return a
-}
-
-// selection is the rows that a write takes from its tables, for one target.
-type selection struct {
-	*write
-	target target
-	// from is the FROM list as a read has it.
-	from code
-	// key tells the target's rows apart in a join.
-	key []code
-	// reach is what decides how many rows there are.
-	reach reach
-	// cascaded are the tables that the write's cascades change.
-	cascaded []*table
-	// values are the columns of an INSERT's query.
-	values []assignment
-	// matched is how many rows were found, which a LIMIT has already cut.
-	matched int64
-	// shown narrows the sample to the rows that are counted.
-	shown code
-}
-
 func (p *preview) inTransaction() bool { return p.Request.Transaction != wire.NoTransaction }
 
-// column spells a column of the target as a read of the selection names it.
-func (p *preview) column(t target, name string) code {
-	var parts []string
-	for _, part := range append(slices.Clip(t.alias), name) {
-		parts = append(parts, p.dialect.quote(part))
-	}
-	return raw(strings.Join(parts, "."))
-}
-
-func numbered(i int) code { return raw("writegate_" + strconv.Itoa(i+1)) }
-
-func numberedList(n int) code {
-	names := make([]code, n)
-	for i := range names {
-		names[i] = numbered(i)
-	}
-	return join(names, ",")
-}
-
-// selecting is a SELECT of the rows, without the write's WITH, ORDER BY and LIMIT.
-func (s *selection) selecting(columns, condition code) code {
-	var conditions []code
-	for _, c := range []code{s.where, condition} {
-		if len(c) > 0 {
-			conditions = append(conditions, compose("(%)", c))
-		}
-	}
-	if len(s.key) > 0 { // an outer join may lack the target's row
-		conditions = append(conditions, compose("% IS NOT NULL", s.key[0]))
-	}
-	return compose("SELECT % FROM % %", columns, s.from, clause("WHERE", join(conditions, " AND ")))
-}
-
-// matching has a row for each row of the target that the write matches.
-func (s *selection) matching() code {
-	columns := raw("1 AS writegate_1")
-	if len(s.key) > 0 {
-		columns = compose("DISTINCT %", join(s.key, ","))
-	}
-	return compose("% %", s.selecting(columns, nil), clause("LIMIT", s.limit))
-}
-
-func (s *selection) counting() code {
-	return compose("% SELECT count(*) FROM (%) AS writegate_rows LIMIT 1", s.with, s.matching())
+// countsChanged reports whether the server leaves out of its count the rows that stay as they were.
+func (p *preview) countsChanged(s *selection) bool {
+	return s.verb == onUpdate && p.Request.CountsChanged
 }
 
 // targets finds the tables that a write changes.
@@ -158,11 +80,9 @@ func (p *preview) examineWrite(w *write, f *finding) {
 		p.sample(selections[0], f)
 	}
 	for _, s := range selections {
-		for _, t := range append(s.cascaded, s.target.table) {
-			p.earlier.wrote(t)
-		}
-		p.earlier.anything = p.earlier.anything || w.partial || len(f.Triggers) > 0 || s.target.rules&w.events != 0
+		p.earlier.wrote(s)
 	}
+	p.earlier.anything = p.earlier.anything || len(f.Triggers) > 0
 }
 
 // consequences notes what the target's own definition adds to the write.
@@ -175,6 +95,9 @@ func (p *preview) consequences(s *selection, f *finding) {
 	if t.irreversible {
 		f.Irreversible = true
 		f.say(t.label + " cannot roll back, so the write cannot be held to a number of rows.")
+	}
+	if t.triggersHidden {
+		f.say("Triggers on " + t.label + " may be missing here, since the upstream account has no TRIGGER privilege of its own.")
 	}
 	var err error
 	if s.cascaded, err = p.follow(t.action(s.write), f); err != nil {
@@ -252,7 +175,7 @@ func (p *preview) choose(s *selection, f *finding) error {
 			s.key = append(s.key, p.column(t, name))
 		}
 	}
-	tables := s.joined || s.verb == onInsert
+	tables := s.joined || s.verb == onInsert || t.secured
 	r, err := p.reachOf(whole, tables)
 	if err != nil {
 		return err
@@ -269,27 +192,14 @@ func (p *preview) choose(s *selection, f *finding) error {
 	if s.reach.clock != "" {
 		f.doubt("The rows depend on the time, which will be later when the write runs.")
 	}
-	if p.affected(s.reach) {
+	if s.picksFreely(deciding) {
+		f.doubt("A subquery has a LIMIT and no ORDER BY, so the server may take other rows when the write runs.")
+	}
+	if p.earlier.affects(s.reach) && (p.countsChanged(s) || !p.earlier.spares(s)) {
 		f.doubt(doubtEarlier)
 	}
 	if s.verb == onInsert {
 		return p.deriveQuery(s)
 	}
 	return nil
-}
-
-const doubtEarlier = "An earlier statement of the request may change these rows; this is how they stand before it."
-
-// affected reports whether the request's earlier statements may change something within reach.
-func (p *preview) affected(r reach) bool {
-	h := &p.earlier
-	if h.anything || h.some && r.mentions["@"] {
-		return true
-	}
-	for name := range h.tables {
-		if r.mentions[name] {
-			return true
-		}
-	}
-	return false
 }

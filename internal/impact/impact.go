@@ -5,7 +5,6 @@ package impact
 import (
 	"context"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 
@@ -43,11 +42,12 @@ type dialect interface {
 	describe(name []string) (*table, error)
 	// references lists the foreign keys that point at a table.
 	references(t *table) ([]foreignKey, error)
-	// definitions finds the views and functions of these names, in any schema.
-	definitions(names []string) ([]definition, error)
+	// definitions finds the views, policies and functions for a list of literals, in any schema.
+	definitions(names string) ([]definition, error)
 	vocabulary() *vocabulary
 
-	quote(name string) string
+	// literal spells a string.
+	literal(s string) string
 	// source is the FROM list of an UPDATE or DELETE.
 	source(w *write, t target) code
 	// derive makes a FROM item of an INSERT's query, with numbered columns, and says how many.
@@ -108,6 +108,15 @@ func newPreview(ctx context.Context, job Job) *preview {
 func (p *preview) close() {
 	p.dialect.close()
 	p.stop()
+}
+
+// quote spells a name with its qualifiers.
+func (p *preview) quote(name ...string) string {
+	parts := make([]string, len(name))
+	for i, part := range name {
+		parts[i] = quoted(part, p.dialect.vocabulary().nameQuote)
+	}
+	return strings.Join(parts, ".")
 }
 
 // Preview reports the impact of each write in the request, in order and at most once each. It has
@@ -203,64 +212,4 @@ func (p *preview) body(execute *classify.Statement) text {
 		return collect(p.dialect.tokens(p.decode(execute.Body)))
 	}
 	return collect(p.dialect.tokens(execute.Body))
-}
-
-// finding is an impact in the making. Its notes are logged, so none may hold a row's data.
-type finding struct {
-	activity.Impact
-	notes   []string
-	doubted bool
-}
-
-func (f *finding) say(note string) {
-	if !slices.Contains(f.notes, note) {
-		f.notes = append(f.notes, note)
-	}
-}
-
-// doubt rules out an exact count, for each reason that is not empty.
-func (f *finding) doubt(reasons ...string) {
-	for _, why := range reasons {
-		if why != "" {
-			f.doubted = true
-			f.say(why)
-		}
-	}
-}
-
-func (f *finding) uncounted(err error) { f.doubt("There is no count: " + explain(err) + ".") }
-
-func (f *finding) impact() *activity.Impact {
-	f.Exact = f.Rows != nil && !f.doubted
-	f.Note = strings.Join(f.notes, " ")
-	return &f.Impact
-}
-
-// history is what the request's earlier statements would have done by the time a later one runs.
-type history struct {
-	// settings says that names may lead elsewhere, or tables be defined otherwise.
-	settings bool
-	// anything says that rows of any table may differ, and tables lists the known ones.
-	anything bool
-	tables   mentions
-	some     bool
-}
-
-func (h *history) ran(s *classify.Statement, transaction wire.Transaction) {
-	switch {
-	case s.Kind > classify.Edit, s.Is(classify.Settings | classify.Relexes | classify.Autocommit),
-		s.Control == classify.Reset, s.Control == classify.Prepare, s.Control == classify.SetTransaction:
-		h.settings = true
-	case s.Control == classify.Commit, s.Control == classify.Rollback, s.Control == classify.RollbackTo:
-		h.anything = h.anything || transaction != wire.NoTransaction
-	}
-	h.some = true
-}
-
-func (h *history) wrote(t *table) {
-	if h.tables == nil {
-		h.tables = mentions{}
-	}
-	h.tables[strings.ToLower(t.name)] = true
-	h.anything = h.anything || t.aliased
 }

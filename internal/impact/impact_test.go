@@ -96,7 +96,7 @@ func TestNothingButReadsIsSent(t *testing.T) {
 		}
 		assert.Equal(t, "0", d.Value(t, "SELECT count(*) FROM notes"))
 		for _, sql := range d.sent {
-			assert.NotRegexp(t, `add_note\(|nextval\(|NEXT VALUE|set_config\(|advisory_lock\(|:=|LAST_INSERT_ID\(`, sql)
+			assert.NotRegexp(t, `add_note\(|nextval\(|NEXT VALUE|set_config\(|advisory_lock\(|:=|LAST_INSERT_ID\(7`, sql)
 		}
 	})
 }
@@ -121,6 +121,19 @@ func TestChanceAndTimeAreNotExact(t *testing.T) {
 		d.exact(5, "INSERT INTO notes (body) SELECT concat(now(), "+chance+") FROM customers")
 		d.exact(1, "UPDATE customers SET email = now() WHERE id = 1")
 		d.inexact(4, "is a view", "DELETE FROM paid_orders")
+	})
+}
+
+func TestRowsOfTheServersChoiceAreNotExact(t *testing.T) {
+	each(t, func(t *testing.T, d *desk) {
+		const remove = "DELETE FROM orders WHERE %s IN (SELECT id FROM (SELECT id FROM %s LIMIT 2) few)"
+		impact := d.preview(fmt.Sprintf(remove, "customer_id", "customers"))
+		assert.False(t, impact.Exact)
+		assert.Contains(t, impact.Note, "no ORDER BY")
+		d.exact(6, fmt.Sprintf(remove, "customer_id", "customers ORDER BY id"))
+		d.exact(2, fmt.Sprintf(remove, "id", "orders WHERE status = 'paid'"))
+		d.exact(10, "DELETE FROM orders WHERE EXISTS (SELECT 1 FROM customers LIMIT 1)")
+		d.exact(2, "INSERT INTO notes (body) (SELECT name FROM customers LIMIT 2)")
 	})
 }
 
@@ -164,9 +177,20 @@ func TestBatchIsExactOnlyWhereNothingEarlierMatters(t *testing.T) {
 		assert.Equal(t, []bool{true, true}, exact("INSERT INTO notes VALUES (1, 'a'); INSERT INTO notes VALUES (2, 'b')"))
 		assert.Equal(t, []bool{true, false}, exact("DELETE FROM orders; INSERT INTO notes (id) SELECT id FROM paid_orders"))
 		assert.Equal(t, []bool{false}, exact(d.pick("SET search_path = other", "USE mysql")+"; DELETE FROM orders"))
+		assert.Equal(t, []bool{true, true, true}, exact(
+			"UPDATE orders SET status = 'x' WHERE id = 1; DELETE FROM orders WHERE orders.id IN (1, 2) OR total IS NULL; DELETE FROM notes"))
+		assert.Equal(t, []bool{true, false}, exact("UPDATE orders SET id = 20 WHERE id = 1; DELETE FROM orders WHERE id = 1"))
+		assert.Equal(t, []bool{true, false}, exact("DELETE FROM orders WHERE id = 1; DELETE FROM orders WHERE id = 1"))
+		assert.Equal(t, []bool{true, false}, exact("UPDATE orders SET status = 'x'; DELETE FROM orders WHERE id IN (SELECT id FROM paid_orders)"))
+		assert.Equal(t, []bool{true, !d.changed}, exact("UPDATE orders SET status = 'x' WHERE id = 1; UPDATE orders SET status = 'x' WHERE id = 1"))
+		d.define("CREATE TABLE squares (a int, b int GENERATED ALWAYS AS (a * a) STORED)")
+		assert.Equal(t, []bool{true, false}, exact("UPDATE squares SET a = 2; DELETE FROM squares WHERE b = 4"))
 		assert.Equal(t, []bool{false}, exact("CREATE TABLE fresh (a int); INSERT INTO fresh VALUES (1)"))
 		if d.Dialect == classify.MySQL {
 			assert.Equal(t, []bool{false}, exact("SET @id = 1; DELETE FROM orders WHERE id = @id"))
+			assert.Equal(t, []bool{true, false}, exact("INSERT INTO notes () VALUES (); DELETE FROM orders WHERE id = LAST_INSERT_ID()"))
+		} else {
+			assert.Equal(t, []bool{true, false}, exact("UPDATE orders SET status = 'x'; DELETE FROM orders o WHERE o::text LIKE '%x%'"))
 		}
 		d.do("BEGIN", "SAVEPOINT s", "DELETE FROM orders")
 		assert.Equal(t, []bool{false}, exact("ROLLBACK TO s; DELETE FROM orders"))

@@ -1,14 +1,11 @@
 package impact
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"writegate/wire"
 )
 
 type mysqlDialect struct {
@@ -29,14 +26,15 @@ var mysqlWords = vocabulary{
 		"current_timestamp", "current_date", "current_time", "localtimestamp", "localtime",
 		"utc_timestamp", "utc_date", "utc_time",
 	},
-	effects: []string{":=", "last_insert_id(", "get_lock(", "release_lock(", "release_all_locks()"},
+	effects:   []string{":=", "last_insert_id(", "get_lock(", "release_lock(", "release_all_locks()"},
+	nameQuote: "`",
 }
 
 func (*mysqlDialect) vocabulary() *vocabulary { return &mysqlWords }
 
 func (d *mysqlDialect) close() { d.latest.close() }
 
-func (*mysqlDialect) quote(name string) string { return quoted(name, "`") }
+func (*mysqlDialect) literal(s string) string { return mysqlString(s) }
 
 // mysqlString spells a string that means the same in every sql_mode and character set.
 func mysqlString(s string) string {
@@ -76,14 +74,15 @@ func (*mysqlDialect) doubts(s *selection) (doubts []string) {
 			doubts = append(doubts, "A cascade may change rows that the statement has yet to look at.")
 		}
 	}
-	if s.reach.mentions["@"] && slices.ContainsFunc(s.target.triggers, s.target.action(s.write).fires) {
-		doubts = append(doubts, "A trigger may change the variable that chooses the rows.")
+	if s.reach.mentions["@"] && (slices.ContainsFunc(s.target.triggers, s.target.action(s.write).fires) ||
+		slices.ContainsFunc(s.sets, func(set assignment) bool { return set.value.has(":=") })) {
+		doubts = append(doubts, "The statement or a trigger may change the variable that chooses the rows.")
 	}
 	return doubts
 }
 
 func (d *mysqlDialect) count(s *selection, f *finding) (int64, error) {
-	if s.verb == onUpdate && d.p.Request.CountsChanged {
+	if d.p.countsChanged(s) {
 		rows, err := d.countChanged(s, f)
 		if err == nil || errors.Is(err, errTimeUp) {
 			return rows, err
@@ -96,39 +95,6 @@ func (d *mysqlDialect) count(s *selection, f *finding) (int64, error) {
 	}
 	s.matched = counts[0]
 	return s.matched, nil
-}
-
-// numbers counts the rows that a write would see. In a transaction a read sees a snapshot, and a
-// write the latest rows, so the count is taken of both.
-func (d *mysqlDialect) numbers(s *selection, query code, f *finding) ([]int64, error) {
-	counts, err := d.p.numbers(d.p.rows, query)
-	private := s.target.temporary && !s.joined && s.verb != onInsert && !s.where.hasQuery() &&
-		!slices.ContainsFunc(s.sets, func(set assignment) bool { return set.value.hasQuery() })
-	switch {
-	case err != nil:
-		return nil, err
-	case d.session.serializable:
-		f.doubt("Reads in a SERIALIZABLE session lock rows, so another session counted them.")
-	case d.p.inTransaction() && !private:
-		latest, err := d.p.numbers(d.readLatest, query)
-		if err != nil {
-			f.doubt("The transaction's snapshot may be older than the rows that the write will see.")
-		} else if !slices.Equal(latest, counts) {
-			f.doubt("Other sessions have changed these rows since the transaction's snapshot, or are changing them now.")
-			if !s.reach.mentions["@"] { // the other session lacks this one's variables
-				return latest, nil
-			}
-		}
-	}
-	return counts, nil
-}
-
-func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int) (*wire.Table, error) {
-	values := make([]*string, len(params))
-	for i, param := range params {
-		values[i] = d.p.Request.Parts[d.p.part].Params[param]
-	}
-	return d.latest.query(ctx, &d.p.Job, d.session, sql, values)
 }
 
 // estimate multiplies out the plan's first join: the rows of each table, less those filtered.

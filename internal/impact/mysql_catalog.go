@@ -14,12 +14,13 @@ const mysqlSystemSchemas = "('mysql', 'sys', 'information_schema', 'performance_
 // tableEngine finds the engine in the answer to SHOW CREATE TABLE, where only it starts a line so.
 var tableEngine = regexp.MustCompile(`(?m)^\) ENGINE=(\w+)`)
 
+// derivedColumn finds, in a column's EXTRA, that the server computes it.
+var derivedColumn = regexp.MustCompile(`(?i)virtual|stored|on update`)
+
 // about is SQL that picks a table out of one of information_schema's.
 func about(schemaColumn, nameColumn string, t *table) string {
 	return schemaColumn + " = " + mysqlString(t.schema) + " AND " + nameColumn + " = " + mysqlString(t.name)
 }
-
-func (d *mysqlDialect) qualify(t *table) string { return d.quote(t.schema) + "." + d.quote(t.name) }
 
 func (d *mysqlDialect) label(schema, name string) string {
 	if schema == d.session.database {
@@ -41,7 +42,7 @@ func (d *mysqlDialect) describe(name []string) (*table, error) {
 	}
 	t.label = d.label(t.schema, t.name)
 	// Only SHOW sees a temporary table, which hides any other of its name.
-	created, err := d.p.lookup("SHOW CREATE TABLE %s", d.qualify(t))
+	created, err := d.p.lookup("SHOW CREATE TABLE %s", d.p.quote(t.schema, t.name))
 	failure, refused := errors.AsType[*mysql.MyError](err)
 	switch {
 	case refused && (failure.Code == mysql.ER_NO_SUCH_TABLE || failure.Code == mysql.ER_BAD_DB_ERROR):
@@ -51,7 +52,7 @@ func (d *mysqlDialect) describe(name []string) (*table, error) {
 	case len(created) == 1 && strings.HasPrefix(created[0][1], "CREATE TEMPORARY"):
 		engine := tableEngine.FindStringSubmatch(created[0][1])
 		t.temporary, t.irreversible = true, engine != nil && engine[1] != "InnoDB"
-		return t, t.addColumns(d.p.lookup("SHOW FULL COLUMNS FROM %s", d.qualify(t)))
+		return t, t.addColumns(d.p.lookup("SHOW FULL COLUMNS FROM %s", d.p.quote(t.schema, t.name)))
 	}
 	rows, err := d.p.lookup(`SELECT t.TABLE_TYPE, e.TRANSACTIONS FROM information_schema.TABLES t
 		LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE WHERE %s LIMIT 1`, about("t.TABLE_SCHEMA", "t.TABLE_NAME", t))
@@ -80,7 +81,20 @@ func (d *mysqlDialect) describe(name []string) (*table, error) {
 		}
 		t.triggers = append(t.triggers, fired)
 	}
+	if err == nil && len(t.triggers) == 0 {
+		t.triggersHidden, err = d.hidesTriggers(t)
+	}
 	return t, err
+}
+
+// hidesTriggers looks for the TRIGGER privilege. These tables do not show what a role grants.
+func (d *mysqlDialect) hidesTriggers(t *table) (bool, error) {
+	const granted = "PRIVILEGE_TYPE = 'TRIGGER' AND REPLACE(CAST(GRANTEE AS BINARY), X'27', '') = CAST(CURRENT_USER() AS BINARY)"
+	rows, err := d.p.lookup(`SELECT 1 FROM information_schema.USER_PRIVILEGES WHERE %[1]s
+		UNION ALL SELECT 1 FROM information_schema.SCHEMA_PRIVILEGES WHERE %[1]s AND %[2]s LIKE CONVERT(TABLE_SCHEMA USING utf8mb4)
+		UNION ALL SELECT 1 FROM information_schema.TABLE_PRIVILEGES WHERE %[1]s AND %[3]s LIMIT 1`,
+		granted, mysqlString(t.schema), about("TABLE_SCHEMA", "TABLE_NAME", t))
+	return len(rows) == 0, err
 }
 
 // addColumns takes rows as SHOW FULL COLUMNS gives them.
@@ -89,7 +103,8 @@ func (t *table) addColumns(rows [][]string, err error) error {
 		charset, _, _ := strings.Cut(row[2], "_")
 		c := column{
 			name: row[0], sqlType: row[1], charset: charset, required: row[3] == "NO", key: row[4] == "PRI",
-			hidden: strings.Contains(row[6], "INVISIBLE"),
+			hidden:  strings.Contains(row[6], "INVISIBLE"),
+			derived: derivedColumn.MatchString(row[6]),
 		}
 		if t.columns = append(t.columns, c); c.key {
 			t.identity = append(t.identity, c.name)
@@ -119,6 +134,7 @@ func (d *mysqlDialect) describeView(t *table) error {
 			return err
 		}
 		t.irreversible, t.triggers = t.irreversible || base.irreversible, append(t.triggers, base.triggers...)
+		t.triggersHidden = t.triggersHidden || base.triggersHidden
 		t.behind = append(t.behind, base)
 	}
 	return nil
@@ -177,14 +193,9 @@ func (d *mysqlDialect) references(t *table) (keys []foreignKey, err error) {
 
 // definitions takes as volatile a body that the account may not see, and a function that reads
 // tables, since it sees the write's own changes.
-func (d *mysqlDialect) definitions(names []string) (found []definition, err error) {
-	names = slices.Clone(names)
-	for i, name := range names {
-		names[i] = mysqlString(name)
-	}
-	list := strings.Join(names, ", ")
+func (d *mysqlDialect) definitions(names string) (found []definition, err error) {
 	views, err := d.p.lookup(`SELECT TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS
-		WHERE TABLE_SCHEMA NOT IN %s AND LOWER(TABLE_NAME) IN (%s) LIMIT 1000`, mysqlSystemSchemas, list)
+		WHERE TABLE_SCHEMA NOT IN %s AND LOWER(TABLE_NAME) IN (%s) LIMIT 1000`, mysqlSystemSchemas, names)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +203,7 @@ func (d *mysqlDialect) definitions(names []string) (found []definition, err erro
 		found = append(found, definition{name: row[0], body: row[1], volatile: row[1] == ""})
 	}
 	functions, err := d.p.lookup(`SELECT ROUTINE_NAME, ROUTINE_DEFINITION FROM information_schema.ROUTINES
-		WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA NOT IN %s AND LOWER(ROUTINE_NAME) IN (%s) LIMIT 1000`, mysqlSystemSchemas, list)
+		WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA NOT IN %s AND LOWER(ROUTINE_NAME) IN (%s) LIMIT 1000`, mysqlSystemSchemas, names)
 	for _, row := range functions {
 		volatile := row[1] == "" || strings.Contains(strings.ToLower(row[1]), "from")
 		found = append(found, definition{name: row[0], body: row[1], function: true, volatile: volatile})
@@ -220,11 +231,11 @@ func (d *mysqlDialect) footprint(t *table) (f footprint, err error) {
 	}
 	views, err := d.p.lookup(`SELECT TABLE_SCHEMA, TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS
 		WHERE TABLE_SCHEMA NOT IN %s ORDER BY 1, 2 LIMIT 10000`, mysqlSystemSchemas)
-	for used := []string{d.qualify(t)}; len(used) > 0 && len(f.dependents) <= maxListed; used = used[1:] {
+	for used := []string{d.p.quote(t.schema, t.name)}; len(used) > 0 && len(f.dependents) <= maxListed; used = used[1:] {
 		for _, view := range views {
 			line := "view " + d.label(view[0], view[1])
 			if strings.Contains(view[2], used[0]) && !slices.Contains(f.dependents, line) {
-				f.dependents, used = append(f.dependents, line), append(used, d.qualify(&table{schema: view[0], name: view[1]}))
+				f.dependents, used = append(f.dependents, line), append(used, d.p.quote(view[0], view[1]))
 			}
 		}
 	}

@@ -177,7 +177,7 @@ func (d *mysqlDialect) rowState(s *selection, f *finding) (code, error) {
 		if err != nil {
 			return nil, err
 		}
-		if d.p.affected(r) {
+		if d.p.earlier.affects(r) {
 			f.doubt(doubtEarlier)
 		}
 		s.reach.mentions["@"] = s.reach.mentions["@"] || r.mentions["@"]
@@ -232,6 +232,9 @@ func (d *mysqlDialect) countChanged(s *selection, f *finding) (int64, error) {
 				break
 			}
 		}
+	}
+	if t.triggersHidden { // a trigger may change a row that the statement leaves as it was
+		unsure = max(unsure, matched-changed)
 	}
 	if unsure > 0 {
 		f.doubt(doubtChanged)

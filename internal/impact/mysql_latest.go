@@ -2,9 +2,12 @@ package impact
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -15,6 +18,7 @@ import (
 // mysqlSession is the state of the client's session that a read's result depends on.
 type mysqlSession struct {
 	database, timeZone, sqlMode string
+	collation, lastInsertID     string
 	mariaDB                     bool
 	serializable                bool
 	foreignKeyChecks            bool
@@ -26,13 +30,13 @@ func (d *mysqlDialect) readSession() error {
 	if d.session != nil {
 		return nil
 	}
-	rows, err := d.p.lookup("SELECT DATABASE(), @@time_zone, @@sql_mode, @@version, @@foreign_key_checks + 0 LIMIT 1")
+	rows, err := d.p.lookup("SELECT DATABASE(), @@time_zone, @@sql_mode, @@version, @@foreign_key_checks + 0, @@collation_connection, LAST_INSERT_ID() LIMIT 1")
 	if err != nil {
 		return err
 	}
 	row := rows[0]
 	session := &mysqlSession{
-		database: row[0], timeZone: row[1], sqlMode: row[2],
+		database: row[0], timeZone: row[1], sqlMode: row[2], collation: row[5], lastInsertID: row[6],
 		mariaDB: strings.Contains(row[3], "MariaDB"), foreignKeyChecks: row[4] != "0",
 	}
 	isolation := "transaction_isolation"
@@ -47,6 +51,42 @@ func (d *mysqlDialect) readSession() error {
 	}
 	d.session = session
 	return nil
+}
+
+const doubtSnapshot = "The transaction's snapshot may be older than the rows that the write will see."
+
+// numbers counts the rows that a write would see. In a transaction a read sees a snapshot, and a
+// write the latest rows, so the count is taken of both.
+func (d *mysqlDialect) numbers(s *selection, query code, f *finding) ([]int64, error) {
+	counts, err := d.p.numbers(d.p.rows, query)
+	private := s.target.temporary && !s.joined && s.verb != onInsert && !s.where.hasQuery() &&
+		!slices.ContainsFunc(s.sets, func(set assignment) bool { return set.value.hasQuery() })
+	switch {
+	case err != nil:
+		return nil, err
+	case d.session.serializable:
+		f.doubt("Reads in a SERIALIZABLE session lock rows, so another session counted them.")
+	case !d.p.inTransaction(), private:
+	case slices.ContainsFunc(query, func(t token) bool { return t.kind == variable }): // which the other session lacks
+		f.doubt(doubtSnapshot)
+	default:
+		latest, err := d.p.numbers(d.readLatest, query)
+		if err != nil {
+			f.doubt(doubtSnapshot)
+		} else if !slices.Equal(latest, counts) {
+			f.doubt("Other sessions have changed these rows since the transaction's snapshot, or are changing them now.")
+			return latest, nil
+		}
+	}
+	return counts, nil
+}
+
+func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int) (*wire.Table, error) {
+	values := make([]*string, len(params))
+	for i, param := range params {
+		values[i] = d.p.Request.Parts[d.p.part].Params[param]
+	}
+	return d.latest.query(ctx, &d.p.Job, d.session, sql, values)
 }
 
 // latestRows is a read-only session of the preview's own. READ UNCOMMITTED lets it see, without a
@@ -83,11 +123,18 @@ func (l *latestRows) query(ctx context.Context, job *Job, like *mysqlSession, sq
 	return tableOf(result)
 }
 
+// anyValues undoes the hex in which a request shows bytes that are not text.
 func anyValues(values []*string) []any {
 	arguments := make([]any, len(values))
 	for i, value := range values {
-		if value != nil {
-			arguments[i] = *value
+		if value == nil {
+			continue
+		}
+		arguments[i] = *value
+		if digits, ok := strings.CutPrefix(*value, "0x"); ok {
+			if data, err := hex.DecodeString(digits); err == nil && !utf8.Valid(data) {
+				arguments[i] = data
+			}
 		}
 	}
 	return arguments
@@ -129,8 +176,9 @@ func (l *latestRows) setUp(job *Job, like *mysqlSession) error {
 	}
 	for _, sql := range []string{
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED, READ ONLY",
-		fmt.Sprintf("SET SESSION time_zone = %s, sql_mode = %s, lock_wait_timeout = %.0f, %s",
-			mysqlString(like.timeZone), mysqlString(like.sqlMode), math.Ceil(limit.Seconds()), timeout),
+		"DO LAST_INSERT_ID(" + like.lastInsertID + ")",
+		fmt.Sprintf("SET SESSION collation_connection = %s, time_zone = %s, sql_mode = %s, lock_wait_timeout = %.0f, %s",
+			mysqlString(like.collation), mysqlString(like.timeZone), mysqlString(like.sqlMode), math.Ceil(limit.Seconds()), timeout),
 	} {
 		if _, err := l.conn.Execute(sql); err != nil {
 			return err

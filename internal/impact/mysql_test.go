@@ -1,6 +1,8 @@
 package impact
 
 import (
+	"fmt"
+	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -69,6 +71,37 @@ func TestMySQLStaleSnapshotIsNotExact(t *testing.T) {
 	d.inexact(5, "snapshot", "UPDATE orders SET total = 0 WHERE status = 'paid'")
 	d.upstream.Password = "wrong"
 	d.inexact(3, "snapshot may be older", "DELETE FROM orders WHERE status = 'new'")
+}
+
+func TestMySQLLatestRowsAreReadAsTheSessionWould(t *testing.T) {
+	d := mysqlDesk(t)
+	d.define("CREATE TABLE tokens (id binary(2) PRIMARY KEY); INSERT INTO tokens VALUES (X'ff01'), (X'ff02')")
+	d.do("SET @id = 11, collation_connection = utf8mb4_bin", "BEGIN", "SELECT * FROM orders", "INSERT INTO notes (body) VALUES ('a')")
+	d.exact(1, "UPDATE notes SET body = 'b' WHERE id = LAST_INSERT_ID()")
+	d.exact(1, "DELETE FROM tokens WHERE id = ?", "0xff01")
+	d.exact(0, "DELETE FROM tokens WHERE 'a' = 'A'")
+	d.inexact(1, "may change the variable", "UPDATE notes SET body = (@id := 0) WHERE id < @id")
+	d.Exec(t, "INSERT INTO orders VALUES (11, 1, 1, 'paid')")
+	d.inexact(0, "snapshot may be older", "DELETE FROM orders WHERE id = @id")
+}
+
+func TestMySQLTriggersThatTheAccountCannotSee(t *testing.T) {
+	owner := mysqlDesk(t)
+	owner.define(fmt.Sprintf(`CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW SET NEW.total = OLD.total + 1;
+		CREATE USER %[1]s IDENTIFIED BY 'secret'; GRANT SELECT, UPDATE, DELETE ON %[1]s.* TO %[1]s;
+		GRANT TRIGGER ON %[1]s.notes TO %[1]s`, owner.Name))
+	address, err := url.Parse(owner.URL)
+	require.NoError(t, err)
+	address.User = url.UserPassword(owner.Name, "secret")
+	db := *owner.DB
+	db.URL = address.String()
+
+	d := newDesk(t, &db, true)
+	d.inexact(3, "may be fewer", "UPDATE orders SET status = 'paid' WHERE id <= 3")
+	assert.Contains(t, d.exact(1, "UPDATE customers SET email = '' WHERE id = 1").Note, "TRIGGER privilege")
+	assert.Empty(t, d.exact(0, "DELETE FROM notes").Note)
+	owner.Exec(t, fmt.Sprintf("GRANT TRIGGER ON %[1]s.* TO %[1]s", owner.Name))
+	assert.Empty(t, newDesk(t, &db, true).exact(1, "UPDATE customers SET email = '' WHERE id = 1").Note)
 }
 
 func TestMySQLSerializableSessionLocksNothing(t *testing.T) {

@@ -3,7 +3,6 @@ package impact
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 )
 
 type postgresDialect struct{ p *preview }
@@ -13,7 +12,7 @@ var postgresWords = vocabulary{
 	clock:    []string{"statement_timestamp()"},
 	transactionClock: []string{
 		"now()", "transaction_timestamp()", "current_timestamp", "current_date", "current_time", "localtimestamp",
-		"localtime", "age(", "'now'", "'today'", "'tomorrow'", "'yesterday'",
+		"localtime", "age(", "'now'",
 	},
 	effects: []string{
 		"set_config(", "setseed(", "pg_notify(",
@@ -22,6 +21,7 @@ var postgresWords = vocabulary{
 		"pg_try_advisory_xact_lock(", "pg_try_advisory_xact_lock_shared(",
 		"pg_advisory_unlock(", "pg_advisory_unlock_shared(", "pg_advisory_unlock_all()",
 	},
+	nameQuote:            `"`,
 	cascadesFireTriggers: true,
 	setsInValues:         true,
 }
@@ -29,8 +29,6 @@ var postgresWords = vocabulary{
 func (postgresDialect) vocabulary() *vocabulary { return &postgresWords }
 
 func (postgresDialect) close() {}
-
-func (postgresDialect) quote(name string) string { return quoted(name, `"`) }
 
 // literal relies on standard_conforming_strings, which the proxy keeps on.
 func (postgresDialect) literal(s string) string { return quoted(s, `'`) }
@@ -56,12 +54,12 @@ func (d postgresDialect) arguments(execute code, name string) (values []code, do
 
 // source names the target with its schema, since a name in WITH hides a table from a read only.
 func (d postgresDialect) source(w *write, t target) code {
-	name := d.quote(t.schema) + "." + d.quote(t.table.name)
+	name := d.p.quote(t.schema, t.table.name)
 	if t.only {
 		name = "ONLY " + name
 	}
 	if !slices.Equal(t.alias, t.reference.name) {
-		name += " AS " + d.quote(t.alias[0])
+		name += " AS " + d.p.quote(t.alias[0])
 	}
 	return compose("% %", raw(name), clause(",", w.others))
 }
@@ -107,9 +105,13 @@ func (d postgresDialect) doubts(s *selection) (doubts []string) {
 		a.events |= onDelete | onInsert
 	}
 	for _, t := range s.target.triggers {
-		if t.eachRow && t.timing != "AFTER" && a.fires(t) {
+		if t.eachRow && t.timing != "AFTER" && a.fires(t) && a.events&t.events&^t.passes != 0 {
 			doubts = append(doubts, "The trigger "+t.name+" may skip or alter rows.")
 		}
+	}
+	// A policy that refuses a new row fails the INSERT, and does not skip the row.
+	if s.target.secured && s.target.splitPolicies && s.verb != onInsert {
+		doubts = append(doubts, "Row security on "+s.target.label+" may allow writes to other rows than it shows.")
 	}
 	return doubts
 }
@@ -174,12 +176,4 @@ func (postgresDialect) blocks(a *alteration, _ *table) string {
 		}
 		return blocksAll
 	})
-}
-
-func (d postgresDialect) qualify(name []string) string {
-	parts := make([]string, len(name))
-	for i, part := range name {
-		parts[i] = d.quote(part)
-	}
-	return strings.Join(parts, ".")
 }

@@ -3,7 +3,6 @@ package impact
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -37,9 +36,10 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 			c.relrowsecurity AND pg_catalog.row_security_active(c.oid),
 			EXISTS (SELECT FROM family f JOIN pg_catalog.pg_foreign_table t ON t.ftrelid = f.oid),
 			(SELECT pg_catalog.string_agg(r.ev_type::pg_catalog.text, '') FROM pg_catalog.pg_rewrite r
-				WHERE r.ev_class = c.oid AND r.ev_enabled <> 'D')
+				WHERE r.ev_class = c.oid AND r.ev_enabled <> 'D'),
+			EXISTS (SELECT FROM pg_catalog.pg_policy y WHERE y.polrelid = c.oid AND y.polcmd IN ('r', 'w', 'd'))
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		WHERE c.oid = pg_catalog.to_regclass(%[1]s)`, d.literal(d.qualify(name)))
+		WHERE c.oid = pg_catalog.to_regclass(%[1]s)`, d.literal(d.p.quote(name...)))
 	if err != nil {
 		return nil, err
 	}
@@ -47,9 +47,10 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 		return nil, errNoTable
 	}
 	row := rows[0]
-	oid, kind, inherits, secured, foreign, rules := row[0], row[4], row[6] == "t", row[7] == "t", row[8] == "t", row[9]
+	oid, kind, inherits, foreign, rules := row[0], row[4], row[6] == "t", row[8] == "t", row[9]
 	t := &table{schema: row[1], name: row[2], label: row[3], family: row[5], rowless: strings.Contains("viI", kind)}
 	t.aliased = inherits || t.family != oid
+	t.secured, t.splitPolicies = row[7] == "t", row[10] == "t"
 	for code, e := range map[string]event{"2": onUpdate, "3": onInsert, "4": onDelete} {
 		if strings.Contains(rules, code) {
 			t.rules |= e
@@ -60,9 +61,6 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 		t.doubt = t.label + " is a view, so the tables behind it decide what is written."
 	case foreign:
 		t.doubt = t.label + " has rows on another server, which decides what is written."
-	case secured:
-		t.doubt = "Row security on " + t.label + " may allow writes to other rows than it shows."
-		fallthrough
 	default:
 		t.identity = []string{"tableoid", "ctid"}
 	}
@@ -76,11 +74,12 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 func (d postgresDialect) columns(oid string) (columns []column, err error) {
 	rows, err := d.p.lookup(`SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod),
 			EXISTS (SELECT FROM pg_catalog.pg_constraint k
-				WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND a.attnum = ANY (k.conkey))
+				WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
+			a.attgenerated <> ''
 		FROM pg_catalog.pg_attribute a
 		WHERE a.attrelid = %s AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, d.literal(oid))
 	for _, row := range rows {
-		columns = append(columns, column{name: row[0], sqlType: row[1], key: row[2] == "t"})
+		columns = append(columns, column{name: row[0], sqlType: row[1], key: row[2] == "t", derived: row[3] == "t"})
 	}
 	return columns, err
 }
@@ -98,7 +97,8 @@ func namesIn(array string) (names []string) {
 }
 
 func (d postgresDialect) triggers(family string) (triggers []trigger, err error) {
-	rows, err := d.p.lookup(`SELECT DISTINCT t.tgname, t.tgtype, %s::pg_catalog.text FROM pg_catalog.pg_trigger t
+	rows, err := d.p.lookup(`SELECT DISTINCT t.tgname, t.tgtype, %s::pg_catalog.text, CASE l.lanname WHEN 'plpgsql' THEN f.prosrc END
+		FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_proc f ON f.oid = t.tgfoid JOIN pg_catalog.pg_language l ON l.oid = f.prolang
 		WHERE t.tgrelid = ANY ('{%s}') AND NOT t.tgisinternal AND t.tgenabled IN ('A',
 			CASE pg_catalog.current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END::"char")
 		ORDER BY 1`, columnNames("t.tgrelid", "t.tgattr"), family)
@@ -106,7 +106,7 @@ func (d postgresDialect) triggers(family string) (triggers []trigger, err error)
 		bits, _ := strconv.Atoi(row[1])
 		t := trigger{name: row[0], timing: "AFTER", columns: namesIn(row[2]), eachRow: bits&triggerEachRow != 0}
 		if bits&triggerBefore != 0 {
-			t.timing = "BEFORE"
+			t.timing, t.passes = "BEFORE", passes(collect(d.tokens(row[3])).code)
 		} else if bits&triggerInstead != 0 {
 			t.timing = "INSTEAD OF"
 		}
@@ -118,6 +118,34 @@ func (d postgresDialect) triggers(family string) (triggers []trigger, err error)
 		triggers = append(triggers, t)
 	}
 	return triggers, err
+}
+
+// passes gives the events for which a PL/pgSQL trigger returns a row on every path. NEW is null in a
+// DELETE and OLD in an INSERT, and either may be once it is assigned as a whole.
+func passes(body code) event {
+	if !body.has("return") || body.has("call") {
+		return 0
+	}
+	events := onInsert | onUpdate | onDelete
+	for i, t := range body {
+		before, after := body.at(i-1), body.at(i+1)
+		switch {
+		case t.is("return"):
+			// collect has dropped the semicolons, so a word that follows starts another statement.
+			if next := body.at(i + 2); !after.is("new", "old") || next.kind != keyword {
+				return 0
+			} else if after.is("new") {
+				events &^= onDelete
+			} else {
+				events &^= onInsert
+			}
+		case t.name != "new" && t.name != "old", before.is("return"), after.is(".", "is"):
+		case before.is("(") && after.is(")"), before.name == "from" && body.at(i-2).is("distinct"):
+		default:
+			return 0
+		}
+	}
+	return events
 }
 
 // references leaves out the copies of a key that the server keeps for each partition.
@@ -140,14 +168,14 @@ func (d postgresDialect) references(t *table) (keys []foreignKey, err error) {
 
 // definitions judges a function in SQL that reads no table by its body, since VOLATILE is also the
 // label of one whose author chose none.
-func (d postgresDialect) definitions(names []string) (found []definition, err error) {
-	names = slices.Clone(names)
-	for i, name := range names {
-		names[i] = d.literal(name)
-	}
+func (d postgresDialect) definitions(names string) (found []definition, err error) {
 	rows, err := d.p.lookup(`SELECT c.relname, pg_catalog.pg_get_viewdef(c.oid), false, false, false
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.relkind = 'v' AND n.nspname NOT IN ('pg_catalog', 'information_schema') AND pg_catalog.lower(c.relname) IN (%[1]s)
+		UNION
+		SELECT c.relname, pg_catalog.pg_get_expr(y.polqual, y.polrelid), false, false, false
+		FROM pg_catalog.pg_policy y JOIN pg_catalog.pg_class c ON c.oid = y.polrelid
+		WHERE pg_catalog.lower(c.relname) IN (%[1]s) AND pg_catalog.row_security_active(c.oid)
 		UNION
 		SELECT f.proname, b.body, true, f.provolatile = 'v' AND NOT (l.lanname = 'sql' AND b.body <> '' AND b.body !~* 'from'), f.proretset
 		FROM pg_catalog.pg_proc f JOIN pg_catalog.pg_language l ON l.oid = f.prolang,
@@ -155,7 +183,7 @@ func (d postgresDialect) definitions(names []string) (found []definition, err er
 			WHEN f.pronamespace = 'pg_catalog'::pg_catalog.regnamespace THEN ''
 			WHEN f.prosrc = '' THEN pg_catalog.pg_get_functiondef(f.oid)
 			ELSE f.prosrc END) AS b (body)
-		WHERE pg_catalog.lower(f.proname) IN (%[1]s)`, strings.Join(names, ", "))
+		WHERE pg_catalog.lower(f.proname) IN (%[1]s)`, names)
 	for _, row := range rows {
 		found = append(found, definition{
 			name: row[0], body: row[1], function: row[2] == "t", volatile: row[3] == "t", returnsSet: row[4] == "t",
@@ -171,7 +199,7 @@ const postgresSize = `SELECT pg_catalog.sum(pg_catalog.pg_total_relation_size(c.
 
 // footprint lists what DROP would need CASCADE for, and the partitions that go without it.
 func (d postgresDialect) footprint(t *table) (f footprint, err error) {
-	self := "pg_catalog.to_regclass(" + d.literal(d.qualify([]string{t.schema, t.name})) + ")::pg_catalog.oid"
+	self := "pg_catalog.to_regclass(" + d.literal(d.p.quote(t.schema, t.name)) + ")::pg_catalog.oid"
 	rows, err := d.p.lookup(`WITH RECURSIVE dependent (classid, objid) AS (
 			SELECT 'pg_catalog.pg_class'::pg_catalog.regclass::pg_catalog.oid, %[1]s
 			UNION
@@ -201,7 +229,7 @@ func (d postgresDialect) contents(noun, name string) (f footprint, err error) {
 	if noun == "database" {
 		return f.sized(d.p.lookup("SELECT pg_catalog.pg_database_size(%s), NULL", d.literal(name)))
 	}
-	in := "c.relnamespace = pg_catalog.to_regnamespace(" + d.literal(d.quote(name)) + ")"
+	in := "c.relnamespace = pg_catalog.to_regnamespace(" + d.literal(d.p.quote(name)) + ")"
 	rows, err := d.p.lookup(`SELECT pg_catalog.pg_describe_object(c.tableoid, c.oid, 0) FROM pg_catalog.pg_class c
 		WHERE %s AND c.relkind IN ('r', 'p', 'v', 'm', 'f') ORDER BY 1 LIMIT %d`, in, maxListed+1)
 	if err != nil {

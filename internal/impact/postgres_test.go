@@ -34,6 +34,16 @@ func TestPostgresForms(t *testing.T) {
 	}
 	assert.Equal(t, []string{"orders: is emptied (orders_customer_id_fkey, from customers)"}, d.preview("TRUNCATE customers CASCADE").Cascades)
 
+	d.exact(3, "DELETE FROM orders WHERE ctid IN (SELECT ctid FROM orders o LIMIT 3 FOR UPDATE)")
+	assert.Len(t, d.exact(7, "WITH a AS (SELECT) INSERT INTO notes VALUES (1), (2), (3), (4), (5), (6), (7)").Sample.Rows, sampleRows)
+
+	const before = "DELETE FROM orders WHERE TIMESTAMP '2020-01-01' < "
+	for _, now := range []string{"'Now'", "E'today 10:00'", "$$ tomorrow$$"} {
+		d.inexact(10, "the time", before+now)
+	}
+	assert.Contains(t, d.preview(before+"$1", "yesterday").Note, "the time")
+	d.exact(0, "DELETE FROM orders WHERE status IN ('nowhere', 'pay now')")
+
 	d.do("BEGIN")
 	d.exact(10, "DELETE FROM orders WHERE now() > '2020-01-01'")
 	d.inexact(10, "another result", "DELETE FROM orders WHERE clock_timestamp() > '2020-01-01'")
@@ -80,6 +90,35 @@ func TestPostgresPartitionsRulesAndPolicies(t *testing.T) {
 	d.exact(5, "UPDATE customers SET email = ''")
 	d.do("SET ROLE pg_monitor")
 	d.inexact(2, "Row security", "UPDATE customers SET email = ''")
+
+	d.define("DROP POLICY seen ON customers; CREATE POLICY own ON customers USING (id < 4)")
+	d.exact(3, "UPDATE customers SET email = ''")
+	d.exact(1, "INSERT INTO customers VALUES (0, 'a')")
+	d.define("CREATE POLICY lately ON customers USING (now() < '2020-01-01')")
+	d.inexact(3, "the time", "UPDATE customers SET email = ''")
+}
+
+func TestPostgresTriggerThatReturnsEveryRowLeavesACountExact(t *testing.T) {
+	d := postgresDesk(t)
+	define := func(body string) {
+		d.define(`CREATE OR REPLACE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ` + body + ` END $$;
+			CREATE OR REPLACE TRIGGER touch BEFORE INSERT OR UPDATE OR DELETE ON orders FOR EACH ROW EXECUTE FUNCTION touch()`)
+	}
+	const update = "UPDATE orders SET total = 0"
+	define("IF NEW IS DISTINCT FROM OLD THEN NEW.status := to_json(NEW); END IF; RETURN NEW;")
+	assert.Equal(t, "A trigger may alter the new values.", d.exact(10, update).Note)
+	d.exact(1, "INSERT INTO orders VALUES (11, 1, 1, 'new')")
+	d.inexact(10, "may skip", "DELETE FROM orders")
+	define("RETURN OLD;")
+	d.exact(10, "DELETE FROM orders")
+	d.inexact(1, "may skip", "INSERT INTO orders VALUES (11, 1, 1, 'new')")
+	for _, body := range []string{
+		"IF NEW.id = 1 THEN RETURN NULL; END IF; RETURN NEW;", "NEW := NULL; RETURN NEW;", `"new" = NULL; RETURN NEW;`,
+		"SELECT * INTO NEW FROM orders WHERE false; RETURN NEW;", "RETURN NULLIF(NEW, OLD);",
+	} {
+		define(body)
+		d.inexact(10, "may skip", update)
+	}
 }
 
 func TestPostgresBlocksAsTheServerLocks(t *testing.T) {

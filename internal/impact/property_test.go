@@ -249,3 +249,38 @@ func TestExactCountsAreWhatWritesThenDo(t *testing.T) {
 		})
 	}
 }
+
+func TestExactCountsInABatchAreWhatItsWritesThenDo(t *testing.T) {
+	for _, dialect := range testdb.Dialects {
+		t.Run(string(dialect), func(t *testing.T) {
+			g := &generator{Rand: rand.New(rand.NewPCG(*seed, 0)), desk: newDesk(t, testdb.New(t, dialect), false)}
+			g.create()
+			var later int
+			for range *cases / 3 {
+				parts := make([]wire.Part, 3)
+				for i := range parts {
+					g.values = nil
+					if parts[i].SQL = "UPDATE t SET " + g.assignments() + g.where(); g.IntN(4) == 0 {
+						parts[i].SQL = g.write()
+					}
+					parts[i].Params = bound(g.values...)
+				}
+				impacts := g.previewAll(parts...)
+				g.do("BEGIN")
+				for i, part := range parts {
+					_, rows, err := g.link.run(t.Context(), part.SQL, part.Params)
+					if err != nil {
+						break
+					}
+					if impacts[i].Exact {
+						later += min(i, 1)
+						assert.Equal(t, rows, *impacts[i].Rows, "statement %d of\n%s\n%s\n%s", i, parts[0].SQL, parts[1].SQL, parts[2].SQL)
+					}
+				}
+				g.do("ROLLBACK")
+			}
+			t.Logf("%d exact counts after an earlier write", later)
+			assert.Greater(t, later, *cases/15)
+		})
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,12 +15,8 @@ import (
 	"writegate/wire"
 )
 
-const (
-	// graceTime is the limit on all that follows once the counting time is up: estimates, mostly.
-	graceTime = time.Second
-	// maxQueryBytes bounds a derived read.
-	maxQueryBytes = 2 << 20
-)
+// maxQueryBytes bounds a derived read.
+const maxQueryBytes = 2 << 20
 
 // obstacle says why there is no answer, in words that are fit for the log.
 type obstacle string
@@ -43,6 +38,8 @@ func explain(err error) string {
 	var code string
 	if o, ok := errors.AsType[obstacle](err); ok {
 		return string(o)
+	} else if denial, ok := errors.AsType[*wire.Denial](err); ok {
+		return denial.Text
 	} else if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		code = e.Code
 	} else if e, ok := errors.AsType[*mysql.MyError](err); ok {
@@ -50,7 +47,7 @@ func explain(err error) string {
 	}
 	switch code {
 	case "":
-		return "the database did not answer"
+		return "the database could not be read"
 	case "42P01", "1146":
 		return "a table was not found"
 	case "42703", "1054":
@@ -59,35 +56,6 @@ func explain(err error) string {
 		return "the upstream account may not read the table"
 	}
 	return "the database answered with error " + code
-}
-
-// clock divides a job's time into the counting time and a short grace after it.
-type clock struct {
-	parent, counting, grace context.Context
-	cancels                 []context.CancelFunc
-}
-
-func startClock(ctx context.Context, limit time.Duration) clock {
-	counting, cancel := context.WithTimeout(ctx, limit)
-	return clock{parent: ctx, counting: counting, cancels: []context.CancelFunc{cancel}}
-}
-
-// current is the counting time while it lasts, and then the grace.
-func (c *clock) current() context.Context {
-	if c.counting.Err() == nil {
-		return c.counting
-	}
-	if c.grace == nil {
-		grace, cancel := context.WithTimeout(c.parent, graceTime)
-		c.grace, c.cancels = grace, append(c.cancels, cancel)
-	}
-	return c.grace
-}
-
-func (c *clock) stop() {
-	for _, cancel := range c.cancels {
-		cancel()
-	}
 }
 
 // source runs a read, given in UTF-8, with some of the current part's bound values.

@@ -2,6 +2,7 @@ package impact
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,7 +11,7 @@ import (
 const maxNames = 2000
 
 // mentions is a set of lower-case words. A call is there as "name()" too, or as "name(" if it has
-// arguments, and a short string in its quotes.
+// arguments, and a string such as 'today' as "'now'".
 type mentions map[string]bool
 
 func mentionsOf(c code) mentions {
@@ -27,11 +28,22 @@ func mentionsOf(c code) mentions {
 			}
 		case t.kind == variable:
 			m["@"] = true
-		case t.is(":="), t.kind == literal && len(t.text) <= len("'yesterday'") && t.text[0] == '\'':
-			m[strings.ToLower(t.text)] = true
+		case t.is(":="):
+			m[":="] = true
+		case t.kind == literal:
+			m.addString(t.text)
 		}
 	}
 	return m
+}
+
+// relativeTime finds the words that make a string, quoted or not, a time relative to the present.
+var relativeTime = regexp.MustCompile(`(?i)^(?:e?'|\$\w*\$)?[\s\d:.[({,"]*(?:now|today|tomorrow|yesterday)\b`)
+
+func (m mentions) addString(s string) {
+	if relativeTime.MatchString(s[:min(len(s), 64)]) {
+		m["'now'"] = true
+	}
 }
 
 // any gives one of the words that is in the set, without its brackets.
@@ -54,12 +66,13 @@ type vocabulary struct {
 	clock, transactionClock []string
 	// effects are reads to the classifier that leave something behind in the session.
 	effects              []string
+	nameQuote            string
 	cascadesFireTriggers bool
 	// setsInValues says that a lone VALUES row may call a function that returns many.
 	setsInValues bool
 }
 
-// definition is a view or a function.
+// definition is a view, a function, or a table's row security policy.
 type definition struct {
 	name, body string
 	function   bool
@@ -79,6 +92,12 @@ type reach struct {
 // reachOf looks up names only if the code may call something or, with tables set, name a view.
 func (p *preview) reachOf(c code, tables bool) (reach, error) {
 	r := reach{mentions: mentionsOf(c)}
+	bound := p.Request.Parts[p.part].Params
+	for _, t := range c {
+		if t.kind == placeholder && t.param >= 0 && t.param < len(bound) && bound[t.param] != nil {
+			r.addString(*bound[t.param])
+		}
+	}
 	var err error
 	if tables || c.has("(") {
 		err = p.expand(&r)
@@ -132,7 +151,11 @@ func (p *preview) define(mentioned []string) error {
 	if len(names) > maxNames {
 		return errTooLong
 	}
-	found, err := p.dialect.definitions(names)
+	literals := make([]string, len(names))
+	for i, name := range names {
+		literals[i] = p.dialect.literal(name)
+	}
+	found, err := p.dialect.definitions(strings.Join(literals, ", "))
 	if err != nil {
 		return err
 	}

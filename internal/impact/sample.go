@@ -86,6 +86,11 @@ func (p *preview) sample(s *selection, f *finding) {
 		f.say("There is no sample: " + explain(err) + ".")
 	case len(sample.Columns) > 0 && len(sample.Rows) > 0:
 		f.Sample = sample
+		if s.verb != onDelete && slices.ContainsFunc(s.target.triggers, func(t trigger) bool {
+			return t.eachRow && t.timing == "BEFORE" && s.target.action(s.write).fires(t)
+		}) {
+			f.say("A trigger may alter the new values.")
+		}
 	}
 }
 
@@ -172,7 +177,7 @@ func (p *preview) sampleSelection(s *selection, evaluate bool) (*activity.Sample
 
 func (p *preview) sampleValues(s *selection, evaluate bool) (*activity.Sample, error) {
 	sample := &activity.Sample{}
-	for _, row := range s.rows {
+	for _, row := range s.rows[:min(len(s.rows), sampleRows)] {
 		values := make([]assignment, len(row))
 		for i, value := range row {
 			values[i].value = value

@@ -48,6 +48,11 @@ type table struct {
 	behind []*table
 	// aliased says that its rows go by other names too: it is a view, or takes part in inheritance.
 	aliased bool
+	// secured says that row security is in force, and splitPolicies that some policy is for reads or
+	// for writes alone.
+	secured, splitPolicies bool
+	// triggersHidden says that the account may be unable to see its triggers.
+	triggersHidden bool
 	// rowless marks a view or an index, which stores no rows of its own.
 	rowless      bool
 	temporary    bool
@@ -63,6 +68,8 @@ type column struct {
 	required         bool
 	// hidden says that an INSERT without a column list leaves it out.
 	hidden bool
+	// derived says that an UPDATE of other columns may change it.
+	derived bool
 }
 
 func (t *table) column(name string) (column, bool) {
@@ -82,6 +89,8 @@ type trigger struct {
 	// columns limit an UPDATE trigger, if there are any.
 	columns []string
 	eachRow bool
+	// passes are the events for which it is known never to skip a row.
+	passes event
 }
 
 type foreignKey struct {
