@@ -47,12 +47,20 @@ func (f *File) Lock(names ...string) error {
 		}
 	}
 	if err != nil {
-		err = fmt.Errorf("locked, but only until the proxy restarts: %w", err)
+		err = fmt.Errorf("locked, but a restart would undo it until it can be saved: %w", err)
 		for _, name := range names {
 			f.unsaved.Store(name, err.Error())
 		}
 	}
 	return err
+}
+
+// Retry implements Store. It leaves a malformed file to whoever is mending it.
+func (f *File) Retry() {
+	for name := range f.unsaved.Range {
+		_ = f.change(fmt.Sprint(name), func(*connection) error { return nil }) // it saves them all
+		return
+	}
 }
 
 // SetMode implements Store.

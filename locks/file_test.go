@@ -177,11 +177,11 @@ func TestLockHoldsWhenNothingCanBeWritten(t *testing.T) {
 	fulldisk.Test(t, func(limit fulldisk.Limit) {
 		f := withText(t, golden(t))
 		limit(0, func() {
-			require.ErrorContains(t, f.Lock("shop"), "only until the proxy restarts")
+			require.ErrorContains(t, f.Lock("shop"), "a restart would undo it")
 			require.Error(t, f.Unlock("shop", FullAccess, time.Now().Add(time.Hour)))
 		})
 		assert.True(t, f.Access("shop").Locked)
-		assert.Contains(t, f.Access("shop").Problem, "only until the proxy restarts")
+		assert.Contains(t, f.Access("shop").Problem, "a restart would undo it")
 
 		require.NoError(t, f.SetMode("blog", FullAccess))
 		assert.True(t, restarted(f).Access("shop").Locked, "the next change saves it")

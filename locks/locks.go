@@ -28,8 +28,10 @@ type Store interface {
 	// Access is never stale. A connection that the store does not know is locked.
 	Access(connection string) Access
 	Unlock(connection string, mode Mode, until time.Time) error
-	// Lock always takes effect. An error says only that it may not survive a restart.
+	// Lock always takes effect. An error says only that it is not yet saved.
 	Lock(connections ...string) error
+	// Retry saves the locks that Lock could not, if there are any and it now can.
+	Retry()
 	// SetMode leaves the lock and its deadline as they are.
 	SetMode(connection string, mode Mode) error
 	// AddRules keeps all of the rules or none. It ignores their IDs, and rules it already has.

@@ -11,7 +11,7 @@ import (
 	"writegate/wire"
 )
 
-// rollbackTime is how long a lock waits for its rollbacks. They go on after that, and nothing can commit.
+// rollbackTime is how long a lock waits for a rollback, before it ends the session instead.
 const rollbackTime = 5 * time.Second
 
 func (c *connection) access() locks.Access { return c.server.locks.Access(c.name) }
@@ -36,6 +36,8 @@ func (c *connection) review() {
 		tool, reason = "lock", access.Problem
 	case access.Expired && !before.Locked:
 		tool, reason = "lock", "the deadline passed"
+	case before.Problem != "":
+		reason = locks.FileName + " is in order again: " + describeAccess(access)
 	}
 	c.recordAction("", tool, reason)
 	c.announce("", access)
@@ -65,7 +67,7 @@ func (c *connection) change(operator string, apply func() error) error {
 func (c *connection) widen(operator, tool, reason string, apply func() error) error {
 	return c.change(operator, func() error {
 		entry := c.action(operator, tool, reason)
-		if err := c.server.activity.Append(entry, true); err != nil {
+		if err := c.server.recorder.Append(entry, true); err != nil {
 			return fmt.Errorf("nothing changed, because the action could not be recorded: %w", err)
 		}
 		err := apply()
@@ -90,6 +92,9 @@ func (c *connection) allow(operator string, rules []locks.Rule) error {
 // It gives the rollbacks to wait for.
 func (c *connection) enforce(access locks.Access) (rollbacks []chan struct{}) {
 	if access.Locked {
+		if !c.seen.Locked {
+			c.relocks.Add(1)
+		}
 		c.server.queue.WithdrawAll(c.name, errRelocked)
 	}
 	for _, s := range c.open() {
@@ -115,6 +120,8 @@ func (s *session) rollBack() chan struct{} {
 		s.rollback, s.rolledBack = done, revocation
 		s.server().background.Go(func() {
 			defer close(done)
+			// Closing the database's session rolls back too, and needs no answer.
+			defer time.AfterFunc(rollbackTime, func() { s.peer.End(revocation) }).Stop()
 			s.peer.Revoke()
 		})
 	}
@@ -167,7 +174,7 @@ func (c *connection) recordAction(operator, tool, reason string) {
 }
 
 func (c *connection) append(entry activity.Entry) {
-	if err := c.server.activity.Append(entry, true); err != nil {
+	if err := c.server.recorder.Append(entry, true); err != nil {
 		c.log.Error("an action could not be recorded", "action", entry.Tool, "error", err)
 	}
 }

@@ -23,6 +23,8 @@ type admission struct {
 	plan    *plan
 	entry   activity.Entry
 	access  locks.Access
+	// relocks is the connection's count from just before access was read.
+	relocks uint64
 	// asked and scoped say whether the session's scope was asked for, and learnt.
 	asked, scoped bool
 }
@@ -30,11 +32,11 @@ type admission struct {
 // Admit implements wire.Session. It is the one place that decides pass, refuse or hold.
 func (s *session) Admit(ctx context.Context, request *wire.Request) (wire.Permit, *wire.Denial) {
 	a := s.newAdmission(request)
-	if a.plan.kind == classify.Read {
-		return nil, nil
-	}
 	if denial := a.refusal(); denial != nil {
 		return nil, a.deny(activity.Refused, denial)
+	}
+	if a.plan.kind == classify.Read {
+		return nil, nil
 	}
 
 	var withdraw context.CancelCauseFunc
@@ -59,7 +61,8 @@ func (s *session) Refuse(request *wire.Request, denial *wire.Denial) {
 }
 
 func (s *session) newAdmission(request *wire.Request) *admission {
-	a := &admission{session: s, request: request, access: s.connection.access()}
+	a := &admission{session: s, request: request, relocks: s.connection.relocks.Load()}
+	a.access = s.connection.access()
 	a.plan = a.newPlan(request)
 	a.entry = a.newEntry()
 	return a
@@ -80,6 +83,8 @@ func (a *admission) refusal() *wire.Denial {
 		}
 	}
 	switch {
+	case a.plan.kind == classify.Read:
+		return nil
 	case a.server().admitting.Err() != nil:
 		return errShutdown
 	case a.readOnlyAgent():

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"writegate/classify"
 	"writegate/internal/activity"
@@ -144,7 +145,8 @@ func (a *admission) rules() (rules []locks.Rule) {
 			continue
 		}
 		rule, err := locks.NewRule(a.access.Mode, write, a.pattern)
-		if previous = s.sql; err != nil {
+		// The access file is JSON, which holds only UTF-8.
+		if previous = s.sql; err != nil || !utf8.ValidString(rule.Statement) {
 			return nil
 		}
 		if !slices.Contains(rules, rule) {

@@ -43,6 +43,8 @@ type connection struct {
 	// accessMu orders changes to the lock. seen is the access last announced.
 	accessMu sync.Mutex
 	seen     locks.Access
+	// relocks counts the times that the lock has come back.
+	relocks atomic.Uint64
 }
 
 // catalogRun is a catalog cache and its timer. A change to what is vouched for makes a new one.

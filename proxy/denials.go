@@ -17,6 +17,7 @@ var (
 	errShutdown     = wire.Deny(wire.Terminated, "the proxy is shutting down; connect again later")
 	errReconfigured = wire.Deny(wire.Terminated, "the proxy's configuration for this agent or database changed; connect again")
 	errEnded        = wire.Deny(wire.Terminated, "an operator ended this session")
+	errFailed       = wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again")
 	errOverloaded   = wire.Deny(wire.Overloaded, "too many large requests are in progress; try again, or send smaller ones")
 
 	errReadOnlyTransaction = wire.Deny(wire.Locked,

@@ -1,23 +1,19 @@
 package proxy
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"writegate/internal/activity"
 	"writegate/internal/socket"
-	"writegate/metrics"
 	"writegate/wire"
 )
 
 const (
-	// maxLogins bounds the clients that are connected and have not logged in.
-	maxLogins = 4096
 	// After a few wrong passwords from one host, each answer is later by a step, up to a limit.
 	freeGuesses   = 3
 	guessStep     = 100 * time.Millisecond
@@ -29,10 +25,12 @@ const (
 // entrance is one client's way in. It implements wire.Gate.
 type entrance struct {
 	connection *connection
-	client     net.Conn
-	// loggedIn gives up the client's place among the logins.
-	loggedIn func()
-	password string
+	client     *metered
+	// login ends at a shutdown, or when the client loses its place in the lobby.
+	login      context.Context
+	endLogin   context.CancelFunc
+	leaveLobby func()
+	password   string
 }
 
 // accept serves a listener until it is closed. Its clients go to whichever connection has its address then.
@@ -49,24 +47,35 @@ func (s *Server) accept(address string, listener net.Listener) {
 			continue
 		}
 		c := s.state.Load().listening[address]
-		if c == nil || !s.logins.TryAcquire(1) {
+		if c == nil {
 			_ = client.Close()
 			continue
 		}
-		s.clients.Go(func() { c.serve(socket.Wrap(client)) })
+		e := c.newEntrance(socket.Wrap(client))
+		s.clients.Go(e.serve)
 	}
 }
 
-func (c *connection) serve(client net.Conn) {
-	e := &entrance{connection: c, client: client, loggedIn: sync.OnceFunc(func() { c.server.logins.Release(1) })}
+func (c *connection) newEntrance(client net.Conn) *entrance {
+	e := &entrance{connection: c, client: &metered{Conn: client, meter: c.meter}}
+	e.login, e.endLogin = context.WithCancel(c.server.admitting)
+	e.leaveLobby = c.server.lobby.enter(func() {
+		e.endLogin()
+		_ = client.Close()
+	})
+	return e
+}
+
+func (e *entrance) serve() {
 	defer func() {
 		if failure := recover(); failure != nil {
-			c.log.Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
+			e.connection.reportPanic(failure)
 		}
-		e.loggedIn()
-		_ = client.Close()
+		e.leaveLobby()
+		e.endLogin()
+		_ = e.client.Close()
 	}()
-	c.protocol.Serve(c.server.admitting, &metered{client, c.meter}, e)
+	e.connection.protocol.Serve(e.login, e.client, e)
 }
 
 // TLS implements wire.Gate.
@@ -108,7 +117,7 @@ func (e *entrance) LoginFailed(name string) {
 	c.server.guesses.Add(host, guesses{recent.count + 1, time.Now()})
 	select {
 	case <-time.After(min(time.Duration(recent.count-freeGuesses)*guessStep, maxGuessPause)):
-	case <-c.server.admitting.Done():
+	case <-e.login.Done():
 	}
 }
 
@@ -128,17 +137,18 @@ func (e *entrance) Open(agent string, peer wire.Peer) (wire.Session, *wire.Denia
 	c := e.connection
 	s := &session{
 		connection: c, id: c.server.lastSession.Add(1), agent: agent, password: e.password,
-		client: e.client, address: e.client.RemoteAddr().String(), started: time.Now(), peer: peer, closed: make(chan struct{}),
+		client: e.client, address: e.client.RemoteAddr().String(), started: time.Now(), closed: make(chan struct{}),
 	}
-	s.watch.since = s.started
+	s.peer = containedPeer{peer, s}
+	s.watch = watch{since: s.started, flow: e.client}
 	s.meter = c.meter.Agent(agent)
-	s.reads = c.server.activity.Reads(activity.Source{
+	s.reads = c.server.recorder.Reads(activity.Source{
 		Connection: c.name, Agent: agent, Dialect: c.upstream.Dialect, Session: s.id, Client: s.address, Database: c.upstream.Database,
 	})
 	if denial := c.enrol(s); denial != nil {
 		return nil, denial
 	}
-	e.loggedIn()
+	e.leaveLobby()
 	c.server.changes.signal()
 	return s, nil
 }
@@ -163,24 +173,3 @@ func (s *session) stillValid() bool {
 	agent, ok := s.server().config().Agents[s.agent]
 	return ok && agent.MayUse(s.connection.name) && agent.Password == s.password
 }
-
-// metered counts a client's bytes.
-type metered struct {
-	net.Conn
-	meter *metrics.Connection
-}
-
-func (m *metered) Read(b []byte) (int, error) {
-	n, err := m.Conn.Read(b)
-	m.meter.BytesIn.Add(float64(n))
-	return n, err
-}
-
-func (m *metered) Write(b []byte) (int, error) {
-	n, err := m.Conn.Write(b)
-	m.meter.BytesOut.Add(float64(n))
-	return n, err
-}
-
-// NetConn lets socket.Gone see through.
-func (m *metered) NetConn() net.Conn { return m.Conn }

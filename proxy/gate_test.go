@@ -61,18 +61,24 @@ func (quietPeer) Query(context.Context, string, int, []int) (*wire.Table, error)
 }
 
 func (b bench) open(t *testing.T) wire.Session {
+	s, _ := b.openWith(t, quietPeer{})
+	return s
+}
+
+// openWith also gives the client's end of the session.
+func (b bench) openWith(t *testing.T, peer wire.Peer) (wire.Session, net.Conn) {
 	c, err := b.find(b.name)
 	require.NoError(t, err)
 	client, other := net.Pipe()
-	e := &entrance{connection: c, client: client, loggedIn: func() {}}
+	e := c.newEntrance(client)
 	e.Password(b.agent)
-	s, denial := e.Open(b.agent, quietPeer{})
+	s, denial := e.Open(b.agent, peer)
 	require.Nil(t, denial)
 	t.Cleanup(func() {
 		s.Close()
 		_ = other.Close()
 	})
-	return s
+	return s, other
 }
 
 func newRequest(s wire.Session, sql string) *wire.Request {
@@ -219,5 +225,5 @@ func TestTheLogHidesPasswordsAndBoundsRefusals(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, entries, 3)
 	assert.False(t, slices.ContainsFunc(entries, func(e activity.Entry) bool { return strings.Contains(fmt.Sprint(e), "hunter2") }))
-	assert.Contains(t, entries[2].Warnings[0], "64 KiB")
+	assert.Equal(t, []bool{false, false, true}, []bool{entries[0].Truncated, entries[1].Truncated, entries[2].Truncated})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -33,7 +32,7 @@ func (a *admission) hold() (wire.Permit, *wire.Denial) {
 			"declined: agent %q already has %d requests waiting for approval. Wait for those to be decided", a.agent, limits.MaxPendingPerAgent))
 	}
 	defer hold.Confirm(errors.New("the request could not be run"))
-	if err := a.server().activity.Append(a.logged(), true); err != nil {
+	if err := a.server().recorder.Append(a.logged(), true); err != nil {
 		return nil, a.deny(activity.Refused, unrecordedDenial(err))
 	}
 	outcome := a.wait(hold, rules, deadline)
@@ -64,7 +63,8 @@ func (a *admission) wait(hold approvals.Hold, rules []locks.Rule, deadline time.
 	defer context.AfterFunc(a.ctx, func() { hold.Withdraw(a.withdrawal()) })()
 
 	began := time.Now()
-	hold.Show(func(decision approvals.Decision) error { return a.validate(decision, rules) })
+	shown := a.snapshot()
+	hold.Show(func(decision approvals.Decision) error { return shown.validate(decision, rules) })
 	if a.request.OnHold != nil {
 		a.request.OnHold(a.entry.ID, deadline)
 	}
@@ -83,6 +83,14 @@ func (a *admission) wait(hold approvals.Hold, rules []locks.Rule, deadline time.
 	return outcome
 }
 
+// snapshot is a copy for operators' goroutines. A decision that has lost may still be in validation
+// while the winner's edit is applied.
+func (a *admission) snapshot() *admission {
+	request := *a.request
+	request.Parts = slices.Clone(request.Parts)
+	return &admission{session: a.session, request: &request, plan: a.plan, entry: a.entry, access: a.access}
+}
+
 func (a *admission) withdrawal() *wire.Denial {
 	if denial, ok := errors.AsType[*wire.Denial](context.Cause(a.ctx)); ok {
 		return denial
@@ -91,12 +99,7 @@ func (a *admission) withdrawal() *wire.Denial {
 }
 
 func (a *admission) preview(ctx context.Context, hold approvals.Hold) {
-	defer func() {
-		if failure := recover(); failure != nil {
-			a.connection.log.Error("panic in a preview", "panic", failure, "stack", string(debug.Stack()))
-			a.end(wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again"))
-		}
-	}()
+	defer a.contain()
 	job := a.impactJob()
 	if job.Classifier == nil {
 		return
@@ -192,7 +195,7 @@ func (a *admission) lapsed() *wire.Denial {
 		return errClientGone
 	case a.Revoked() != nil:
 		return a.Revoked()
-	case !a.mayWrite(a.connection.access()):
+	case !a.mayWrite(a.connection.access()), a.connection.relocks.Load() != a.relocks:
 		return errRelocked
 	default:
 		return nil

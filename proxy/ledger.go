@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 const (
 	listedWrites   = 20
 	listedSQLBytes = 500
+	// quotedWrites keep their SQL. They are more than are listed, for a rollback to a savepoint.
+	quotedWrites = 1000
 )
 
 // ledger is the uncommitted writes of a session's transaction.
@@ -21,7 +24,7 @@ type ledger struct {
 	mu    sync.Mutex
 	began time.Time
 	// writes has a place for each request that has written, and another if it wrote again after a savepoint.
-	writes     []*permit
+	writes     []*write
 	savepoints []savepoint
 }
 
@@ -43,26 +46,28 @@ func (l *ledger) size() int {
 	return len(l.writes)
 }
 
-func (l *ledger) add(p *permit) {
+func (l *ledger) add(w *write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := len(l.writes)
 	marked := len(l.savepoints) > 0 && l.savepoints[len(l.savepoints)-1].at == n
-	if n > 0 && l.writes[n-1] == p && !marked {
+	if n > 0 && l.writes[n-1] == w && !marked {
 		return
 	}
-	l.writes = append(l.writes, p)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.open++
+	l.writes = append(l.writes, w)
+	w.locked(func() { w.open++ })
+	if n >= quotedWrites {
+		old := l.writes[n-quotedWrites]
+		old.locked(func() { old.listed.SQL = "…" })
+	}
 }
 
 // mark follows a savepoint statement, and gives the writes that it undid.
-func (l *ledger) mark(statement *classify.Statement) (undone []*permit) {
+func (l *ledger) mark(statement *classify.Statement) (undone []*write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if statement.Control == classify.Savepoint {
-		l.savepoints = append(l.savepoints, savepoint{statement.Name, len(l.writes)})
+		l.savepoints = append(l.savepoints, savepoint{strings.Clone(statement.Name), len(l.writes)})
 		return nil
 	}
 	for i, found := range slices.Backward(l.savepoints) {
@@ -88,18 +93,8 @@ func (l *ledger) summary() (transaction *activity.Transaction, unlisted int) {
 		return nil, 0
 	}
 	transaction, unlisted = &activity.Transaction{Began: l.began}, max(0, len(l.writes)-listedWrites)
-	for _, p := range slices.Compact(slices.Clone(l.writes[unlisted:])) {
-		p.mu.Lock()
-		write := activity.EarlierWrite{ID: p.entry.ID}
-		if p.entry.Rows != nil {
-			write.Rows = *p.entry.Rows
-		}
-		// Masking may have merged statements, so the first that writes is looked for with care.
-		if i := slices.IndexFunc(p.plan.steps, func(s step) bool { return s.writes() }); i >= 0 {
-			write.SQL = cut(p.entry.Statements[min(i, len(p.entry.Statements)-1)].SQL, listedSQLBytes)
-		}
-		p.mu.Unlock()
-		transaction.Writes = append(transaction.Writes, write)
+	for _, w := range slices.Compact(slices.Clone(l.writes[unlisted:])) {
+		w.locked(func() { transaction.Writes = append(transaction.Writes, w.listed) })
 	}
 	return transaction, unlisted
 }
@@ -109,8 +104,8 @@ func (s *session) Began() { s.ledger.begin() }
 
 // Marked implements wire.Session.
 func (s *session) Marked(statement *classify.Statement) {
-	for _, p := range s.ledger.mark(statement) {
-		p.settle(wire.RolledBack)
+	for _, w := range s.ledger.mark(statement) {
+		w.settle(wire.RolledBack)
 	}
 }
 
@@ -141,12 +136,12 @@ func (s *session) Settle(fate wire.Fate) {
 	s.revoked.Store(nil)
 	l.mu.Unlock()
 
-	for _, p := range writes {
-		p.settle(fate)
+	for _, w := range writes {
+		w.settle(fate)
 	}
 	// The session's next statement must be judged by what this one made. If the catalog cannot be
 	// read now, its timer tries again.
-	if fate != wire.RolledBack && slices.ContainsFunc(writes, (*permit).changesCatalog) {
+	if fate != wire.RolledBack && slices.ContainsFunc(writes, func(w *write) bool { return w.changesCatalog }) {
 		_ = s.connection.refresh()
 	}
 }

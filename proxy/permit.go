@@ -1,10 +1,8 @@
 package proxy
 
 import (
-	"sync"
 	"time"
 
-	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/wire"
 )
@@ -32,22 +30,19 @@ func (b bound) most() *int64 {
 	return &sum
 }
 
-// permit lets one request run once, and keeps its record until its transaction has ended.
+// permit lets one request run once.
 type permit struct {
 	session *session
 	plan    *plan
 	bound   bound
+	entry   activity.Entry
+	write   *write
+	// relocks is the connection's count when the request arrived.
+	relocks uint64
 	began   time.Time
 	rows    int64
 	// secret says that the request holds a password, which an error might quote.
 	secret bool
-
-	mu       sync.Mutex
-	entry    activity.Entry
-	finished bool
-	// open counts its places in the ledger, and doubt says that one was settled unseen.
-	open  int
-	doubt bool
 }
 
 // permit puts a permission on record, synced, and only then grants it.
@@ -59,12 +54,12 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 		a.entry.DecidedAt = new(time.Now().UTC())
 	}
 	a.entry.Status, a.entry.DecidedBy, a.entry.MaxRows = activity.Running, by, limit.most()
-	p := &permit{session: a.session, plan: a.plan, bound: limit, entry: a.logged()}
-	if err := a.server().activity.Append(p.entry, true); err != nil {
+	p := &permit{session: a.session, plan: a.plan, bound: limit, entry: a.logged(), relocks: a.relocks}
+	if err := a.server().recorder.Append(p.entry, true); err != nil {
 		return nil, a.deny(activity.Refused, unrecordedDenial(err))
 	}
 	_, p.secret = a.masked(a.entry.Statements, a.plan)
-	p.began = time.Now()
+	p.write, p.began = newWrite(a.session, &p.entry, a.plan), time.Now()
 	return p, nil
 }
 
@@ -72,9 +67,12 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 func (p *permit) Covers(part, statement int) bool { return p.plan.step(part, statement).writes() }
 
 // Check implements wire.Permit. The write enters the ledger before the lock is read, so a lock
-// either is seen here or finds the write there.
+// either is seen here or finds the write there. A lock that has been lifted again has still ended the permit.
 func (p *permit) Check() *wire.Denial {
-	p.session.ledger.add(p)
+	p.session.ledger.add(p.write)
+	if p.session.connection.relocks.Load() != p.relocks {
+		p.session.revoke()
+	}
 	return p.session.MayCommit()
 }
 
@@ -98,10 +96,8 @@ func (p *permit) Wrote(part, statement int, rows int64) *wire.Denial {
 
 // Finish implements wire.Permit.
 func (p *permit) Finish(outcome wire.Outcome) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	took := time.Since(p.began)
-	entry := &p.entry
+	entry := p.entry
 	entry.Status, entry.Error, entry.DurationMS = activity.StatusOf(&outcome), outcome.Error, float64(took.Microseconds())/1000
 	if entry.Status == activity.Succeeded {
 		entry.Rows, entry.Output = &outcome.Rows, outcome.Output
@@ -109,32 +105,6 @@ func (p *permit) Finish(outcome wire.Outcome) {
 	if p.secret && entry.Error != "" {
 		entry.Error = hiddenError
 	}
-	p.finished = true
-	p.write()
+	p.write.finish(entry)
 	p.session.meter.Ran(entry.Kind, entry.Status, took)
 }
-
-// settle notes the fate of one of its places in the ledger. A request that spans transactions
-// counts as committed if any of it was.
-func (p *permit) settle(fate wire.Fate) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.open--
-	p.doubt = p.doubt || fate == wire.InDoubt
-	if fate == wire.Committed {
-		p.entry.Committed = new(true)
-	}
-	if p.finished && p.open == 0 {
-		p.write()
-	}
-}
-
-func (p *permit) write() {
-	if p.entry.Committed == nil && p.open == 0 && !p.doubt && p.entry.Status != activity.Unknown {
-		p.entry.Committed = new(false)
-	}
-	p.session.record(p.entry, false)
-}
-
-// changesCatalog reports whether the request may have defined or dropped something.
-func (p *permit) changesCatalog() bool { return p.plan.kind > classify.Edit }

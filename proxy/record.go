@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -14,7 +13,9 @@ const (
 	hiddenError = "(not recorded, because the statement holds a password)"
 	// maxRefusedBytes bounds the record of a request that never ran and that nobody saw, since an
 	// agent can send any number of them.
-	maxRefusedBytes = 64 << 10
+	maxRefusedBytes  = 64 << 10
+	maxRefusedTables = 64
+	maxQuotedBytes   = 2 << 10
 )
 
 // logged is the entry as the log and notifications may have it: with no passwords.
@@ -60,7 +61,7 @@ func (a *admission) masked(statements []activity.Statement, p *plan) ([]activity
 	return out, secret
 }
 
-// abridged cuts the statements of a refused request down to maxRefusedBytes, and says so.
+// abridged cuts the record of a refused request short, and marks it if so.
 func abridged(entry activity.Entry) activity.Entry {
 	room, whole := maxRefusedBytes, true
 	fit := func(text string) string {
@@ -70,7 +71,7 @@ func abridged(entry activity.Entry) activity.Entry {
 		room -= len(text) + 8
 		return text
 	}
-	var kept []activity.Statement
+	kept := []activity.Statement{}
 	for _, statement := range entry.Statements {
 		if room <= 0 {
 			whole = false
@@ -88,10 +89,16 @@ func abridged(entry activity.Entry) activity.Entry {
 		}
 		kept = append(kept, statement)
 	}
-	if !whole {
-		entry.Statements, entry.Tables = kept, entry.Tables[:min(len(entry.Tables), len(kept))]
-		entry.Warnings = append(entry.Warnings, fmt.Sprintf("Only its first %d KiB are recorded.", maxRefusedBytes>>10))
+	// These quote the request, in part.
+	short := func(text string) string {
+		whole = whole && len(text) <= maxQuotedBytes
+		return cut(text, maxQuotedBytes)
 	}
+	entry.Error, entry.Reason, entry.KindReason = short(entry.Error), short(entry.Reason), short(entry.KindReason)
+	if len(entry.Tables) > maxRefusedTables {
+		entry.Tables, whole = entry.Tables[:maxRefusedTables], false
+	}
+	entry.Statements, entry.Truncated = kept, !whole
 	return entry
 }
 
@@ -116,7 +123,11 @@ func spellInvalid(text string) string {
 
 // record appends to the log where a failure can no longer stop anything.
 func (s *session) record(entry activity.Entry, sync bool) {
-	if err := s.server().activity.Append(entry, sync); err != nil {
-		s.connection.log.Error("a request could not be recorded", "id", entry.ID, "status", entry.Status, "error", err)
+	s.reportUnrecorded(entry.ID, s.server().recorder.Append(entry, sync))
+}
+
+func (s *session) reportUnrecorded(id string, err error) {
+	if err != nil {
+		s.connection.log.Error("a request could not be recorded", "id", id, "error", err)
 	}
 }

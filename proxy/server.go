@@ -36,11 +36,13 @@ const (
 
 // Server is a running proxy.
 type Server struct {
-	log      *slog.Logger
-	owner    *flock.Flock
-	locks    locks.Store
-	queue    approvals.Queue
+	log   *slog.Logger
+	owner *flock.Flock
+	locks locks.Store
+	queue approvals.Queue
+	// activity is the log as operators read it, and recorder as the gate writes it.
 	activity *activity.Log
+	recorder activity.Recorder
 	metrics  *metrics.Metrics
 	notifier *notify.Notifier
 	changes  changes
@@ -57,7 +59,7 @@ type Server struct {
 	accepting, clients, background sync.WaitGroup
 
 	lastSession atomic.Uint64
-	logins      *semaphore.Weighted
+	lobby       *lobby
 	memory      *semaphore.Weighted
 	parsing     sync.Mutex
 	guesses     *lru.Cache[string, guesses]
@@ -72,7 +74,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	}
 	s := &Server{
 		log: log, owner: owner, locks: locks.Open(cfg.StateDir), listeners: map[string]*listener{},
-		logins: semaphore.NewWeighted(maxLogins), memory: semaphore.NewWeighted(largeRequestBytes),
+		lobby: newLobby(), memory: semaphore.NewWeighted(largeRequestBytes),
 	}
 	certificate, err := cfg.Certificate()
 	if err == nil {
@@ -84,7 +86,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.admitting, s.stopAdmitting = context.WithCancel(s.ctx)
-	s.queue = approvals.NewMemory(s.changes.signal)
+	s.queue, s.recorder = approvals.NewMemory(s.changes.signal), s.activity
 	s.guesses, _ = lru.New[string, guesses](guessingHosts)
 	s.observe()
 	for _, c := range s.adopt(cfg, certificate, nil).connections {

@@ -13,18 +13,33 @@ const (
 	sweepInterval = 100 * time.Millisecond
 	// recheckInterval spaces the looks at an idle session's database, and repeated cancels.
 	recheckInterval = time.Second
+	// cancelTime is how long a statement may outlive its cancel before its session is ended instead.
+	cancelTime = 10 * time.Second
 )
 
 // watch is what the sweep last saw of a session.
 type watch struct {
 	mark           uint64
 	since, checked time.Time
+
+	flow *metered
+	// writes is flow's count, and flowed when it was last not stuck in a Write.
+	writes uint64
+	flowed time.Time
+}
+
+// stalled says how long the client has taken none of what waits for it.
+func (w *watch) stalled(now time.Time) time.Duration {
+	if writes := w.flow.writes.Load(); writes != w.writes || writes%2 == 0 {
+		w.writes, w.flowed = writes, now
+	}
+	return now.Sub(w.flowed)
 }
 
 func (s *Server) sweep(ctx context.Context) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
-	var announced time.Time
+	var rechecked time.Time
 	for moved := false; ; {
 		select {
 		case <-ctx.Done():
@@ -38,10 +53,14 @@ func (s *Server) sweep(ctx context.Context) {
 				moved = session.inspect(now) || moved
 			}
 		}
-		if moved && now.Sub(announced) >= recheckInterval {
-			s.changes.signal()
-			moved, announced = false, now
+		if now.Sub(rechecked) < recheckInterval {
+			continue
 		}
+		s.locks.Retry()
+		if moved {
+			s.changes.signal()
+		}
+		moved, rechecked = false, now
 	}
 }
 
@@ -53,12 +72,12 @@ func (s *session) inspect(now time.Time) (moved bool) {
 	w, upstream := &s.watch, s.upstream
 	if w.mark != mark {
 		moved = phaseOf(w.mark) != phaseOf(mark)
-		*w = watch{mark: mark, since: now}
+		w.mark, w.since, w.checked = mark, now, time.Time{}
 		s.mu.Unlock()
 		return moved
 	}
 	lasted, due := now.Sub(w.since), now.Sub(w.checked) >= recheckInterval
-	limits := s.connection.settings.Load()
+	limits, stalled := s.connection.settings.Load(), w.stalled(now)
 	phase := phaseOf(mark)
 	overdue := phase == wire.Running && limits.StatementTimeout > 0 && lasted >= limits.StatementTimeout
 	if due && (overdue || phase != wire.Running) {
@@ -71,6 +90,12 @@ func (s *session) inspect(now time.Time) (moved bool) {
 		s.end(errClientGone)
 	case upstream != nil && (phase == wire.Held || phase != wire.Running && due) && socket.Gone(upstream):
 		s.end(errDatabaseGone)
+	case limits.IdleTransactionTimeout > 0 && stalled >= limits.IdleTransactionTimeout:
+		s.end(wire.Deny(wire.IdleTooLong, "the client read nothing of its result for %s, so the session was ended; connect again",
+			limits.IdleTransactionTimeout))
+	case overdue && lasted >= limits.StatementTimeout+cancelTime:
+		s.end(wire.Deny(wire.Cancelled, "the statement ran past the limit of %s and could not be cancelled, so the session was ended; connect again",
+			limits.StatementTimeout))
 	case overdue && due:
 		cause := wire.Deny(wire.Cancelled, "the statement ran past the limit of %s and was cancelled; make it cheaper", limits.StatementTimeout)
 		s.server().background.Go(func() {

@@ -52,10 +52,12 @@ type chain struct {
 type draft struct {
 	entry                Entry
 	statements, original textKey
+	// at is set once it has been written.
+	at place
 }
 
 func newDraft(e *Entry) *draft {
-	return &draft{stored(e), keyOf(e.ID, "statements", e.Statements), keyOf(e.ID, "original", e.Original)}
+	return &draft{entry: stored(e), statements: keyOf(e.ID, "statements", e.Statements), original: keyOf(e.ID, "original", e.Original)}
 }
 
 func newChain(dir string, logger *slog.Logger, written func(*Entry)) *chain {
@@ -63,9 +65,10 @@ func newChain(dir string, logger *slog.Logger, written func(*Entry)) *chain {
 	return &chain{dir: dir, logger: logger, written: written, texts: texts, open: map[string]bool{}, owed: map[string]*draft{}}
 }
 
-func (c *chain) append(e *Entry, sync bool) error {
+// append gives the place of the record, without its file.
+func (c *chain) append(e *Entry, sync bool) (place, error) {
 	if e.ID == "" {
-		return errors.New("an entry of the activity log needs an id")
+		return place{}, errors.New("an entry of the activity log needs an id")
 	}
 	d := newDraft(e)
 	c.mu.Lock()
@@ -76,12 +79,27 @@ func (c *chain) append(e *Entry, sync bool) error {
 			c.owed[e.ID] = d
 		}
 	}
-	file, last := c.file, c.last
+	file, last, at := c.file, c.last, d.at
 	c.mu.Unlock()
 	if err == nil && sync {
 		err = c.sync(file, last.Seq)
 	}
-	return err
+	return at, err
+}
+
+// recall reads back the record of id that append put at a place.
+func (c *chain) recall(id string, at place) (Entry, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.attach(); err != nil {
+		return Entry{}, err
+	}
+	at.file = c.file.File
+	entry, err := at.load()
+	if err == nil && entry.ID != id {
+		return Entry{}, errDamaged
+	}
+	return entry, err
 }
 
 // write puts one record in the file, or leaves the file and the chain as they were.
@@ -113,7 +131,7 @@ func (c *chain) write(d *draft) error {
 	if err := c.file.append(seal(object, c.logged, &next), next); err != nil {
 		return c.failed(err)
 	}
-	c.last = next
+	c.last, d.at = next, place{offset: offset, length: int(c.file.size - offset)}
 	c.remember(d, offset)
 	if c.failure.Swap(nil) != nil {
 		c.logger.Info("the activity log can be written again")

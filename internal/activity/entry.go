@@ -74,7 +74,7 @@ type Entry struct {
 	// MaxRows is the bound that the write was held to.
 	MaxRows *int64      `json:"max_rows,omitempty"`
 	Output  *wire.Table `json:"output,omitempty"`
-	// Truncated marks a read whose text or values were too long to keep whole.
+	// Truncated marks a read or a refused request whose text or values were too long to keep whole.
 	Truncated bool `json:"truncated,omitempty"`
 }
 

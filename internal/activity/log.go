@@ -28,6 +28,9 @@ type Recorder interface {
 	// If an entry that ends a recorded request fails, it is written when the disk allows. So the caller
 	// does not change what an entry points to once it has been appended.
 	Append(entry Entry, sync bool) error
+	// Shelve is Append without sync, for an entry that will be amended later. recall gives it back, from
+	// the disk if it got there, so that the caller need not keep its texts in memory.
+	Shelve(entry Entry) (recall func() (Entry, error), err error)
 	// Reads gives the recorder for one session's reads.
 	Reads(source Source) *ReadRecorder
 	Health() Health
@@ -83,7 +86,20 @@ func repeat(work func(), early, stopped <-chan struct{}) {
 }
 
 // Append implements Recorder.
-func (l *Log) Append(entry Entry, sync bool) error { return l.chain.append(&entry, sync) }
+func (l *Log) Append(entry Entry, sync bool) error {
+	_, err := l.chain.append(&entry, sync)
+	return err
+}
+
+// Shelve implements Recorder.
+func (l *Log) Shelve(entry Entry) (func() (Entry, error), error) {
+	at, err := l.chain.append(&entry, false)
+	if err != nil {
+		return func() (Entry, error) { return entry, nil }, err
+	}
+	id := entry.ID
+	return func() (Entry, error) { return l.chain.recall(id, at) }, nil
+}
 
 // Health implements Recorder. It never waits for the disk.
 func (l *Log) Health() Health {

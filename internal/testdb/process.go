@@ -124,6 +124,8 @@ func (p *Process) End(signal syscall.Signal) *os.ProcessState {
 	select {
 	case <-p.exited:
 	case <-time.After(patience):
+		_ = p.Signal(syscall.SIGQUIT) // a Go program logs where it hung
+		time.Sleep(time.Second)
 		_ = p.cmd.Process.Kill()
 		<-p.exited
 	}

@@ -32,6 +32,8 @@ type Proxy struct {
 	Socket string
 	// Env is added to the environment at each start.
 	Env []string
+	// Wrapper, if set, is a command that is given the command line to exec at each start.
+	Wrapper []string
 	// Process is the running proxy, or the last one. Its Log covers every start.
 	Process *testdb.Process
 
@@ -74,13 +76,20 @@ func Prepare(binary string, db *testdb.DB, options ...Option) (*Proxy, error) {
 }
 
 // Launch starts the process, and waits until it listens.
-func (p *Proxy) Launch() (err error) {
-	cmd := exec.Command(p.binary, "serve", "--config", p.ConfigFile)
-	cmd.Dir, cmd.Env = p.Dir, append(environment(), p.Env...)
-	if p.Process, err = testdb.StartProcess(cmd, filepath.Join(p.Dir, "log"), syscall.SIGKILL); err != nil {
+func (p *Proxy) Launch() error {
+	if err := p.Begin(); err != nil {
 		return err
 	}
 	return p.Process.AwaitListener(p.Addr)
+}
+
+// Begin is Launch without the wait.
+func (p *Proxy) Begin() (err error) {
+	args := slices.Concat(p.Wrapper, []string{p.binary, "serve", "--config", p.ConfigFile})
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Env = p.Dir, append(environment(), p.Env...)
+	p.Process, err = testdb.StartProcess(cmd, filepath.Join(p.Dir, "log"), syscall.SIGKILL)
+	return err
 }
 
 // Kill ends the process as a crash would.
