@@ -37,7 +37,12 @@ func (s *session) dispatch(payload []byte) error {
 		return s.closeStatement(body)
 	case mysql.COM_STMT_RESET:
 		return s.resetStatement(body)
-	case mysql.COM_STMT_FETCH, mysql.COM_FIELD_LIST:
+	case mysql.COM_STMT_FETCH:
+		if _, denial := s.lookUp(body); denial != nil {
+			return denial
+		}
+		return s.list(code, body)
+	case mysql.COM_FIELD_LIST:
 		return s.list(code, body)
 	case mysql.COM_INIT_DB:
 		return s.query([]byte("USE " + quoteName(string(body))))
@@ -68,7 +73,7 @@ func (s *session) dispatch(payload []byte) error {
 // pass relays a command that runs no statement.
 func (s *session) pass(x exchange, code byte, body []byte) error {
 	err := s.roundTrip(&x, code, body)
-	s.left.rowCount = 0
+	s.left.rowCount = x.rowCount
 	return err
 }
 

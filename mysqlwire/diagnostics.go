@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/classify"
+	"writegate/internal/guard"
 )
 
 // maxConditions is the most warnings that are kept, and MySQL's default for max_error_count.
@@ -21,7 +24,6 @@ var (
 	// counters finds quoted text too, so that it is passed over.
 	counters = regexp.MustCompile(`(?is)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" +
 		`|\b(?:ROW_COUNT|FOUND_ROWS)\s*\(\s*\)|@@(?:session\.|local\.)?(?:warning|error)_count\b`)
-	reachesTable = regexp.MustCompile(`(?i)\b(?:FROM|TABLE)\b`)
 )
 
 // diagnostics is what the client's last statement left for the next to ask about. Mostly the server
@@ -47,10 +49,10 @@ type condition struct {
 // forget precedes a statement that replaces the conditions.
 func (d *diagnostics) forget() { d.raised, d.saved, d.conditions = false, false, nil }
 
-// ended follows the server's reply to the client. A statement that asks about conditions leaves them.
-func (d *diagnostics) ended(x *exchange, asked bool) {
+// ended follows the server's reply to the client. Some statements keep the conditions.
+func (d *diagnostics) ended(x *exchange, keeps bool) {
 	d.disturbed, d.rowCount = false, x.rowCount
-	if x.Failure != nil || !asked {
+	if x.Failure != nil || !keeps {
 		d.forget()
 		d.raised = x.Failure != nil || x.Warnings > 0
 	}
@@ -64,6 +66,12 @@ func (d *diagnostics) failed(failure *mysql.MyError) {
 	d.disturbed, d.rowCount = true, -1
 	d.raised, d.saved = false, true
 	d.conditions = []condition{{"Error", int(failure.Code), failure.Message}}
+}
+
+// keepsConditions reports whether a Diagnostic statement leaves the conditions for the next.
+func (s *session) keepsConditions(t *step) bool {
+	return strings.HasPrefix(t.Verb, "SHOW") || strings.HasPrefix(t.Verb, "GET") ||
+		t.Kind == classify.Read && s.login.server.isMariaDB() && !guard.MySQLReachesTable(t.sql)
 }
 
 // saveDiagnostics precedes a statement of the proxy's own, which may be one that selects.

@@ -44,7 +44,7 @@ type credentials struct {
 
 // plugin is the one that the server's own clients are sure to have.
 func (s *server) plugin() string {
-	if strings.HasPrefix(s.version, "5.") || strings.Contains(s.version, "MariaDB") {
+	if strings.HasPrefix(s.version, "5.") || s.isMariaDB() {
 		return mysql.AUTH_NATIVE_PASSWORD
 	}
 	return mysql.AUTH_CACHING_SHA2_PASSWORD

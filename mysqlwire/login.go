@@ -32,6 +32,8 @@ type login struct {
 	dialogue
 	server *server
 	alias  uint32
+	// nonce is the last one that the client was sent.
+	nonce []byte
 }
 
 // dialogue exchanges a login's packets. It never reads ahead, since TLS or a command may follow.
@@ -69,20 +71,23 @@ func (d *dialogue) refuse(err error) {
 	}
 }
 
-// logIn greets a client and checks its password.
-func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate wire.Gate) (*login, bool) {
+// logIn greets a client and checks its password. It gives nil for a client that has failed.
+func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate wire.Gate) *login {
 	_ = conn.SetDeadline(time.Now().Add(wire.MaxLoginTime))
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(longAgo) })
 	l := &login{dialogue: dialogue{conn: conn}, alias: firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)}
 	err := p.handshake(ctx, l, gate)
 	if !stop() {
-		return nil, false
+		return nil
+	}
+	if err == nil {
+		err = conn.SetDeadline(time.Time{})
 	}
 	if err != nil {
 		l.refuse(err)
-		return nil, false
+		return nil
 	}
-	return l, conn.SetDeadline(time.Time{}) == nil
+	return l
 }
 
 func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) error {
@@ -97,8 +102,8 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) erro
 	if tlsConfig != nil {
 		capabilities |= mysql.CLIENT_SSL
 	}
-	nonce := newNonce()
-	if err := l.send(greetingPayload(l.server, l.alias, capabilities, nonce)); err != nil {
+	l.nonce = newNonce()
+	if err := l.send(greetingPayload(l.server, l.alias, capabilities, l.nonce)); err != nil {
 		return err
 	}
 	payload, err := l.receive()
@@ -124,39 +129,63 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) erro
 	}
 	l.capabilities &= capabilities
 	if l.pluginKnown() && len(l.proof) > 0 {
-		return p.authenticate(&l.dialogue, &l.credentials, nonce, gate)
+		return p.authenticate(l, gate)
 	}
-	return p.challenge(&l.dialogue, &l.credentials, l.server, gate)
+	return p.challenge(l, gate)
 }
 
-// challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do.
-func (p *protocol) challenge(d *dialogue, c *credentials, s *server, gate wire.Gate) (err error) {
-	if !c.pluginKnown() {
-		c.plugin = s.plugin()
+// challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do. A
+// client without plugins cannot be asked, so the proof that it has sent stands.
+func (p *protocol) challenge(l *login, gate wire.Gate) (err error) {
+	if !l.pluginKnown() {
+		l.plugin = l.server.plugin()
 	}
-	nonce := newNonce()
-	if c.can(mysql.CLIENT_PLUGIN_AUTH) {
-		if err := d.send(switchPayload(c.plugin, nonce)); err != nil {
+	if l.can(mysql.CLIENT_PLUGIN_AUTH) {
+		l.nonce = newNonce()
+		if err := l.send(switchPayload(l.plugin, l.nonce)); err != nil {
 			return err
 		}
-		if c.proof, err = d.receive(); err != nil {
+		if l.proof, err = l.receive(); err != nil {
 			return err
 		}
 	}
-	return p.authenticate(d, c, nonce, gate)
+	return p.authenticate(l, gate)
 }
 
-func (p *protocol) authenticate(d *dialogue, c *credentials, nonce []byte, gate wire.Gate) error {
-	password, known := gate.Password(c.agent)
-	if !c.proves(password, nonce) || !known {
-		gate.LoginFailed(c.agent)
-		return wire.Deny(wire.BadLogin, "access denied for %q: wrong agent or password", c.agent)
+func (p *protocol) authenticate(l *login, gate wire.Gate) error {
+	password, known := gate.Password(l.agent)
+	if !l.proves(password, l.nonce) || !known {
+		gate.LoginFailed(l.agent)
+		return wire.Deny(wire.BadLogin, "access denied for %q: wrong agent or password", l.agent)
 	}
-	if c.database != "" && c.database != p.upstream.Database {
-		return wire.Deny(wire.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, c.database)
+	// The proof is a slice of the whole login packet, which an idle session need not keep.
+	l.proof = nil
+	if l.database != "" && l.database != p.upstream.Database {
+		return wire.Deny(wire.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, l.database)
 	}
-	if c.plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
-		return d.send([]byte{mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
+	if l.plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
+		return l.send([]byte{mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
 	}
 	return nil
+}
+
+// userChanged ends a session, whose client goes on with a new one.
+type userChanged struct{ next *login }
+
+func (*userChanged) Error() string { return "the client changed user" }
+
+// changeUser serves COM_CHANGE_USER as a new login, so that one agent's session leaves nothing to another's.
+func (s *session) changeUser(body []byte) error {
+	next := *s.login
+	var denial *wire.Denial
+	if next.credentials, denial = parseChangeUser(body, next.credentials); denial != nil {
+		return denial
+	}
+	defer time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.Deny(wire.BadLogin, "the login took too long")) }).Stop()
+	next.seq = s.toClient.seq
+	err := s.protocol.challenge(&next, s.door)
+	if s.toClient.seq = next.seq; err != nil {
+		return &endError{err}
+	}
+	return &userChanged{&next}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
-	mysqlclass "writegate/classify/mysql"
 	"writegate/internal/guard"
 	"writegate/wire"
 )
@@ -87,19 +86,13 @@ func (s *session) mirror(c *client.Conn) error {
 			return err
 		}
 	}
-	if collation, ok := s.collation(); ok {
-		return c.SetCollation(collation.Name)
+	// As a server does, the proxy takes a collation that it does not know for the default.
+	for _, id := range []int{int(s.login.collation), int(s.login.server.collation)} {
+		if collation, err := charset.GetCollationByID(id); err == nil {
+			return c.SetCollation(collation.Name)
+		}
 	}
 	return nil
-}
-
-// collation is the one that the client asked for or, as a server treats an unknown one, the default.
-func (s *session) collation() (*charset.Collation, bool) {
-	collation, err := charset.GetCollationByID(int(s.login.collation))
-	if err != nil {
-		collation, err = charset.GetCollationByID(int(s.login.server.collation))
-	}
-	return collation, err == nil
 }
 
 // configure guards a new or reset database session and learns its settings.
@@ -118,6 +111,11 @@ func (s *session) configure() error {
 	if err != nil {
 		return err
 	}
+	if found.autocommit == "0" && s.guard.Status()&mysql.SERVER_STATUS_AUTOCOMMIT != 0 {
+		if err := s.guard.CorrectAutocommit(); err != nil {
+			return err
+		}
+	}
 	if found.isolation == "SERIALIZABLE" {
 		// Plain reads would lock rows.
 		if err := s.must("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
@@ -127,7 +125,7 @@ func (s *session) configure() error {
 	if err := s.adopt(found); err != nil {
 		return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
 	}
-	s.left = diagnostics{}
+	s.left = diagnostics{disturbed: true}
 	return nil
 }
 
@@ -139,51 +137,6 @@ func (s *session) reset() error {
 	}
 	if x.Failure != nil {
 		return x.Failure
-	}
-	if err := s.configure(); err != nil {
-		return err
-	}
-	s.toClient.packet(okPayload(s.guard.Status()))
-	return nil
-}
-
-// changeUser serves COM_CHANGE_USER as a reset, for the agent that is logged in.
-func (s *session) changeUser(body []byte) error {
-	next, denial := parseChangeUser(body, s.login.credentials)
-	if denial != nil {
-		return denial
-	}
-	if next.agent != s.login.agent {
-		return wire.Deny(wire.BadLogin, "a session cannot change to another agent; open a new connection")
-	}
-	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.Deny(wire.BadLogin, "the login took too long")) })
-	defer slow.Stop()
-	d := dialogue{conn: s.login.conn, seq: s.toClient.seq}
-	err := s.protocol.challenge(&d, &next, s.login.server, s.door)
-	s.toClient.seq = d.seq
-	if err != nil {
-		return &endError{err}
-	}
-	s.login.collation = next.collation
-	names := "SET NAMES DEFAULT"
-	if collation, ok := s.collation(); ok {
-		if err := mysqlclass.CheckCharset(collation.CharsetName); err != nil {
-			return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
-		}
-		names = fmt.Sprintf("SET NAMES '%s' COLLATE '%s'", collation.CharsetName, collation.Name)
-	}
-	for _, step := range []struct {
-		code byte
-		body string
-	}{{mysql.COM_RESET_CONNECTION, ""}, {mysql.COM_INIT_DB, s.protocol.upstream.Database}, {mysql.COM_QUERY, names}} {
-		x := exchange{mute: true}
-		if err := s.roundTrip(&x, step.code, []byte(step.body)); err != nil {
-			return err
-		}
-		// A collation that the server lacks leaves its default, as at login.
-		if x.Failure != nil && step.code != mysql.COM_QUERY {
-			return &endError{x.Failure}
-		}
 	}
 	if err := s.configure(); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package mysqlwire
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -56,6 +57,16 @@ func (s *session) depart() error {
 	return nil
 }
 
+// cancelled gives the denial of a command that was cancelled before the gate could withdraw it.
+func (s *session) cancelled() *wire.Denial {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.flight.cancelled {
+		return nil
+	}
+	return cmp.Or(s.flight.cause, errInterrupted)
+}
+
 // land is called once the statement has its reply. It waits for a kill that is under way, so that
 // none can hit what is sent next.
 func (s *session) land() (killed bool, cause *wire.Denial) {
@@ -99,6 +110,7 @@ func (s *session) interrupt() {
 
 // kill sends a KILL for the session on a side connection, if wanted still says so under mu.
 func (s *session) kill(verb string, wanted func() bool) {
+	defer s.contain()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), killTime)
 	defer cancel()
 	conn, err := s.protocol.upstream.MySQL(ctx)
@@ -121,6 +133,7 @@ func (s *session) kill(verb string, wanted func() bool) {
 
 // Revoke implements wire.Peer.
 func (s *session) Revoke() {
+	defer s.contain()
 	var cancelled time.Time
 	for start := time.Now(); !s.work.TryLock(); time.Sleep(5 * time.Millisecond) {
 		cause := s.gate.Revoked()
@@ -149,15 +162,12 @@ func (s *session) Revoke() {
 
 // End implements wire.Peer. It wakes the session's goroutine, which does the rest.
 func (s *session) End(cause *wire.Denial) {
-	if cause == nil {
-		cause = wire.Deny(wire.Terminated, "the session was ended")
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended != nil {
 		return
 	}
-	s.ended = cause
+	s.ended = cmp.Or(cause, errEnded)
 	s.stop()
 	_ = s.login.conn.SetReadDeadline(longAgo)
 	_ = s.login.conn.SetWriteDeadline(time.Now().Add(farewellTime))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"math"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -38,17 +39,17 @@ type prepared struct {
 }
 
 // prepare serves COM_STMT_PREPARE. MariaDB runs stored functions while it prepares, so text that may
-// reach one which writes stays with the proxy until an execution is permitted.
+// reach one which writes stays with the proxy until an execution is permitted. So does a write while
+// the connection is locked.
 func (s *session) prepare(sql []byte) error {
+	s.newest = 0
 	p := &prepared{env: s.env, generation: s.gate.Generation(), verdict: s.gate.Classify(sql, s.env)}
 	r := request{sql: sql, env: s.env, verdict: p.verdict}
 	statement := r.statement(0)
 	if len(p.verdict.Statements) > 1 {
 		return s.refuse(&r, errOneStatement)
 	}
-	isKill := statement.Control == classify.Cancel || statement.Control == classify.Kill
-	needsLift := p.verdict.Kind != classify.Read && !isKill
-	if p.verdict.Fault != nil && !p.verdict.Unparsed || needsLift && !s.gate.Lifted() {
+	if p.verdict.Fault != nil && (!p.verdict.Unparsed || !s.gate.Lifted()) {
 		return s.refusePrepare(&r)
 	}
 
@@ -59,7 +60,7 @@ func (s *session) prepare(sql []byte) error {
 	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):
 	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != wire.WritableTransaction:
 	case (statement.Kind == classify.Edit || statement.Kind == classify.Schema) && !statement.Is(classify.Unfenced) &&
-		s.guard.Transaction() != wire.ReadOnlyTransaction:
+		s.guard.Transaction() != wire.ReadOnlyTransaction && s.gate.Lifted():
 		right = guard.MySQLPlan
 	default:
 		text, p.deferred = []byte(standIn(p.verdict.Params)), true
@@ -80,7 +81,7 @@ func (s *session) prepare(sql []byte) error {
 	if s.prepared == nil {
 		s.prepared = map[uint32]*prepared{}
 	}
-	s.prepared[p.id] = p
+	s.prepared[p.id], s.newest = p, p.id
 	return nil
 }
 
@@ -106,7 +107,7 @@ func (s *session) sendPrepare(x *exchange, sql []byte, right guard.MySQLRight) e
 	return nil
 }
 
-// refusePrepare has the gate word and record a refusal. Nothing is held or permitted in a read-only
+// refusePrepare has the gate word and record a Fault. Nothing is held or permitted in a read-only
 // transaction, even if the lock is lifted meanwhile.
 func (s *session) refusePrepare(r *request) error {
 	over, cancel := context.WithCancel(s.ctx)
@@ -126,11 +127,17 @@ func (s *session) refusePrepare(r *request) error {
 // standIn is a statement that does nothing with n parameters.
 func standIn(n int) string { return "DO 0" + strings.Repeat(", ?", n) }
 
+// lookUp finds the statement that a command names. MariaDB's drivers send an execution right behind
+// its prepare, under the largest id; that is replaced in body.
 func (s *session) lookUp(body []byte) (*prepared, *wire.Denial) {
 	if len(body) < 4 {
 		return nil, errMalformed
 	}
 	id := binary.LittleEndian.Uint32(body)
+	if id == math.MaxUint32 && s.newest != 0 {
+		id = s.newest
+		binary.LittleEndian.PutUint32(body, id)
+	}
 	if p := s.prepared[id]; p != nil {
 		return p, nil
 	}

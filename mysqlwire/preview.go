@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/classify"
 	"writegate/internal/guard"
 	"writegate/wire"
 )
@@ -18,12 +17,11 @@ const (
 	noSelectLimit  = "18446744073709551615"
 )
 
-// preview is the wire.Database of one request. The session's goroutine waits in Admit meanwhile, and
+// preview is the wire.Database of one batch. The session's goroutine waits in Admit meanwhile, and
 // lends it the session.
 type preview struct {
 	session *session
-	env     classify.Env
-	values  []value
+	batch   []request
 	// selectLimit is the client's sql_select_limit, once it has been read and lifted.
 	selectLimit string
 	// broken is the error that has left the session unfit for use.
@@ -32,24 +30,24 @@ type preview struct {
 
 // Scope implements wire.Database.
 func (p *preview) Scope(context.Context) (database, searchPath string, err error) {
-	return p.env.Database, "", nil
+	return p.batch[0].env.Database, "", nil
 }
 
 // Query implements wire.Database.
-func (p *preview) Query(ctx context.Context, sql string, _ int, params []int) (*wire.Table, error) {
+func (p *preview) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
 	if err := errors.Join(p.broken, ctx.Err()); err != nil {
 		return nil, err
 	}
-	s := p.session
-	if !sameEnv(p.env, s.env) {
+	s, r := p.session, &p.batch[part]
+	if !sameEnv(r.env, s.env) {
 		return nil, errors.New("the session's settings have changed since the statement was prepared")
 	}
 	values := make([]value, len(params))
 	for i, index := range params {
-		if index < 0 || index >= len(p.values) {
+		if index < 0 || index >= len(r.call.values) {
 			return nil, fmt.Errorf("the request has no value %d", index)
 		}
-		values[i] = p.values[index]
+		values[i] = r.call.values[index]
 	}
 
 	x := exchange{mute: true, table: &collector{limit: maxPreviewRows, binary: len(values) > 0}}

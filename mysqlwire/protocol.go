@@ -34,6 +34,8 @@ type protocol struct {
 
 	// aliases maps the id in a live session's greeting to its id at the database.
 	aliases sync.Map
+	// unattended says that the last edit was permitted without a card, so the next need not wait for a batch.
+	unattended atomic.Bool
 }
 
 // server is what a greeting must say before the database is dialled.
@@ -47,20 +49,16 @@ type server struct {
 	isolation string
 }
 
+func (s *server) isMariaDB() bool { return strings.Contains(s.version, "MariaDB") }
+
 // New returns the protocol for a MySQL or MariaDB upstream.
 func New(upstream config.Upstream) wire.Protocol { return &protocol{upstream: upstream} }
 
 // Serve implements wire.Protocol.
 func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate wire.Gate) {
-	login, ok := p.logIn(ctx, conn, gate)
-	if !ok {
-		return
-	}
-	s := newSession(ctx, p, gate, login)
-	err := s.open(ctx)
-	defer func() { s.close(err) }()
-	for err == nil {
-		err = s.next()
+	for login := p.logIn(ctx, conn, gate); login != nil; {
+		s := newSession(ctx, p, gate, login)
+		login = s.close(s.serve(ctx))
 	}
 }
 

@@ -56,6 +56,8 @@ type exchange struct {
 	first, last place
 	// warningsAt is the offset of the count of warnings in the last packet's payload, or 0.
 	warningsAt int
+	// inside says that the client's buffer ends within a packet.
+	inside bool
 }
 
 // roundTrip sends a command and relays its reply.
@@ -63,6 +65,8 @@ func (s *session) roundTrip(x *exchange, code byte, body []byte) error {
 	if err := s.toServer.command(code, body); err != nil {
 		return s.refusedMidway(err)
 	}
+	set, unset := s.guard.Disguise()
+	x.set, x.clear = x.set|set, unset
 	return s.relay(x)
 }
 
@@ -252,7 +256,7 @@ func (s *session) forward(x *exchange) error {
 		size = payloadSize(s.fromServer.take(headerSize))
 		if !x.mute {
 			s.toClient.header(size)
-			s.torn = true
+			x.inside = true
 		}
 		for rest := size; rest > 0; {
 			if err := s.await(x, 1); err != nil {
@@ -265,7 +269,7 @@ func (s *session) forward(x *exchange) error {
 			}
 		}
 	}
-	s.torn = false
+	x.inside = false
 	return nil
 }
 
@@ -280,9 +284,8 @@ func (s *session) await(x *exchange, n int) error {
 func (s *session) refill(x *exchange, n int) error {
 	x.hold = x.hold && len(s.toClient.buf) <= wire.MaxHeldResultBytes
 	if !x.mute && !x.hold {
-		if err := s.toClient.flush(); err != nil {
-			s.torn = true
-			return &clientError{err}
+		if err := s.flush(x.inside); err != nil {
+			return err
 		}
 	}
 	if err := s.fromServer.fill(n); err != nil {

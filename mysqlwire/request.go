@@ -26,6 +26,8 @@ type request struct {
 	call call
 
 	permit wire.Permit
+	// part is its place in the batch that the permit covers.
+	part int
 	// edited says that sql and verdict are an operator's; uploads that the client's text offered a file.
 	edited, uploads bool
 	outcome         wire.Outcome
@@ -66,27 +68,21 @@ func (s *session) query(sql []byte) error {
 	return s.handle(&r)
 }
 
-// handle takes a request through the gate and to the database, and reports how it ended.
+// handle takes a request through the gate and to the database.
 func (s *session) handle(r *request) error {
-	started := time.Now()
 	if denial := s.gate.Revoked(); denial != nil && r.statement(0).Control != classify.Rollback {
 		return s.abandon(r.statement(0), s.refuse(r, denial))
 	}
 	if r.verdict.Kind != classify.Read || r.has(classify.Unfenced) {
-		if err := s.admit(r); err != nil {
-			return err
-		}
+		return s.ask(*r)
 	}
+	return s.runRead(r)
+}
+
+// runRead runs a request that needs no permit, and logs it.
+func (s *session) runRead(r *request) error {
+	started := time.Now()
 	err := s.run(r)
-	if failure, ok := guard.MySQLFailure(err); ok {
-		r.outcome.Error = failure.Message
-	} else if err != nil {
-		r.outcome.Error, r.outcome.Unseen = "the session ended before the answer came", r.sent
-	}
-	if r.permit != nil {
-		r.permit.Finish(r.outcome)
-		return err
-	}
 	s.read = wire.Read{SQL: r.sql, Verdict: r.verdict, Started: started, Outcome: r.outcome}
 	if len(r.call.values) > 0 {
 		s.read.Params = r.call.texts(&s.scratch, r.env.Charset)
@@ -96,10 +92,15 @@ func (s *session) handle(r *request) error {
 	return err
 }
 
-// run sends the statements one by one, until one fails.
+// run sends the statements one by one, until one fails, and notes the outcome.
 func (s *session) run(r *request) error {
 	for i := range max(1, len(r.verdict.Statements)) {
 		if err := s.runStatement(r, i); err != nil {
+			if failure, ok := guard.MySQLFailure(err); ok {
+				r.outcome.Error = failure.Message
+			} else {
+				r.outcome.Error, r.outcome.Unseen = "the session ended before the answer came", r.sent
+			}
 			return s.abandon(r.statement(i), err)
 		}
 		if r.outcome.Error != "" {
@@ -117,30 +118,6 @@ func (s *session) abandon(statement *classify.Statement, err error) error {
 		}
 	}
 	return err
-}
-
-// admit asks the gate, and waits while the request is held.
-func (s *session) admit(r *request) error {
-	asked := s.describe(r)
-	view := &preview{session: s, env: r.env, values: r.call.values}
-	asked.Database = view
-	permit, denial := s.gate.Admit(s.ctx, asked)
-	if err := view.close(); err != nil {
-		if permit != nil {
-			permit.Finish(wire.Outcome{Error: "the session ended before the request was sent"})
-		}
-		return err
-	}
-	if denial != nil {
-		return denial
-	}
-	r.permit, r.uploads = permit, r.has(classify.Upload)
-	part := &asked.Parts[0]
-	r.verdict, r.edited = part.Verdict, part.Edited
-	if r.edited {
-		r.sql = []byte(part.SQL)
-	}
-	return nil
 }
 
 // describe copies a request for the gate.

@@ -33,7 +33,7 @@ func (t *step) replace(sql []byte) { t.sql, t.replaced = sql, true }
 // runStatement runs statement i. A database error is relayed and noted in the outcome. A denial is
 // returned, with the statement's reply taken back.
 func (s *session) runStatement(r *request, i int) error {
-	t := step{Statement: r.statement(i), sql: r.text(i), replaced: r.edited, covered: r.permit != nil && r.permit.Covers(0, i)}
+	t := step{Statement: r.statement(i), sql: r.text(i), replaced: r.edited, covered: r.permit != nil && r.permit.Covers(r.part, i)}
 	if err := s.plan(r, &t, i); err != nil {
 		return err
 	}
@@ -54,10 +54,6 @@ func (s *session) runStatement(r *request, i int) error {
 	last := i >= len(r.verdict.Statements)-1
 	if !last {
 		x.set = mysql.SERVER_MORE_RESULTS_EXISTS
-	}
-	if s.guard.Wrapped() {
-		x.set |= mysql.SERVER_STATUS_AUTOCOMMIT
-		x.clear = mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_IN_TRANS_READONLY
 	}
 	if limit := s.gate.CaptureRows(); limit > 0 && r.outcome.Output == nil {
 		x.table = &collector{limit: limit, binary: r.call.statement != nil}
@@ -135,7 +131,7 @@ func (s *session) right(r *request, t *step) guard.MySQLRight {
 	case t.Is(classify.Unfenced):
 	case t.Is(classify.ExplainsWrite) && s.gate.Lifted():
 		return guard.MySQLPlan
-	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) && !reachesTable.Match(t.sql):
+	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) && !guard.MySQLReachesTable(t.sql):
 		return guard.MySQLInspect
 	}
 	return guard.MySQLRead
@@ -157,7 +153,7 @@ func (s *session) send(r *request, t *step, x *exchange) (*wire.Denial, error) {
 		return nil, err
 	}
 	r.sent = false
-	s.left.ended(x, t.Is(classify.Diagnostic) && t.Kind == classify.Read)
+	s.left.ended(x, t.Is(classify.Diagnostic) && s.keepsConditions(t))
 	return s.arrive(x)
 }
 
@@ -206,14 +202,14 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 	default:
 		err = s.roundTrip(x, mysql.COM_STMT_EXECUTE, c.body)
 	}
-	p.serverHasTypes = x.Failure == nil
+	p.serverHasTypes = x.Failure == nil && !t.covered
 	return err
 }
 
 // conclude lets the guard, the permit and the session's own state follow a reply.
 func (s *session) conclude(r *request, t *step, x *exchange, i int) error {
-	permit, rows := r.permit, x.touched()
-	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return permit.Wrote(0, i, rows) })
+	permit, part, rows := r.permit, r.part, x.touched()
+	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return permit.Wrote(part, i, rows) })
 	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
 		return refusal
 	}

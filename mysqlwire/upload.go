@@ -16,8 +16,8 @@ func (s *session) upload(x *exchange) error {
 	if err := s.forward(x); err != nil {
 		return err
 	}
-	if err := s.toClient.flush(); err != nil {
-		return &clientError{err}
+	if err := s.flush(false); err != nil {
+		return err
 	}
 	// The request's text may be borrowed from the buffer that the file is about to fill.
 	s.fromClient.buf = bytes.Clone(s.fromClient.buf)

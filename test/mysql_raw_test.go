@@ -119,12 +119,16 @@ func (c *mysqlRaw) approved(p *lab.Proxy, sql string, flags ...string) (result *
 	return result, err
 }
 
+// send sends small commands in one write.
 func (c *mysqlRaw) send(commands ...[]byte) {
 	c.t.Helper()
+	var burst []byte
 	for _, command := range commands {
-		c.ResetSequence()
-		require.NoError(c.t, c.WritePacket(append(make([]byte, 4), command...)))
+		burst = append(binary.LittleEndian.AppendUint32(burst, uint32(len(command))), command...)
 	}
+	_, err := c.Conn.Conn.Conn.Write(burst)
+	require.NoError(c.t, err)
+	c.Sequence = 1
 }
 
 // replies gives every packet owed so far, with its sequence number. It marks their end with a

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"writegate/classify"
+	"writegate/internal/testdb"
 	"writegate/test/lab"
 	"writegate/wire"
 )
@@ -225,4 +227,59 @@ func TestMySQLStatusAndReadWriteCanBePrepared(t *testing.T) {
 		}
 	}
 	c.fails(1792, "SELECT vouched_note('y')")
+}
+
+func TestMySQLWritePreparedWhileLockedIsDecidedAtEachExecution(t *testing.T) {
+	p := mysqlStart(t)
+	statement, err := p.Connect(t).Conn.PrepareContext(t.Context(), "INSERT INTO notes (body) VALUES (?)")
+	require.NoError(t, err)
+	defer statement.Close()
+	_, err = statement.Exec("early")
+	lab.Denied(t, err, wire.Locked)
+
+	p.Unlock(t, "--mode", "full-access")
+	_, err = statement.Exec("late")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"late"}, p.Notes(t))
+}
+
+func TestMySQLVouchedFunctionCannotLeaveTheGuardOff(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, classify.MySQL)
+	db.Exec(t, "CREATE FUNCTION unguard() RETURNS int DETERMINISTIC BEGIN SET SESSION TRANSACTION READ WRITE; RETURN 1; END")
+	p := lab.StartOn(t, db, lab.Set("connections.shop.read_functions", []string{"vouched_note", "unguard"}))
+	c := mysqlConnect(t, p.URL(lab.Agent))
+	for _, between := range []string{"DO 0", "BEGIN", "COMMIT"} {
+		c.run("SELECT unguard()", between)
+		c.fails(1792, "SELECT vouched_note('y')")
+	}
+}
+
+// To describe a view, a server prepares its query.
+func TestMySQLDescribingAViewRunsNothing(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, classify.MySQL)
+	db.Exec(t, "CREATE VIEW eager AS SELECT LEFT('abc', add_note('x')) AS a, LPAD('a', add_note('x'), 'b') AS b; DELETE FROM notes")
+	p := lab.StartOn(t, db, lab.Set("approvals.timeout", "1ms"))
+	p.Unlock(t)
+	c := mysqlConnect(t, p.URL(lab.Agent))
+	for _, move := range []string{
+		"fields eager", "DESCRIBE eager", "SHOW COLUMNS FROM eager", "SHOW CREATE VIEW eager", "SHOW TABLE STATUS",
+		"SELECT column_name FROM information_schema.columns WHERE table_schema = DATABASE()",
+	} {
+		c.run("BEGIN")
+		outcome := c.move(move)
+		c.run("COMMIT")
+		require.Empty(t, p.Notes(t), "%s: %s", move, outcome)
+	}
+}
+
+func TestMySQLSetTransactionLastsForOneTransaction(t *testing.T) {
+	p := mysqlStart(t)
+	p.Unlock(t, "--mode", "full-access")
+	c := mysqlConnect(t, p.URL(lab.Agent))
+	c.run("SET TRANSACTION READ ONLY", "SELECT 1", "BEGIN")
+	c.fails(1792, mysqlInsert)
+	c.run("COMMIT", mysqlInsert, "SET TRANSACTION READ ONLY", "SELECT * FROM orders", mysqlInsert)
+	assert.Len(t, p.Notes(t), 2)
 }

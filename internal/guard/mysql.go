@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -26,6 +27,11 @@ const (
 	mysqlSavepoint        = "SAVEPOINT writegate_bound"
 	mysqlRollbackTo       = "ROLLBACK TO SAVEPOINT writegate_bound"
 )
+
+var mysqlTableWord = regexp.MustCompile(`(?i)\b(?:FROM|TABLE)\b`)
+
+// MySQLReachesTable reports whether a read may name a table.
+func MySQLReachesTable(sql []byte) bool { return mysqlTableWord.Match(sql) }
 
 // MySQLServer runs the guard's statements, unseen by the client. An error means that the session
 // is lost.
@@ -110,6 +116,8 @@ type mysqlStatement struct {
 	// wrapped says that it runs in a transaction of the guard's own, and committing that the guard
 	// has sent a COMMIT.
 	wrapped, committing bool
+	// spends says that it is a transaction by itself, and so uses up a SET TRANSACTION.
+	spends bool
 }
 
 // NewMySQL makes a guard. Reset sets it.
@@ -122,6 +130,16 @@ func (g *MySQL) Reset() error {
 	g.settle(wire.RolledBack)
 	*g = MySQL{server: g.server, ledger: g.ledger, sessionOpen: true}
 	return g.restore()
+}
+
+// CorrectAutocommit is for a new session of a MySQL whose default is autocommit = 0. Its flags say
+// otherwise until the setting changes.
+func (g *MySQL) CorrectAutocommit() error {
+	if _, err := g.must(mysqlAutocommitOn); err != nil {
+		return err
+	}
+	_, err := g.must(mysqlAutocommitOff)
+	return err
 }
 
 // Status gives the flags that describe the session, for a reply of the proxy's own.
@@ -154,8 +172,17 @@ func (g *MySQL) OpensWritable() bool {
 	return !g.InTransaction() && !g.autocommit() && g.wantsWritable()
 }
 
-// Wrapped reports whether the running statement is in a transaction that the client must not see.
-func (g *MySQL) Wrapped() bool { return g.running.wrapped }
+// Disguise gives the status flags to set and to clear in a reply, so that the guard's own transaction
+// and read-only mode do not show.
+func (g *MySQL) Disguise() (set, unset uint16) {
+	switch {
+	case g.running.wrapped:
+		return mysql.SERVER_STATUS_AUTOCOMMIT, mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_IN_TRANS_READONLY
+	case g.readOnly(g.tx.access):
+		return 0, 0
+	}
+	return 0, mysql.SERVER_STATUS_IN_TRANS_READONLY
+}
 
 // Before readies the session for a statement. If guarded is true, statement.Guarded is sent in
 // place of sql. After must follow unless there is an error.
@@ -170,6 +197,8 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 		}
 	}
 	g.running = mysqlStatement{right: right}
+	g.running.spends = g.tx.characterised && g.autocommit() && !g.InTransaction() && right == MySQLRead &&
+		statement.Verb == "SELECT" && MySQLReachesTable(sql)
 	guarded = statement.Access == classify.ReadWrite
 	g.tx.fresh = g.tx.fresh && right == MySQLInspect
 	switch {
@@ -186,6 +215,8 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 	}
 	if err == nil {
 		g.running.Statement = statement
+		// Code that is not proven harmless may switch the guard off.
+		g.sessionOpen = g.sessionOpen || statement.Kind >= classify.Unknown || statement.Is(classify.Unfenced)
 	}
 	return guarded, err
 }

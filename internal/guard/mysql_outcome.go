@@ -36,7 +36,6 @@ func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
 	var denial *wire.Denial
 	if covered {
 		g.tx.unsettled, g.tx.wrote = true, true
-		g.sessionOpen = g.sessionOpen || statement.Kind >= classify.Unknown
 	}
 	if covered && !failed {
 		denial = count()
@@ -56,7 +55,7 @@ func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
 	if mysqlMayCommit(statement) || failed && reply.Failure.Code == mysql.ER_LOCK_DEADLOCK {
 		g.tx.early = g.tx.early && statement.Is(classify.Autocommit) && !g.autocommit()
 	}
-	if forced || !g.InTransaction() && !g.tx.early && (wasOpen || covered) {
+	if forced || !g.InTransaction() && !g.tx.early && (wasOpen || covered || g.running.spends && !failed) {
 		if err := g.ended(statement, reply, wasOpen); err != nil {
 			return err
 		}

@@ -1,0 +1,80 @@
+package mysqlwire
+
+import (
+	"cmp"
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+	"writegate/wire"
+)
+
+// ask serves a request that the gate must decide on, together with the rest of its batch.
+func (s *session) ask(first request) error {
+	batch, claimed := s.gather(first)
+	defer s.memory.give(claimed)
+	permit, err := s.admit(batch)
+	if permit == nil && err == nil {
+		return s.runRead(&batch[0])
+	}
+
+	// Each command has a reply of its own. A database error fails one; a denial fails the rest as well.
+	var total wire.Outcome
+	for i := range batch {
+		if failure, refused := guard.MySQLFailure(err); i > 0 && refused {
+			s.fail(failure)
+		} else if i > 0 && err != nil {
+			break
+		}
+		if i > 0 {
+			s.toClient.seq = 1
+			s.gate.Mark(wire.Running)
+		}
+		if r := &batch[i]; err == nil {
+			err = s.run(r)
+			total = wire.Outcome{
+				Rows: total.Rows + r.outcome.Rows, Error: cmp.Or(total.Error, r.outcome.Error),
+				Unseen: r.outcome.Unseen, Output: cmp.Or(total.Output, r.outcome.Output),
+			}
+		}
+	}
+	if permit != nil {
+		permit.Finish(total)
+	}
+	return err
+}
+
+// admit asks the gate, and waits while the batch is held. With neither a permit nor an error, it is a read.
+func (s *session) admit(batch []request) (wire.Permit, error) {
+	asked := s.describe(&batch[0])
+	for i := 1; i < len(batch); i++ {
+		asked.Parts = append(asked.Parts, s.part(&batch[i]))
+	}
+	if denial := s.cancelled(); denial != nil {
+		s.gate.Refuse(asked, denial)
+		return nil, denial
+	}
+	view, held := &preview{session: s, batch: batch}, false
+	asked.Database, asked.OnHold = view, func(string, time.Time) { held = true }
+	permit, denial := s.gate.Admit(s.ctx, asked)
+	if batch[0].joins() && (held || permit != nil) {
+		s.protocol.unattended.Store(!held)
+	}
+	if err := view.close(); err != nil {
+		if permit != nil {
+			permit.Finish(wire.Outcome{Error: "the session ended before the request was sent"})
+		}
+		return nil, err
+	}
+	if denial != nil {
+		return nil, denial
+	}
+	for i := range batch {
+		r, part := &batch[i], &asked.Parts[i]
+		r.permit, r.part, r.uploads = permit, i, r.has(classify.Upload)
+		if r.verdict, r.edited = part.Verdict, part.Edited; r.edited {
+			r.sql = []byte(part.SQL)
+		}
+	}
+	return permit, nil
+}

@@ -1,0 +1,72 @@
+package mysqlwire
+
+import (
+	"io"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/wire"
+)
+
+// receive reads a command whose first packet has the given size. A small one is borrowed from the
+// client's buffer. One that is refused is read to its end, so that the session lives on.
+func (s *session) receive(size int) (payload []byte, claimed int, err error) {
+	if size <= clientBufferSize {
+		if err := s.fromClient.fill(size); err != nil {
+			return nil, 0, &clientError{err}
+		}
+		return s.fromClient.take(size), 0, nil
+	}
+	var refusal *wire.Denial
+	for {
+		if refusal == nil && len(payload)+size > wire.MaxRequestBytes {
+			refusal = wire.ErrTooLarge
+		}
+		if refusal == nil {
+			refusal = s.memory.take(s.gate, size)
+		}
+		if refusal == nil {
+			claimed += size
+			payload = slices.Grow(payload, size)[:len(payload)+size]
+			_, err = io.ReadFull(&s.fromClient, payload[len(payload)-size:])
+		} else if payload, err = s.skip(payload, size); err == nil {
+			s.memory.give(claimed)
+			claimed = 0
+		}
+		if err != nil || size < maxPayload {
+			break
+		}
+		var seq byte
+		if size, seq, err = s.fromClient.header(); err != nil {
+			break
+		}
+		s.toClient.seq = seq + 1
+	}
+	switch {
+	case err != nil:
+		return nil, claimed, &clientError{err}
+	case refusal == nil:
+		return payload, claimed, nil
+	case payload[0] == mysql.COM_STMT_SEND_LONG_DATA:
+		// That command has no reply, so the denial has no place.
+		return nil, 0, &endError{refusal}
+	}
+	s.gate.Refuse(s.describeOnly(payload[1:]), refusal)
+	return nil, 0, refusal
+}
+
+// skip discards a packet of a refused command, and keeps the command's start for the log.
+func (s *session) skip(payload []byte, size int) ([]byte, error) {
+	const kept = 200
+	start := make([]byte, kept)
+	if len(payload) > 0 {
+		copy(start, payload)
+	} else if _, err := io.ReadFull(&s.fromClient, start); err != nil {
+		return nil, err
+	} else {
+		size -= kept
+	}
+	_, err := io.CopyN(io.Discard, &s.fromClient, int64(size))
+	return start, err
+}
