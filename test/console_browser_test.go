@@ -115,6 +115,13 @@ func consoleEval[T any](c *consoleTab, function string, args ...any) (result T) 
 	return result
 }
 
+// run calls a JavaScript function for its effect.
+func (c *consoleTab) run(function string) {
+	c.t.Helper()
+	_, err := c.page.Timeout(lab.Patience).Eval(function)
+	require.NoError(c.t, err)
+}
+
 // see waits for a visible element that holds the text.
 func (c *consoleTab) see(selector, text string) *rod.Element {
 	c.t.Helper()

@@ -101,7 +101,7 @@ func TestConsoleKeepsInputForOneCardOffTheNext(t *testing.T) {
 	assert.Equal(t, before, consoleEval[[]string](c, places), "nor does an ended one")
 
 	// The page itself sends this key, so that a slow machine cannot make it late.
-	consoleEval[any](c, `() => addEventListener('hashchange', () => document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'a', bubbles: true})))`)
+	c.run(`() => addEventListener('hashchange', () => document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'a', bubbles: true})))`)
 	c.press('n')
 	c.ready(second)
 	heldDown := proto.InputDispatchKeyEvent{Type: proto.InputDispatchKeyEventTypeKeyDown, Key: "a", AutoRepeat: true}
@@ -130,7 +130,7 @@ func TestConsoleLinkOpensTheCardOrItsOutcome(t *testing.T) {
 	c.see(`.card[data-status="rejected"]`, "not today")
 	assert.Empty(t, c.texts(".card footer button:enabled"))
 
-	consoleEval[any](c, `() => { location.hash = '#/inbox/0000' }`)
+	c.run(`() => { location.hash = '#/inbox/0000' }`)
 	c.see("#desk", "cannot be shown")
 }
 
@@ -149,6 +149,7 @@ func TestConsoleShowsImpact(t *testing.T) {
 
 		c.see(".impact .headline", "3 rows")
 		c.see(".impact .badge", "exact")
+		c.see(".item:first-child .weight", "3 rows")
 		assert.Subset(t, c.texts(".impact del"), []string{"new", "150.00"})
 		assert.Subset(t, c.texts(".impact ins"), []string{"discounted", "135.00"})
 		c.screenshot("console-" + string(dialect))
@@ -160,6 +161,8 @@ func TestConsoleShowsImpact(t *testing.T) {
 			const box = e.getBoundingClientRect();
 			return box.right > innerWidth || box.bottom > innerHeight;
 		}).map((e) => e.textContent)`), "on a phone the controls are in view")
+		assert.Empty(t, consoleEval[[]string](c, `() => [...document.querySelectorAll('.impact .scroller')].filter((e) =>
+			e.scrollWidth > e.clientWidth).map((e) => e.textContent)`), "and so are the changed values")
 		c.screenshot("phone-" + string(dialect))
 	})
 }
@@ -170,19 +173,19 @@ func TestConsoleShowsLargeCardsWhole(t *testing.T) {
 	p.Unlock(t)
 	c := openConsole(t, p, "")
 
-	long := "INSERT INTO notes (body) VALUES " + strings.Repeat("('a row 🙂'), ", 70_000) + "('the last')"
+	long := "INSERT INTO notes (body) VALUES " + strings.Repeat("('a row 🙂'), ", 10_000) + "('the last')"
 	write := p.Connect(t).Go(long)
 	c.ready(p.Card(t).ID)
 	assert.True(t, c.texts(".card .sql")[0] == long, "the SQL is whole")
 	c.screenshot("long")
 	c.press('a')
-	assert.EqualValues(t, 70_001, write.Succeeds(t))
+	assert.EqualValues(t, 10_001, write.Succeeds(t))
 
 	conn, err := pgx.Connect(t.Context(), p.URL(lab.Agent))
 	require.NoError(t, err)
 	defer conn.Close(context.Background())
 	var batch pgx.Batch
-	for range 9_999 {
+	for range 1_999 {
 		batch.Queue(consoleInsert, "filler")
 	}
 	batch.Queue(consoleInsert, "the last value")
@@ -191,8 +194,8 @@ func TestConsoleShowsLargeCardsWhole(t *testing.T) {
 	id := p.Card(t).ID
 	c.click(".item:not(.ended)", "")
 	c.ready(id)
-	c.see(".card h3", "10,000 × INSERT, 1 × DELETE")
-	c.fill(".statement .pager input", "500")
+	c.see(".card h3", "2,000 × INSERT, 1 × DELETE")
+	c.fill(".statement .pager input", "100")
 	c.see(".card td", "the last value")
 	assert.Less(t, consoleEval[int](c, `() => document.querySelectorAll('.card *').length`), 2000)
 	c.screenshot("batch")

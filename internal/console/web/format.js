@@ -19,10 +19,11 @@ export function moment(time) {
   return h('time', { datetime: time, title: time }, text);
 }
 
-// excerpt is for lists, where the whole text is one click away.
+// excerpt is for lists, where the whole text is one click away. A count comes first, where no cut hides it.
 export function excerpt(entry) {
   const sql = entry.statements?.[0]?.sql ?? '';
-  return sql.slice(0, 200).replace(/[ \t\r\n]+/g, ' ') + (sql.length > 200 ? '…' : '');
+  const batch = entry.statements?.length > 1 ? `[${plural(entry.statements.length, 'statement')}] ` : '';
+  return batch + sql.slice(0, 200).replace(/[ \t\r\n]+/g, ' ') + (sql.length > 200 ? '…' : '');
 }
 
 // Deadlines are the proxy's, so clocks follow its time and not the browser's.

@@ -17,9 +17,19 @@ function sampleTable({ columns, rows }) {
       columns.map((_, index) => cell(before?.[index], after?.[index])))));
 }
 
-function count(rows, exact, estimate) {
-  if (exact) return [h('strong', plural(rows, 'row')), badge('exact', 'read-only')];
-  return [h('strong', `about ${plural(rows, 'row')}`), badge(estimate ? 'planner’s estimate' : 'not exact', 'write')];
+// A schema change's impact has a size, and its rows are those that the table holds.
+const spell = ({ rows, exact, bytes }) => `${exact ? '' : 'about '}${plural(rows, 'row')}${bytes == null ? '' : ' in the table'}`;
+
+const count = (impact) => [h('strong', spell(impact)),
+  impact.exact ? badge('exact', 'read-only') : badge(impact.estimate ? 'estimate' : 'not exact', 'write')];
+
+const sum = (impacts) => ({ rows: impacts.reduce((rows, impact) => rows + impact.rows, 0), exact: impacts.every(({ exact }) => exact) });
+
+// rowsTouched is the count in a few words, if every statement has one.
+export function rowsTouched({ statements }) {
+  const impacts = (statements ?? []).map(({ impact }) => impact);
+  if (impacts.length === 0 || impacts.some((impact) => impact?.rows == null)) return null;
+  return h('span', spell(impacts.length === 1 ? impacts[0] : sum(impacts)));
 }
 
 function drawImpact(impact, label) {
@@ -27,7 +37,7 @@ function drawImpact(impact, label) {
   const list = (names) => names?.map((name) => h('div', name));
   return h('div.impact',
     h('p.headline', label && h('span.caption', label),
-      impact.rows != null && count(impact.rows, impact.exact, impact.estimate),
+      impact.rows != null && count(impact),
       sampled > 0 && sampled < impact.rows && h('span.muted', `${sampled} shown`),
       impact.note && h('span.muted', impact.note)),
     impact.irreversible && h('p.warning', 'This table cannot roll back, so no row bound is promised.'),
@@ -44,9 +54,8 @@ function drawImpact(impact, label) {
 function total(known, statements) {
   const counted = known.filter(({ impact }) => impact.rows != null);
   if (counted.length < 2) return null;
-  const rows = counted.reduce((sum, { impact }) => sum + impact.rows, 0);
   const whole = counted.length === statements.length;
-  return h('p.headline', count(rows, counted.every(({ impact }) => impact.exact), false),
+  return h('p.headline', count(sum(counted.map(({ impact }) => impact))),
     h('span.muted', whole ? 'in all' : `in the ${counted.length.toLocaleString('en')} counted of ${plural(statements.length, 'statement')}`));
 }
 

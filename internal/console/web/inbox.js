@@ -3,13 +3,14 @@
 import { call } from './api.js';
 import { Card, statusOf } from './card.js';
 import { badge, byId, fill, h } from './dom.js';
-import { excerpt } from './format.js';
+import { excerpt, plural } from './format.js';
+import { rowsTouched } from './impact.js';
 import { on, state } from './live.js';
 
 // An ended request stays in the queue this long.
 const lingering = 60_000;
 
-// By id, in order of arrival: {entry, held, endedAt, link, status}.
+// By id, in order of arrival: {entry, held, endedAt, link, status, weight}.
 const items = new Map();
 let card = null;
 let wantedId;
@@ -19,16 +20,19 @@ const shown = () => !byId('inbox').hidden;
 function record(entry, held) {
   if (!items.has(entry.id)) {
     const status = h('span.status');
+    const weight = h('span.weight');
     const link = h('a.item', { href: `#/inbox/${encodeURIComponent(entry.id)}` },
       h('span.line', badge(entry.kind), h('span.who', `${entry.agent} on ${entry.connection}`), status),
-      h('code', excerpt(entry)));
+      h('code', excerpt(entry)), weight);
     byId('queue').append(link);
-    items.set(entry.id, { link, status });
+    items.set(entry.id, { link, status, weight });
   }
   const item = Object.assign(items.get(entry.id), { entry, held });
   item.endedAt = held ? null : item.endedAt ?? Date.now();
   item.link.classList.toggle('ended', !held);
   fill(item.status, statusOf(entry, held));
+  const warnings = entry.warnings?.length ?? 0;
+  fill(item.weight, held && [rowsTouched(entry), warnings > 0 && h('strong', plural(warnings, 'warning'))]);
   if (card?.id === entry.id) card.update(entry, held);
 }
 
