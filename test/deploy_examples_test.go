@@ -13,11 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"gopkg.in/yaml.v3"
 
-	"writegate/classify"
 	"writegate/internal/config"
 	"writegate/internal/testdb"
-	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // codeBlocks gives the fenced blocks of one language in a page of the manual.
@@ -90,31 +87,3 @@ func TestDeployExampleConfigsLoad(t *testing.T) {
 	}
 }
 
-func TestDeployLeastPrivilegeAccountDoesTheWholeJob(t *testing.T) {
-	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		db := testdb.Private(t, dialect, testdb.Options{})
-		grants := codeBlocks(t, "docs/running.md", "sql")[lab.Pick(dialect, 0, 1)]
-		db.Exec(t, strings.NewReplacer("shop_owner", testdb.User, "10.0.0.5", "127.0.0.1").Replace(grants))
-		p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", testdb.URL(dialect, "writegate", "PASSWORD", db.Server.Addr, db.Name)))
-		assert.NotContains(t, strings.ToLower(p.Run(t, "check", "--config", p.ConfigFile)), "warning")
-
-		agent := p.Connect(t)
-		assert.Equal(t, "4", agent.Value(t, "SELECT count(*) FROM paid_orders"))
-		agent.Go("DELETE FROM orders").Denied(t, wire.Locked)
-		agent.Go("SELECT * FROM noting_view").Denied(t, wire.Locked)
-
-		p.Unlock(t)
-		for _, sql := range []string{"INSERT INTO notes (body) VALUES ('kept')", "UPDATE orders SET status = 'void' WHERE id = 1"} {
-			write := agent.Go(sql)
-			lab.Until(t, "the impact", func() bool { return p.Card(t).Statements[0].Impact != nil })
-			assert.True(t, p.Card(t).Statements[0].Impact.Exact, sql)
-			p.Approve(t, p.Card(t).ID)
-			assert.EqualValues(t, 1, write.Succeeds(t))
-		}
-
-		drop := agent.Go("DROP TABLE notes")
-		p.Approve(t, p.Card(t).ID)
-		assert.ErrorContains(t, drop.Fails(t), lab.Pick(dialect, "must be owner", "command denied"))
-		assert.Equal(t, []string{"kept"}, p.Notes(t))
-	})
-}

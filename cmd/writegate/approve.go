@@ -27,6 +27,9 @@ func (a *app) approveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			approval := control.Approval{Always: always}
 			if cmd.Flags().Changed("max-rows") {
+				if maxRows < 0 {
+					return misusef("--max-rows must be 0 or more")
+				}
 				approval.MaxRows = &maxRows
 			}
 			if cmd.Flags().Changed("sql") {

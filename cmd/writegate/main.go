@@ -25,8 +25,6 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.rootCommand()
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
@@ -70,6 +68,14 @@ To try it:  writegate serve --upstream postgres://user:password@host/database`,
 	group("Held writes:", a.watchCommand(), a.pendingCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand())
 	group("Looking:", a.activityCommand(), a.sessionsCommand(), a.classifyCommand())
 	root.AddCommand(a.versionCommand())
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	// Left to cobra, an unknown shell would get the help as its script, and success.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args = cobra.ArbitraryArgs
+		completion.RunE = func(*cobra.Command, []string) error { return misusef("name a shell: bash, zsh, fish or powershell") }
+	}
 	return root
 }
 

@@ -96,6 +96,8 @@ func TestMisuseGetsAHint(t *testing.T) {
 		"lock shop --all":               "unexpected argument",
 		"unlock shop --for 0s":          "positive",
 		"unlock shop --for 5":           "missing unit",
+		"approve x --max-rows -1":       "0 or more",
+		"completion tcsh":               "bash, zsh",
 		"mode shop full":                "full-access",
 		"allow":                         "list or remove",
 		"allow add":                     "unexpected argument",

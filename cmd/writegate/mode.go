@@ -68,6 +68,9 @@ func (a *app) setMode(ctx context.Context, name string, mode locks.Mode, yes boo
 	if connection, err = client.SetMode(ctx, name, mode); err != nil {
 		return err
 	}
+	if connection.Locked {
+		fmt.Fprintf(a.stderr, "The mode is %s, but 'writegate unlock' chooses one afresh; give it --mode %[1]s.\n", mode)
+	}
 	return a.printAccess(connection)
 }
 

@@ -49,6 +49,7 @@ services:
       MARIADB_PASSWORD: ${UPSTREAM_PASSWORD}
     volumes:
       - ./shop.sql:/docker-entrypoint-initdb.d/1-shop.sql:ro
+      - ./mariadb-account.sql:/docker-entrypoint-initdb.d/2-account.sql:ro
       - mariadb:/var/lib/mysql
     networks: [databases]
     healthcheck:
