@@ -33,7 +33,10 @@ func (s *scope) add(name string, item fromItem) {
 	if s.items == nil {
 		s.items = map[string][]fromItem{}
 	}
-	s.items[name] = append(s.items[name], item)
+	// Items without a name are all alike.
+	if name != anyName || len(s.items[name]) == 0 {
+		s.items[name] = append(s.items[name], item)
+	}
 }
 
 func (s *scope) noteOperator(o *operator) {
@@ -60,6 +63,7 @@ func (w *walker) fromItem(n *node) {
 			return
 		}
 	}
+	item.scalar = item.scalar || name == anyName
 	w.scope.add(name, item)
 }
 

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,12 +21,19 @@ const (
 var typedByValue = set(`json_populate_record json_populate_recordset jsonb_populate_record jsonb_populate_recordset
 	jsonb_populate_record_valid pg_input_is_valid pg_input_error_info domain_in record_in array_in range_in multirange_in`)
 
+// systemDomains are the domains of information_schema.
+var systemDomains = set("cardinal_number character_data sql_identifier time_stamp yes_or_no")
+
 func (w *walker) funcCall(n *node) {
 	count := len(n.list("args"))
 	if n.has("agg_within_group") {
 		count += len(n.list("agg_order"))
 	}
-	w.call(n.dotted("funcname"), count, n)
+	q := n.dotted("funcname")
+	if w.printed && q.schema == "" {
+		q.schema = "pg_catalog"
+	}
+	w.call(q, count, n)
 }
 
 // call judges every function that the name may lead to. site is nil if the arguments are not known.
@@ -36,7 +44,7 @@ func (w *walker) call(q qualified, count int, site *node) {
 	}
 	for _, f := range w.findFunctions(q, count) {
 		found = true
-		if f.Extension == "tablefunc" && strings.HasPrefix(f.Name, "crosstab") && w.queriesIn(site) {
+		if f.Extension == "tablefunc" && strings.HasPrefix(f.Name, "crosstab") && w.areQueries(site.list("args")...) {
 			continue
 		}
 		w.use(&f.object)
@@ -67,9 +75,8 @@ func (w *walker) callAll(refs ...FunctionRef) {
 	}
 }
 
-// queriesIn judges arguments that are queries, and reports whether all are literals.
-func (w *walker) queriesIn(site *node) bool {
-	args := site.list("args")
+// areQueries judges arguments that are queries, and reports whether all are literals.
+func (w *walker) areQueries(args ...node) bool {
 	if len(args) == 0 || w.nested >= maxNesting {
 		return false
 	}
@@ -81,9 +88,9 @@ func (w *walker) queriesIn(site *node) bool {
 		if args[i].has("ival") {
 			continue
 		}
-		inner := walker{classifier: w.classifier, nested: w.nested}
+		inner := walker{classifier: w.classifier, nested: w.nested, stored: w.stored}
 		inner.definition(sql)
-		w.raise(inner.kind, inner.reason)
+		w.raise(inner.kind, "runs a query that "+inner.reason)
 		w.refuse(inner.fault)
 		w.absorb(&inner.findings)
 		w.uses = append(w.uses, inner.uses...)
@@ -102,10 +109,10 @@ func (w *walker) builtin(name string, count int, site *node) {
 	r := builtinFunctions[name]
 	switch name {
 	case "set_config":
-		w.setConfig(site, arg(0), arg(1))
+		w.setConfig(arg(0), arg(1))
 		return
 	case "current_setting":
-		w.showSetting(w.constant(arg(0)))
+		w.showSetting(w.constant(cmp.Or(w.pinned[arg(0)], arg(0))))
 	case "pg_show_all_settings":
 		w.showSetting("", false)
 	case "lo_open":
@@ -113,7 +120,11 @@ func (w *walker) builtin(name string, count int, site *node) {
 			r = builtinFunctions["lowrite"]
 		}
 	case "ts_rewrite": // only the form with two arguments runs a query
-		if count == 3 {
+		if count == 3 || len(args) == 2 && w.areQueries(args[1]) {
+			return
+		}
+	case "ts_stat", "query_to_xml", "query_to_xmlschema", "query_to_xml_and_xmlschema":
+		if len(args) > 0 && w.areQueries(args[0]) {
 			return
 		}
 	case "nextval", "setval":
@@ -163,7 +174,9 @@ func (w *walker) typeName(q qualified) {
 	}
 	// Every built-in type can be called by name, as a cast.
 	_, builtin := builtinFunctions[strings.TrimPrefix(q.name, "_")]
-	if _, system := systemRelation(q); !builtin && !system && w.nested == 0 {
+	_, system := systemRelation(qualified{q.schema, strings.TrimPrefix(q.name, "_")})
+	w.castsParts = w.castsParts || system && !builtin || systemDomains[strings.TrimPrefix(q.name, "_")]
+	if !builtin && !system && !w.stored {
 		w.missing = true
 	}
 }

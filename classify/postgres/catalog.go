@@ -19,6 +19,8 @@ type Catalog struct {
 // Passwords says where the upstream account can see a stored password.
 type Passwords struct {
 	Settings, Subscriptions, UserMappings bool
+	// Statistics says that ANALYZE has kept samples of a column that holds passwords.
+	Statistics bool
 }
 
 // Function is a function, an aggregate or a procedure.
@@ -72,6 +74,8 @@ const (
 	Table            RelationKind = "table"
 	View             RelationKind = "view"
 	MaterializedView RelationKind = "materialized view"
+	// ForeignTable is one, or a table that has one as a partition or a child.
+	ForeignTable RelationKind = "foreign table"
 	// FileTable is a foreign table over one of the server's files or programs.
 	FileTable RelationKind = "file table"
 )
@@ -84,6 +88,8 @@ type Relation struct {
 	RowType      uint32
 	// Definition is a view's query, or empty if it could not be read.
 	Definition string
+	// Handlers are the functions of a foreign table's wrappers.
+	Handlers []FunctionRef
 }
 
 // Type is a type. Parts are the other types that it is built from, or inherits from.
@@ -92,7 +98,7 @@ type Type struct {
 	Schema, Name string
 	Parts        []uint32
 	// Row says that it is a composite type.
-	Row bool
+	Row, Domain bool
 	// Checks are a domain's constraints, as expressions.
 	Checks []string
 }

@@ -67,7 +67,7 @@ func (t *text) verdict(sql string) *classify.Verdict {
 	}
 	v := &classify.Verdict{Reason: "is empty"}
 	var unparsed *classify.Fault
-	s := splitter{lexer: lexer{sql: sql}}
+	s := t.split(sql, 0, false)
 	for {
 		p, fault := s.nextPiece()
 		if len(v.Statements) == maxStatements && p != nil {
@@ -105,7 +105,7 @@ func (t *text) add(v *classify.Verdict, p *piece, o outcome) {
 	v.Fault = cmp.Or(v.Fault, o.fault)
 	v.Missing = v.Missing || o.missing
 	// The grammar checks some numbers of DDL, and the precision of float(p).
-	v.Cacheable = first && !o.usesValues && o.Kind <= classify.Edit && !strings.Contains(string(p.key), "float (")
+	v.Cacheable = first && !o.usesValues && !p.copied && o.Kind <= classify.Edit && !strings.Contains(string(p.key), "float (")
 	switch {
 	case o.Control == classify.Prepare:
 		if t.declared == nil {
@@ -162,7 +162,7 @@ func (t *text) judge(p *piece) outcome {
 	if !j.usesValues || !p.abridged || j.Control == classify.Prepare {
 		return j.outcome()
 	}
-	s := splitter{lexer: lexer{sql: p.sql, pos: p.start}, whole: true}
+	s := t.split(p.sql, p.start, true)
 	if p, fault = s.nextPiece(); fault != nil {
 		return outcome{fault: fault}
 	}

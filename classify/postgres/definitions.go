@@ -27,9 +27,13 @@ func (w *walker) defineFunction(f *Function) {
 	switch {
 	case isListed:
 		w.raise(listed.kind, listed.reason)
+	case f.Extension != "" && !f.Volatile:
+		// This takes in its aggregates, whose steps PostGIS, for one, leaves unlabelled.
+		if f.Extension == "hstore" && f.Name == "populate_record" {
+			w.use(&w.anyDomain)
+		}
 	case len(f.Support) > 0:
 		w.callAll(f.Support...)
-	case f.Extension != "" && !f.Volatile:
 	case f.Language == "sql":
 		w.sqlFunction(f)
 	case f.Language == "internal" && strings.HasPrefix(strings.TrimPrefix(f.Body, "multi"), "range_constructor"):
@@ -57,19 +61,21 @@ func (w *walker) sqlFunction(f *Function) {
 	default:
 		w.eachTree("CREATE FUNCTION f() "+f.Body, func(tree *node) { w.query(tree.get("sql_body")) })
 	}
-	if f.SecurityDefiner && w.kind > classify.Read {
-		w.raise(classify.Unknown, "writes with its owner's rights")
-	}
+	w.asOwner = f.SecurityDefiner
 }
 
 func (w *walker) defineRelation(r *Relation) {
 	switch {
 	case r.Kind == FileTable:
 		w.raise(classify.Admin, "reads one of the server's files or runs a program")
+	case r.Kind == ForeignTable:
+		// Neither guard reaches the other server, where the table may be a view that writes.
+		w.callAll(r.Handlers...)
 	case r.Definition == "":
 		w.raise(classify.Unknown, unreadable)
 		w.missing = true
 	default:
+		w.printed = true
 		w.definition(r.Definition)
 	}
 }
@@ -77,6 +83,7 @@ func (w *walker) defineRelation(r *Relation) {
 func (w *walker) defineType(t *Type) {
 	w.holds = append(w.holds, t.OID)
 	w.targets = append(w.targets, t.Name)
+	w.castsParts = w.castsParts || t.Row || t.Domain
 	w.useTypes(t.Parts...)
 	for _, check := range t.Checks {
 		w.definition("SELECT " + check)
@@ -89,7 +96,7 @@ func (w *walker) definition(sql string) { w.eachTree(sql, w.query) }
 func (w *walker) eachTree(sql string, judge func(*node)) {
 	w.nested++
 	defer func() { w.nested-- }()
-	s := splitter{lexer: lexer{sql: sql}, whole: true}
+	s := w.split(sql, 0, true)
 	for {
 		p, fault := s.nextPiece()
 		if p == nil && fault == nil {

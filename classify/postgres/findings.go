@@ -18,16 +18,19 @@ type findings struct {
 	missing bool
 	// changesRows says that it holds a write of rows, not merely a lock or a sequence call.
 	changesRows bool
+	// asOwner says that a function, and all that it uses, runs with its owner's rights.
+	asOwner bool
 
 	// A definition's relations: the views among them, and whether any is the server's own.
 	views                []*relation
 	system, settingsView bool
 
 	// What decides which casts may run: the types that values may have, the types named as targets,
-	// and whether values are assigned.
-	holds   []uint32
-	targets []string
-	assigns bool
+	// whether one of those is a domain or a row, which converts to its parts, and whether values are
+	// assigned.
+	holds               []uint32
+	targets             []string
+	castsParts, assigns bool
 }
 
 func (f *findings) raise(kind classify.Kind, reason string) {
@@ -50,7 +53,7 @@ func forbidden(message string) *classify.Fault {
 
 func (c *classifier) findingsOf(o *object) *findings {
 	o.once.Do(func() {
-		w := &walker{classifier: c}
+		w := &walker{classifier: c, stored: true}
 		o.judge(w)
 		if w.fault != nil {
 			w.raise(classify.Admin, "is refused")
@@ -61,33 +64,46 @@ func (c *classifier) findingsOf(o *object) *findings {
 	return o.judged
 }
 
+// visit is an object with the rights that it is reached with.
+type visit struct {
+	object  *object
+	asOwner bool
+}
+
 // follow adds to f all that its objects do, and theirs in turn. Definitions may form cycles.
-func (c *classifier) follow(f *findings, visited map[*object]bool) {
-	type step struct{ object, first *object }
+func (c *classifier) follow(f *findings, visited map[visit]bool) {
+	type step struct {
+		visit
+		first *object
+	}
 	var queue []step
 	for _, o := range f.uses {
-		queue = append(queue, step{o, o})
+		queue = append(queue, step{visit{object: o}, o})
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		o, first := queue[0].object, queue[0].first
-		if visited[o] {
+		if visited[queue[0].visit] {
 			continue
 		}
-		visited[o] = true
+		visited[queue[0].visit] = true
 		inner := c.findingsOf(o)
+		asOwner := queue[0].asOwner || inner.asOwner
 		if inner.kind > classify.Read {
 			path := first.use
 			if o != first {
 				path += ", which " + o.use
 			}
 			f.raise(inner.kind, path+", which "+inner.reason)
+			if asOwner {
+				f.raise(classify.Unknown, first.use+", which writes with a function owner's rights")
+			}
 			if inner.fault != nil {
 				f.forbid("the statement " + path + ": " + inner.fault.Message)
 			}
 		}
 		f.absorb(inner)
 		for _, next := range inner.uses {
-			queue = append(queue, step{next, first})
+			queue = append(queue, step{visit{next, asOwner}, first})
 		}
 	}
 }
@@ -97,6 +113,7 @@ func (f *findings) absorb(inner *findings) {
 	f.missing = f.missing || inner.missing
 	f.changesRows = f.changesRows || inner.changesRows
 	f.assigns = f.assigns || inner.assigns
+	f.castsParts = f.castsParts || inner.castsParts
 	f.written = append(f.written, inner.written...)
 	f.holds = append(f.holds, inner.holds...)
 	f.targets = append(f.targets, inner.targets...)
@@ -104,7 +121,7 @@ func (f *findings) absorb(inner *findings) {
 
 // resolve completes a statement's findings from the catalog.
 func (w *walker) resolve() {
-	visited := map[*object]bool{}
+	visited := map[visit]bool{}
 	w.follow(&w.findings, visited)
 	if risky := w.riskyCasts(); len(risky) > 0 && w.evaluates {
 		held := w.builtFrom(w.holds...)
@@ -133,7 +150,7 @@ func (f *findings) mayCast(k *Cast, held map[uint32]bool) bool {
 	if k.Target >= FirstUserOID && !held[k.Target] {
 		return false
 	}
-	return k.Implicit || k.Assignment && (f.assigns || unaskedTargets[k.TargetName]) ||
+	return k.Implicit || f.castsParts && k.Target < FirstUserOID || k.Assignment && (f.assigns || unaskedTargets[k.TargetName]) ||
 		k.Source >= FirstUserOID && strings.HasPrefix(k.TargetName, "json")
 }
 

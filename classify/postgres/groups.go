@@ -13,6 +13,8 @@ type group struct {
 	deepest, joins int
 	between        bool
 
+	assignments assignments
+
 	item item
 	// run counts the items in a row that hold no keyword, and so belong to one list.
 	run  int
@@ -50,9 +52,13 @@ func (s *splitter) word(word []byte) {
 		return
 	}
 	g.item.mixed = g.item.mixed || s.previous.kind != tokenCast
-	if s.previous.text == "." || s.previous.is("as") {
+	// After a dot or AS any word is a name, "as" too.
+	if s.previous.text == "." || s.previous.is("as") && !s.named {
+		s.named = true
 		return
 	}
+	s.named = false
+	s.assignments().keyword(word, s.previous)
 	switch string(word) {
 	case "is", "isnull", "notnull", "collate", "at", "in", "like", "ilike", "similar", "operator", "not":
 		g.chain++
@@ -76,6 +82,7 @@ func (s *splitter) word(word []byte) {
 	case "atomic":
 		if s.creates && s.previous.is("begin") {
 			s.bodies++
+			g.joins++
 		}
 	case "end":
 		if s.bodies > 0 && (s.previous.text == ";" || s.previous.is("atomic") && !g.isCase) {
@@ -90,13 +97,18 @@ func (s *splitter) punctuation(t token) {
 	p := &s.piece
 	switch t.text[0] {
 	case '(', '[':
-		s.groups = append(s.groups, group{bracket: len(s.groups), item: item{key: len(p.key) + 1}})
+		s.groups = append(s.groups, group{
+			bracket: len(s.groups), assignments: s.assignments().nested(s.previous), item: item{key: len(p.key) + 1},
+		})
 	case ')', ']':
 		s.foldValue()
+		inner := *s.assignments()
 		for bracket := s.top().bracket; bracket > 0 && len(s.groups) > bracket; {
 			s.pop()
 		}
+		s.assignments().closed(inner)
 	case ',':
+		s.assignments().comma()
 		s.top().endExpression()
 		s.endItem(t.start)
 	default:

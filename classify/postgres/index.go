@@ -99,6 +99,9 @@ func New(catalog *Catalog, vouched classify.Vouched) classify.Classifier {
 	return c
 }
 
+// major is the server's major version, or 0 if it is not known.
+func (c *classifier) major() int { return c.catalog.Version / 10000 }
+
 func file[T any](index map[string][]T, name string, entry T) {
 	key := nameKey(name)
 	index[key] = append(index[key], entry)
@@ -132,7 +135,7 @@ func (c *classifier) indexTypes() {
 			k := &cast{Cast: &c.catalog.Casts[i]}
 			k.use, k.judge = "may cast a value to "+quoteName(k.TargetName), func(w *walker) { w.callAll(k.Function) }
 			probe := findings{uses: []*object{&k.object}}
-			if c.follow(&probe, map[*object]bool{}); probe.kind > classify.Read {
+			if c.follow(&probe, map[visit]bool{}); probe.kind > classify.Read {
 				risky = append(risky, k)
 			}
 		}
@@ -164,10 +167,10 @@ func (c *classifier) vouches(schema, name string) bool {
 	return !isTemporary(schema) && (c.vouchedFunctions[qualified{"", name}] || c.vouchedFunctions[qualified{schema, name}])
 }
 
-func (c *classifier) findFunctions(q qualified, args int) (found []*function) {
-	for _, f := range c.functions[nameKey(q.name)] {
-		// The search path never leads to a temporary function.
-		if !q.mayBeIn(f.Schema) || q.schema == "" && isTemporary(f.Schema) {
+func (w *walker) findFunctions(q qualified, args int) (found []*function) {
+	for _, f := range w.functions[nameKey(q.name)] {
+		// The search path never leads to a temporary function, and no query calls a procedure.
+		if !q.mayBeIn(f.Schema) || q.schema == "" && isTemporary(f.Schema) || f.Procedure && !w.inCommand {
 			continue
 		}
 		if args == anyCount || f.Procedure || args >= len(f.ArgTypes)-f.Optional && (f.Variadic || args <= len(f.ArgTypes)) {

@@ -35,6 +35,8 @@ type lexer struct {
 	pos int
 	// signsEnd is the end of a run of + and - that was split off an operator.
 	signsEnd int
+	// continued, if set, is told of each gap inside a continued string.
+	continued func(start, end int)
 }
 
 const (
@@ -179,6 +181,9 @@ func (l *lexer) quoted(i int, backslashes bool) (tokenKind, int) {
 			next := l.skipBlank(i + 1)
 			if l.at(next) != '\'' || lineEnd(l.sql[:next], i) == next {
 				return tokenString, i + 1
+			}
+			if l.continued != nil {
+				l.continued(i+1, next)
 			}
 			i = next
 		}

@@ -61,7 +61,9 @@ func (m *masker) mask(sql string) string {
 			out.WriteString(with)
 			copied = t.end
 		}
-		before, previous = previous, t
+		if t.text != ":" || t.end == len(sql) || sql[t.end] != '=' { // := counts as =
+			before, previous = previous, t
+		}
 	}
 	if copied == 0 {
 		return ""
@@ -83,7 +85,7 @@ func (m *masker) introduces(before, previous token) bool {
 	if previous.is("by") {
 		return before.is("identified")
 	}
-	if previous.text == "=" || previous.is("to") || previous.is("uescape") {
+	if previous.text == "=" || previous.text == "=>" || previous.is("to") || previous.is("uescape") {
 		previous = before
 	}
 	return (previous.kind == tokenWord || previous.kind == tokenQuoted) && secretOptions[lower(previous.name())]

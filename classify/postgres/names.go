@@ -39,6 +39,10 @@ func (q qualified) mayBeBuiltin() bool {
 
 func isTemporary(schema string) bool { return strings.HasPrefix(schema, "pg_temp") }
 
+func isASCII(name string) bool {
+	return !strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf })
+}
+
 // nameKey is equal for all names that a server may take for the same. One with a single-byte
 // encoding folds letters beyond ASCII too, and cuts names later than the parser does.
 func nameKey(name string) string {

@@ -25,6 +25,9 @@ const (
 // costs five times as much and grows with the square of the depth.
 func (p *piece) parse() (*node, *classify.Fault) {
 	text := p.text()
+	if len(text) > maxParsed {
+		return nil, errTooLarge
+	}
 	var output string
 	var err error
 	job := func() { output, err = parser.ParseToJSON(text) }
@@ -47,7 +50,7 @@ func (p *piece) parse() (*node, *classify.Fault) {
 func (p *piece) parseFault(text string, err error) *classify.Fault {
 	message := err.Error()
 	if strings.HasPrefix(message, "memory exhausted") {
-		return errTooDeep
+		return &classify.Fault{Cause: classify.TooComplex, Message: "the statement is nested too deeply for PostgreSQL's parser; simplify it"}
 	}
 	if len(message) > maxMessage {
 		message = message[:maxMessage] + "..."

@@ -19,7 +19,8 @@ func (w *walker) rangeVar(n *node) {
 	switch ctes := w.ctes[q.name]; {
 	case w.inCommand:
 		w.name(q)
-	case q.schema == "" && len(ctes) > 0:
+	// A server with a single-byte encoding folds and cuts names beyond ASCII in its own way.
+	case q.schema == "" && len(ctes) > 0 && (isASCII(q.name) || len(w.findRelations(q)) == 0):
 		cte := ctes[len(ctes)-1]
 		item := fromItem{columns: n.get("alias").list("colnames"), query: cte.get("ctequery")}
 		if len(item.columns) == 0 {
@@ -51,13 +52,13 @@ func (w *walker) read(n *node) (views []*relation) {
 		}
 		w.noteSecret(n)
 		item.relations = nil
-	} else if len(found) == 0 && w.nested == 0 {
+	} else if len(found) == 0 && !w.stored {
 		w.missing = true
 	}
 	w.scope.add(aliasOf(n), item)
 	for _, r := range found {
 		w.holds = append(w.holds, r.RowType)
-		if r.Kind == View || r.Kind == FileTable {
+		if r.Kind != Table && r.Kind != MaterializedView {
 			w.use(&r.object)
 			views = append(views, r)
 		}

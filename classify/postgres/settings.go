@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -91,11 +92,8 @@ func isBoolean(value func() (string, bool), want bool) bool {
 		slices.ContainsFunc(spellings, func(word string) bool { return strings.HasPrefix(word, text) })
 }
 
-func (w *walker) setConfig(site, name, value *node) {
-	if pin := w.pinned[site]; pin != nil && site != nil && isNameColumn(name) {
-		name = pin
-	}
-	text, known := w.constant(name)
+func (w *walker) setConfig(name, value *node) {
+	text, known := w.constant(cmp.Or(w.pinned[name], name))
 	if !known {
 		w.forbid("set_config() needs a literal as the setting's name, since a computed one could switch the read-only guard off")
 		return

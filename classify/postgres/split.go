@@ -16,6 +16,8 @@ const (
 	// maxTokens bounds one statement, not counting list items that repeat.
 	maxTokens     = 1_000_000
 	maxStatements = 500_000
+	// maxParsed bounds the bytes that the parser gets. Its output can be six times as long.
+	maxParsed = 100 << 20
 )
 
 const (
@@ -38,6 +40,8 @@ type piece struct {
 	cuts []cut
 	// abridged says that values were cut, so the tree serves only a verdict that uses none.
 	abridged bool
+	// copied says that tokens counts copies, and so depends on the length of values.
+	copied bool
 }
 
 // cut is a span that the parser gets something shorter for.
@@ -65,8 +69,8 @@ func (p *piece) text() string {
 func (p *piece) source(offset int) int {
 	offset += p.start
 	for _, c := range p.cuts {
-		if offset <= c.start && c.with != "" || offset < c.start {
-			break
+		if offset < c.start+len(c.with) {
+			return min(offset, c.start)
 		}
 		offset += c.end - c.start - len(c.with)
 	}
@@ -77,6 +81,8 @@ func (p *piece) source(offset int) int {
 type splitter struct {
 	lexer
 	piece piece
+	// major is the server's version, or 0 if it is not known.
+	major int
 	// whole keeps every value.
 	whole  bool
 	groups []group
@@ -84,6 +90,13 @@ type splitter struct {
 	previous token
 	creates  bool
 	bodies   int
+	// named says that the last word stood where only a name can.
+	named bool
+}
+
+// split starts at an offset of the text.
+func (c *classifier) split(sql string, offset int, whole bool) splitter {
+	return splitter{lexer: lexer{sql: sql, pos: offset}, major: c.major(), whole: whole}
 }
 
 // nextPiece returns the next statement that has tokens, or nil. It is valid until the next call.
@@ -96,10 +109,7 @@ func (s *splitter) nextPiece() (*piece, *classify.Fault) {
 		if t.kind == tokenBroken {
 			return nil, brokenToken(s.sql, t)
 		}
-		// The parser's scanner takes quadratic time on runs of comment marks.
-		if gap = max(gap, p.start); t.start-gap >= len("/**/") && strings.Contains(s.sql[gap:t.start], "/*") {
-			p.cuts = append(p.cuts, cut{gap, t.start, " /**/ "})
-		}
+		s.cutComments(max(gap, p.start), t.start, " ")
 		switch last := t.kind == tokenEnd || t.text == ";" && s.bodies == 0 && s.top().bracket == 0; {
 		case last && p.tokens > 0:
 			p.end, p.stop = t.start, t.end
@@ -126,9 +136,17 @@ func (s *splitter) nextPiece() (*piece, *classify.Fault) {
 	}
 }
 
+// cutComments keeps the comments in a gap from the parser. Unlike the server, it fails on one inside
+// NOT IN, NULLS LAST or a continued string, and takes quadratic time on runs of comment marks.
+func (s *splitter) cutComments(start, end int, with string) {
+	if s.skip(start, classSpace) < end {
+		s.piece.cuts = append(s.piece.cuts, cut{start, end, with})
+	}
+}
+
 func (s *splitter) begin() {
 	s.piece = piece{sql: s.sql, start: s.skip(s.pos, classSpace), key: s.piece.key[:0], cuts: s.piece.cuts[:0]}
-	s.groups = append(s.groups[:0], group{})
+	s.groups = append(s.groups[:0], group{assignments: assignments{outer: 1, copies: 1}})
 	s.previous, s.bodies = token{}, 0
 }
 
@@ -137,10 +155,14 @@ func (s *splitter) add(t token) {
 	if p.tokens++; p.tokens == 1 {
 		s.creates = t.is("create")
 	}
+	if t.kind != tokenString {
+		s.countCopies(len(t.text))
+	}
 	switch t.kind {
 	case tokenWord:
 		from := len(p.key)
 		p.key = appendLower(p.key, t.text)
+		s.quoteNewKeyword(t, p.key[from:])
 		s.word(p.key[from:])
 	case tokenString:
 		s.addString(t)
@@ -159,6 +181,10 @@ func (s *splitter) add(t token) {
 	case tokenOperator, tokenCast:
 		p.key = append(p.key, t.text...)
 		s.top().chain++
+		// The parser's scanner would go over a whole run of signs for each of them.
+		if s.previous.kind == tokenOperator && s.previous.end == t.start {
+			p.cuts = append(p.cuts, cut{t.start, t.start, " "})
+		}
 		s.top().item.mixed = s.top().item.mixed || t.text != "-" && t.kind != tokenCast
 	default:
 		p.key = append(p.key, t.text...)
@@ -181,7 +207,13 @@ func (s *splitter) addString(t token) {
 		p.key = append(p.key, '\'')
 		if len(t.text) > maxKeptString && !s.whole {
 			p.cuts, p.abridged = append(p.cuts, cut{t.start, t.end, " $$$$ "}), true
+			t.text = ""
 		}
+	}
+	s.countCopies(len(t.text))
+	if strings.Contains(t.text, "--") {
+		again := lexer{sql: s.sql, pos: t.start, continued: func(start, end int) { s.cutComments(start, end, "\n") }}
+		again.next()
 	}
 }
 
@@ -190,6 +222,8 @@ var (
 		Message: fmt.Sprintf("the statement is nested too deeply (the limit is %d levels); simplify it", maxDepth)}
 	errTooLong = &classify.Fault{Cause: classify.TooComplex,
 		Message: fmt.Sprintf("the statement has more than %d tokens, apart from lists of values; split it", maxTokens)}
+	errTooLarge = &classify.Fault{Cause: classify.TooComplex,
+		Message: fmt.Sprintf("the statement is longer than %d MiB, apart from its values; split it", maxParsed>>20)}
 	errTooMany = &classify.Fault{Cause: classify.TooComplex,
 		Message: fmt.Sprintf("the text has more than %d statements; send it in smaller parts", maxStatements)}
 )

@@ -10,11 +10,16 @@ import (
 var adminWords = set(`grant revoke do copy load reassign role user group policy owner function procedure routine trigger
 	rule extension system database tablespace server foreign subscription publication language security privileges`)
 
+// adminClauses make a statement admin wherever they stand.
+var adminClauses = set("owner security authorization grant trigger program")
+
+const mayAdminister = "has syntax that the proxy does not know, and may administer the server"
+
 // controlWords begin the statements whose effect on the session the proxy has to follow.
 var controlWords = set(`begin start commit end rollback abort savepoint release set reset discard prepare execute`)
 
 // mayKnowMore reports whether the server has syntax that the parser lacks.
-func (c *classifier) mayKnowMore() bool { return c.catalog.Version/10000 > grammarVersion }
+func (c *classifier) mayKnowMore() bool { return c.major() > grammarVersion }
 
 // guess judges a statement without a tree. It is Unknown at best; any name in it may be a call or a
 // relation, so that new syntax is no way around a stricter kind.
@@ -26,6 +31,9 @@ func (t *text) guess(p *piece) outcome {
 	l := lexer{sql: p.sql[p.start:p.end]}
 	seen := map[string]bool{}
 	for i, token := 0, l.next(); token.kind != tokenEnd; i, token = i+1, l.next() {
+		if token.text == ";" {
+			j.raise(classify.Admin, mayAdminister)
+		}
 		if token.kind != tokenWord && token.kind != tokenQuoted {
 			continue
 		}
@@ -33,9 +41,12 @@ func (t *text) guess(p *piece) outcome {
 		if i == 0 && controlWords[name] {
 			j.forbid("the proxy cannot follow this statement")
 		}
-		if i < leadingWords && adminWords[name] || name == "owner" || secretColumns[name] != nil ||
+		if name == "pg_settings" && seen["update"] {
+			j.forbid(settingsWriteMessage)
+		}
+		if i < leadingWords && adminWords[name] || adminClauses[name] || secretColumns[name] != nil ||
 			token.kind == tokenQuoted && token.text[0] != '"' {
-			j.raise(classify.Admin, "has syntax that the proxy does not know, and may administer the server")
+			j.raise(classify.Admin, mayAdminister)
 		}
 		if q := (qualified{name: name}); !seen[name] {
 			seen[name] = true
@@ -45,6 +56,9 @@ func (t *text) guess(p *piece) outcome {
 				j.raise(classify.Admin, "has syntax that the proxy does not know, and names a system table")
 			}
 		}
+	}
+	if seen["update"] || seen["merge"] || seen["insert"] {
+		j.written = j.views
 	}
 	o := j.outcome()
 	o.missing = false
@@ -60,12 +74,17 @@ func unparsedVerdict(judged *classify.Verdict, fault *classify.Fault, length int
 	}
 	whole := classify.Statement{End: length, Kind: judged.Kind, Reason: judged.Reason, Verb: "UNKNOWN", Traits: classify.Settings}
 	for i := range judged.Statements {
-		if s := &judged.Statements[i]; s.Control != classify.NoControl || s.Is(classify.Upload) {
+		s := &judged.Statements[i]
+		if s.Control != classify.NoControl || s.Is(classify.Upload) {
 			return v
 		}
+		whole.Traits |= s.Traits & classify.Relexes
 	}
-	if len(judged.Statements) == 1 {
+	switch {
+	case len(judged.Statements) == 1:
 		whole.Traits |= classify.Standalone
+	case whole.Kind < classify.Admin:
+		whole.Kind, whole.Reason = classify.Admin, "has syntax that the proxy does not know, and holds several statements"
 	}
 	v.Kind, v.Reason, v.Params = whole.Kind, whole.Reason, judged.Params
 	v.Unparsed, v.Statements = true, []classify.Statement{whole}

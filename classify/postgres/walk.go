@@ -15,6 +15,10 @@ type walker struct {
 	// nested counts the definitions that the walk is inside; parameters are a function's.
 	nested     int
 	parameters []string
+	// stored is set in a definition from the catalog, whose names a fresher copy would not explain.
+	stored bool
+	// printed is set in a view's query, where the server has qualified every function outside pg_catalog.
+	printed bool
 	// planOnly is set under an EXPLAIN that does not execute. Planning can still call functions.
 	planOnly bool
 	// inCommand is set inside a command that is a write whatever nodes it has.
@@ -29,7 +33,7 @@ type walker struct {
 	ctes    map[string][]*node
 	scope   scope
 	secrets map[string]map[string]bool
-	// pinned holds the pg_settings scans, and the calls over them, that see a single named row.
+	// pinned gives the value to which a WHERE narrows a scan, or a column of it; see pinRows.
 	pinned map[*node]*node
 
 	targetTables, otherTables []qualified
@@ -163,7 +167,7 @@ func (w *walker) statement(n *node) {
 	if recursive {
 		w.walk(n.get("withClause").get("ctes"))
 	}
-	w.pinSetting(n)
+	w.pinRows(n)
 	w.clauses(n)
 	for i := range ctes {
 		name := ctes[i].str("ctename")

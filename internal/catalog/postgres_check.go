@@ -35,8 +35,8 @@ func checkPostgres(ctx context.Context, upstream config.Upstream) (version strin
 			"code runs with them; use a least-privilege account", upstream.User, strings.Join(account.Powers, ", ")))
 	}
 	if catalog.Passwords != (postgres.Passwords{}) {
-		warnings = append(warnings, "the account can read stored passwords, so queries of the settings, subscriptions or "+
-			"user mappings that hold them are admin, and pg_dump may be refused")
+		warnings = append(warnings, "the account can read stored passwords, so queries of the settings, subscriptions, "+
+			"user mappings or statistics that hold them are admin, and pg_dump may be refused")
 	}
 	return version, warnings, nil
 }

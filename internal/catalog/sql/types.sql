@@ -8,7 +8,7 @@ WITH parts (whole, part) AS (
   UNION SELECT child.reltype, parent.reltype
     FROM pg_inherits i JOIN pg_class child ON child.oid = i.inhrelid JOIN pg_class parent ON parent.oid = i.inhparent
 )
-SELECT t.oid::int8, n.nspname AS schema, t.typname AS name, t.typtype = 'c' AS row, p.parts,
+SELECT t.oid::int8, n.nspname AS schema, t.typname AS name, t.typtype = 'c' AS row, t.typtype = 'd' AS domain, p.parts,
   CASE WHEN t.typtype = 'd' THEN ARRAY(
     SELECT pg_get_expr(conbin, 0) FROM pg_constraint WHERE contypid = t.oid AND contype = 'c' ORDER BY oid) END AS checks
 FROM pg_type t
