@@ -86,4 +86,3 @@ func TestDeployExampleConfigsLoad(t *testing.T) {
 		assert.NoError(t, err, name)
 	}
 }
-
