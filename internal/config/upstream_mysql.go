@@ -19,17 +19,22 @@ const errSecureTransportRequired = 3159
 // MySQL logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
 // and no deadline is left on the connection. Options may be applied more than once.
 func (u Upstream) MySQL(ctx context.Context, options ...client.Option) (*client.Conn, error) {
+	return u.MySQLThrough(ctx, func(conn net.Conn) net.Conn { return conn }, options...)
+}
+
+// MySQLThrough is MySQL with a layer around the socket of each attempt, beneath TLS.
+func (u Upstream) MySQLThrough(ctx context.Context, layer func(net.Conn) net.Conn, options ...client.Option) (*client.Conn, error) {
 	attempts, err := u.tlsAttempts()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, u.loginTimeout())
 	defer cancel()
-	conn, err := u.loginMySQL(ctx, attempts[0], options)
+	conn, err := u.loginMySQL(ctx, attempts[0], layer, options)
 	if err == nil || len(attempts) == 1 || attempts[0] == nil && !mayWantTLS(err) {
 		return conn, err
 	}
-	if conn, secondErr := u.loginMySQL(ctx, attempts[1], options); secondErr == nil {
+	if conn, secondErr := u.loginMySQL(ctx, attempts[1], layer, options); secondErr == nil {
 		return conn, nil
 	}
 	return nil, err
@@ -41,13 +46,13 @@ func mayWantTLS(err error) bool {
 	return ok && (refusal.Code == mysql.ER_ACCESS_DENIED_ERROR || refusal.Code == errSecureTransportRequired)
 }
 
-func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, options []client.Option) (conn *client.Conn, err error) {
+func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, layer func(net.Conn) net.Conn, options []client.Option) (conn *client.Conn, err error) {
 	network, address := u.Network()
 	raw, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	raw = socket.Wrap(raw)
+	raw = layer(socket.Wrap(raw))
 	// The library heeds ctx only while it dials, and indexes the greeting without checking its length.
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	defer func() {
