@@ -44,7 +44,7 @@ func (r *run) admit() {
 	held, released := context.WithCancel(r.ctx)
 	var telling sync.WaitGroup
 	r.request.OnHold = func(id string, deadline time.Time) {
-		telling.Go(func() { r.tellHeld(held, id, deadline) })
+		telling.Go(func() { r.background(func() { r.tellHeld(held, id, deadline) }) })
 	}
 	permit, denial := r.gate.Admit(r.ctx, r.request)
 	released()
@@ -61,6 +61,10 @@ func (r *run) describe() *wire.Request {
 	request := &wire.Request{
 		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(), Database: preview{r},
 	}
+	if r.barred {
+		// There is no execution to hold, even if the lock has been lifted since.
+		request.Transaction = wire.ReadOnlyTransaction
+	}
 	texts := map[*statement]string{}
 	for i := range r.batch.messages {
 		m := &r.batch.messages[i]
@@ -75,7 +79,7 @@ func (r *run) describe() *wire.Request {
 				texts[m.statement] = string(m.statement.sql)
 			}
 			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m), true
-		case m.kind == msgParse && refused(m.verdict):
+		case m.kind == msgParse && refused(m.verdict), r.barred && m.preparesCode() && r.firstBind[m.statement] == nil:
 			part.SQL = string(m.statement.sql)
 		default:
 			continue
@@ -155,7 +159,7 @@ func (r *run) params(m *message) []*string {
 	arguments, of := r.arguments(m), m.statement
 	if of == nil {
 		of = new(statement)
-	} else if len(arguments.formats) > 0 {
+	} else if len(arguments.formats) > 0 && !r.barred {
 		for i := range arguments.count {
 			if arguments.formats.binary(i) && of.paramType(i) == 0 {
 				r.learnTypes(r.ctx, of)

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/text/encoding"
 
+	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/wire"
 )
@@ -74,6 +75,12 @@ func (s *session) follow(name, value string) error {
 		}
 	}
 	return nil
+}
+
+// recodes reports whether a statement may change the client's encoding. A pool's reset can only
+// undo an earlier change.
+func (s *session) recodes(statement *classify.Statement) bool {
+	return statement.Is(classify.Relexes) && (statement.Control != classify.Reset || s.recoded || s.converted.Load())
 }
 
 // text gives a client's SQL in UTF-8. The server reports a new encoding only at ReadyForQuery, so

@@ -37,7 +37,7 @@ func (r *run) enterPrepared(prepared *statement) bool {
 }
 
 func (r *run) parse(m *message) {
-	if refused(m.verdict) {
+	if refused(m.verdict) || r.denial != nil && m.preparesCode() {
 		m.abandon()
 		r.fail(r.denial)
 		return

@@ -146,7 +146,7 @@ func (s *session) syncOrCancel(ctx context.Context) {
 	stop := context.AfterFunc(ctx, func() {
 		defer close(idle)
 		for {
-			s.Cancel(nil)
+			s.background(func() { s.Cancel(nil) })
 			select {
 			case <-answered:
 				return

@@ -58,7 +58,7 @@ func (s *session) resolveQuery(b *batch, m *message, f fields) (denial *wire.Den
 	s.tick++
 	b.note(m.verdict)
 	for i := range m.verdict.Statements {
-		s.recoded = s.recoded || m.verdict.Statements[i].Is(classify.Relexes)
+		s.recoded = s.recoded || s.recodes(&m.verdict.Statements[i])
 	}
 	return nil
 }
@@ -127,8 +127,15 @@ func (s *session) resolveParse(b *batch, m *message, f fields) *wire.Denial {
 	if m.verdict = s.parseVerdict(m.statement); m.verdict.Fault != nil && !m.verdict.Unparsed {
 		b.asks, b.cut = true, true
 	}
-	b.stepped = b.stepped || substituted(first(m.verdict))
+	b.stepped = b.stepped || substituted(first(m.verdict)) || m.preparesCode()
 	return nil
+}
+
+// preparesCode reports whether a message is a Parse of text that names code which is not a read.
+// Preparing alone can run it: a literal of an array type meets its domain's checks, for one.
+func (m *message) preparesCode() bool {
+	return m.kind == msgParse && m.verdict != nil && m.verdict.Kind >= classify.Unknown &&
+		first(m.verdict).Control != classify.Cancel && !m.statement.executes
 }
 
 // parseVerdict is the verdict on preparing a statement, which has a Fault only if that is refused.
@@ -239,12 +246,12 @@ func (s *session) resolveExecute(b *batch, m *message, f fields) *wire.Denial {
 	// What follows these depends on how they end.
 	b.cut = changesNames(statement) || statement.Is(classify.Upload)
 
-	s.recoded = s.recoded || statement.Is(classify.Relexes)
+	s.recoded = s.recoded || s.recodes(statement)
 	switch statement.Control {
 	case classify.Commit, classify.Rollback, classify.RollbackTo:
 		s.recoding = s.recoded
 	default:
-		s.recoding = s.recoding || statement.Is(classify.Relexes)
+		s.recoding = s.recoding || s.recodes(statement)
 	}
 	return nil
 }

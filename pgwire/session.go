@@ -84,13 +84,7 @@ func (s *session) relay() {
 	running.Add(1)
 	context.AfterFunc(s.ctx, func() {
 		defer running.Done()
-		_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
-		s.Cancel(nil)
-		_ = s.link.conn.SetWriteDeadline(time.Now().Add(farewellTime))
-		if errors.Is(context.Cause(s.ctx), errClientLeft) {
-			// The session's goroutine has stopped writing. This keeps the server's log quiet.
-			s.link.writeNow(appendMessage(nil, msgTerminate))
-		}
+		s.background(s.hangUp)
 		_ = s.link.conn.Close()
 	})
 	running.Go(s.runPump)
@@ -99,6 +93,19 @@ func (s *session) relay() {
 	defer s.turn.Unlock()
 	s.stop(s.contain(s.serveClient))
 	running.Wait()
+}
+
+// hangUp stops what the database is running for a session that has ended.
+func (s *session) hangUp() {
+	// A cancel waits for the proxy's own statements, which a silent database never answers.
+	defer time.AfterFunc(cancelTime+farewellTime, func() { _ = s.link.conn.Close() }).Stop()
+	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	s.Cancel(nil)
+	_ = s.link.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	if errors.Is(context.Cause(s.ctx), errClientLeft) {
+		// The session's goroutine has stopped writing. This keeps the server's log quiet.
+		s.link.writeNow(appendMessage(nil, msgTerminate))
+	}
 }
 
 func (s *session) serveClient() error {
@@ -147,6 +154,13 @@ func (s *session) contain(run func() error) (err error) {
 		}
 	}()
 	return run()
+}
+
+// background is contain for a goroutine that has no error to give.
+func (s *session) background(work func()) {
+	if err := s.contain(func() error { work(); return nil }); err != nil {
+		s.stop(err)
+	}
 }
 
 func (s *session) close() {

@@ -20,6 +20,8 @@ type run struct {
 	sources []*message
 	// denial is the gate's answer, and is raised at the first statement that needed one.
 	denial *wire.Denial
+	// barred says that the batch prepares code while the session may not write.
+	barred bool
 	// permitted is the grant for this batch. The session's may be an earlier batch's.
 	permitted *grant
 	// tag is a command tag that the client gets if the request ends well.
@@ -90,12 +92,14 @@ func (r *run) plan() {
 			r.firstBind[m.statement] = m
 		case m.kind == msgExecute:
 			r.executed[m.portal] = true
+		case m.preparesCode() && !r.barred:
+			r.barred = !r.gate.Lifted()
 		}
 	}
-	if r.batch.asks {
+	if r.batch.asks || r.barred {
 		r.admit()
 	}
-	r.writable = r.permitted != nil || !r.batch.asks && !r.standby && !r.guard.ReadOnlySession() && r.gate.Lifted()
+	r.writable = r.permitted != nil || r.request == nil && !r.standby && !r.guard.ReadOnlySession() && r.gate.Lifted()
 }
 
 func (r *run) messages() error {

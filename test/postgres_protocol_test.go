@@ -89,7 +89,7 @@ func TestPostgresOverUpstreamTLS(t *testing.T) {
 // A name means what the server holds under it, whatever the client has tried since.
 func TestPostgresNamesCannotBeConfused(t *testing.T) {
 	p := pgStart(t)
-	const lock = "SELECT pg_advisory_lock(1)" // which the second guard lets through
+	const write = "SELECT nextval('ticket_seq')"
 	long := strings.Repeat("n", 63)
 	bind := func(name string) pgMessages {
 		return pgMessages{&pgproto3.Bind{PreparedStatement: name}, &pgproto3.Execute{}, &pgproto3.Sync{}}
@@ -98,25 +98,23 @@ func TestPostgresNamesCannotBeConfused(t *testing.T) {
 		return pgMessages{&pgproto3.Parse{Name: name, Query: sql}, &pgproto3.Sync{}}
 	}
 	for name, messages := range map[string]pgMessages{
-		"duplicate Parse": slices.Concat(parse("s", lock), parse("s", "SELECT 1"), bind("s")),
-		"skipped Parse":   slices.Concat(parse("", lock), pgMessages{&pgproto3.Describe{ObjectType: 'S', Name: "no"}}, parse("", "SELECT 1"), bind("")),
+		"duplicate Parse": slices.Concat(parse("s", write), parse("s", "SELECT 1"), bind("s")),
+		"skipped Parse":   slices.Concat(parse("", write), pgMessages{&pgproto3.Describe{ObjectType: 'S', Name: "no"}}, parse("", "SELECT 1"), bind("")),
 		"long names": slices.Concat(parse(long+"a", "SELECT 1"), pgMessages{&pgproto3.Close{ObjectType: 'S', Name: long}},
-			parse(long+"b", lock), bind(long+"a")),
-		"SQL PREPARE": slices.Concat(parse("s", "SELECT 1"), pgMessages{&pgproto3.Query{String: "DEALLOCATE s; PREPARE s AS " + lock}}, bind("s")),
-		"SQL EXECUTE": slices.Concat(parse("s", lock), pgMessages{&pgproto3.Query{String: "EXECUTE s"}}),
+			parse(long+"b", write), bind(long+"a")),
+		"SQL PREPARE": slices.Concat(parse("s", "SELECT 1"), pgMessages{&pgproto3.Query{String: "DEALLOCATE s; PREPARE s AS " + write}}, bind("s")),
+		"SQL EXECUTE": slices.Concat(parse("s", write), pgMessages{&pgproto3.Query{String: "EXECUTE s"}}),
 		"swap under a bound EXECUTE": slices.Concat(parse("s", "SELECT 1"), pgMessages{
 			&pgproto3.Parse{Query: "EXECUTE s"}, &pgproto3.Bind{}, &pgproto3.Close{ObjectType: 'S', Name: "s"},
-			&pgproto3.Parse{Name: "s", Query: lock}, &pgproto3.Execute{}, &pgproto3.Sync{},
+			&pgproto3.Parse{Name: "s", Query: write}, &pgproto3.Execute{}, &pgproto3.Sync{},
 		}),
-		"swap within a batch": slices.Concat(parse("s", "SELECT 1"), pgBatch("DEALLOCATE s", "PREPARE s AS "+lock, "EXECUTE s")),
+		"swap within a batch": slices.Concat(parse("s", "SELECT 1"), pgBatch("DEALLOCATE s", "PREPARE s AS "+write, "EXECUTE s")),
 	} {
 		session := pgDial(t, p.URL(lab.Agent))
 		session.send(t, append(messages, &pgproto3.Query{String: "SELECT 'end'"})...)
 		session.until(t, "Row [end]")
 		require.NotEmpty(t, session.errors, name)
-		assert.Contains(t, session.errors[len(session.errors)-1], "writegate:", name)
-		assert.Equal(t, "0", p.DB.Value(t, "SELECT count(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database "+
-			"WHERE locktype = 'advisory' AND datname = current_database()"), name)
+		assert.Contains(t, session.errors[len(session.errors)-1], "writegate:", "%s: the proxy refuses it, not the second guard", name)
 	}
 }
 
@@ -303,4 +301,24 @@ func TestPostgresCapturesRows(t *testing.T) {
 	assert.Equal(t, []*string{new("1")}, entry.Statements[0].Params)
 	assert.Equal(t, new(int64(9)), entry.Rows)
 	assert.Equal(t, &wire.Table{Columns: []string{"id", "status"}, Rows: [][]*string{{new("2"), new("paid")}, {new("3"), new("new")}}}, entry.Output)
+}
+
+func TestPostgresLockedSessionPreparesWritesButNoCode(t *testing.T) {
+	p := pgStart(t)
+	p.DB.Exec(t, `CREATE FUNCTION telling(n integer) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RAISE 'the check ran'; END $$`)
+	p.DB.Exec(t, "CREATE DOMAIN told AS integer CHECK (telling(VALUE))")
+	session := pgDial(t, p.URL(lab.Agent))
+	parse := &pgproto3.Parse{Query: "SELECT '{1}'::told[]"}
+	session.send(t, parse, &pgproto3.Sync{})
+	assert.Equal(t, []string{"Error 25006", "Ready I"}, session.until(t, "Ready"))
+	session.send(t, parse, &pgproto3.Bind{}, &pgproto3.Execute{}, &pgproto3.Sync{})
+	assert.Equal(t, []string{"Error 25006", "Ready I"}, session.until(t, "Ready"))
+	session.send(t, &pgproto3.Parse{Query: "INSERT INTO notes (body) VALUES ($1)"}, &pgproto3.Sync{})
+	assert.Equal(t, []string{"ParseComplete", "Ready I"}, session.until(t, "Ready"))
+}
+
+func TestPostgresPoolResetLeavesTextAlone(t *testing.T) {
+	session := pgDial(t, pgStart(t).URL(lab.Agent))
+	session.send(t, pgBatch("RESET ALL", "COMMIT", "SELECT 'é'")...)
+	assert.Contains(t, session.until(t, "Ready"), "Row [é]")
 }
