@@ -28,13 +28,19 @@ func (a *app) findConfig() (string, error) {
 	if named := cmp.Or(a.configFile, os.Getenv("WRITEGATE_CONFIG")); named != "" {
 		return named, nil
 	}
-	for _, path := range []string{localConfig, systemConfig} {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path, nil
-		}
+	return defaultConfig(localConfig, systemConfig)
+}
+
+// defaultConfig passes over a working directory that cannot be searched, as is usual under sudo -u.
+func defaultConfig(local, system string) (string, error) {
+	if _, err := os.Lstat(local); err == nil {
+		return local, nil
+	}
+	if _, err := os.Stat(system); !errors.Is(err, fs.ErrNotExist) {
+		return system, nil
 	}
 	return "", fmt.Errorf("there is no %s here and no %s; give --config FILE, write one with 'writegate init', or run 'writegate serve --upstream URL' without one",
-		localConfig, systemConfig)
+		local, system)
 }
 
 // findSocket gives the control socket that was named, directly or through a config. Flags come

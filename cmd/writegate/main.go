@@ -104,8 +104,8 @@ func hintFor(err error) string {
 	switch {
 	case refused && refusal.Status == http.StatusUnauthorized:
 		return "Set WRITEGATE_TOKEN to the token that 'init' or 'serve --upstream' printed, or unset it to be asked."
-	case errors.Is(err, control.ErrUnreachable) && errors.Is(err, fs.ErrPermission):
-		return "Only the proxy's user can open its socket. Run this command as that user, with sudo -u for one."
+	case errors.Is(err, fs.ErrPermission):
+		return "Only the proxy's user can open its socket and its files. Run this command as that user, with sudo -u for one."
 	case errors.Is(err, control.ErrUnreachable):
 		return "Is 'writegate serve' running? If it runs elsewhere, give --config, --socket or WRITEGATE_SOCKET."
 	default:

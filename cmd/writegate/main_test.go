@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,15 @@ func TestResolve(t *testing.T) {
 	assert.ErrorContains(t, err, "ab12, ab, ac34")
 	_, err = resolve("card", "b", ids, itself)
 	assert.ErrorIs(t, err, errNoMatch)
+}
+
+func TestUnsearchableDirectoryGivesWayToTheSystemConfig(t *testing.T) {
+	system := filepath.Join(t.TempDir(), "system.yaml")
+	require.NoError(t, os.WriteFile(system, nil, 0o600))
+	// Not even root can look inside a file.
+	found, err := defaultConfig(filepath.Join(system, localConfig), system)
+	require.NoError(t, err)
+	assert.Equal(t, system, found)
 }
 
 func TestParseTime(t *testing.T) {
