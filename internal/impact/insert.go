@@ -174,7 +174,7 @@ func (p *preview) deriveQuery(s *selection) error {
 // inserted lists the columns that an INSERT may give values for, in order.
 func (s *selection) inserted() []column {
 	if s.columns == nil {
-		return slices.DeleteFunc(slices.Clone(s.target.table.columns), func(c column) bool { return c.hidden })
+		return slices.DeleteFunc(slices.Clone(s.target.columns), func(c column) bool { return c.hidden })
 	}
 	columns := make([]column, len(s.columns))
 	for i, name := range s.columns {

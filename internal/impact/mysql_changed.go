@@ -53,7 +53,10 @@ func (*mysqlDialect) stored(value code, c column) code {
 		if !unsigned {
 			low.Neg(span.Rsh(span, 1))
 		}
-		return compose("LEAST(GREATEST(CAST((%) AS DECIMAL(65,0)), %), %)", value, raw(low.String()), raw(span.Sub(span, big.NewInt(1)).String()))
+		// A number rounds as ROUND has it, but ROUND would take a string for a float.
+		value = compose("IF(CHARSET(%) = 'binary' AND ABS(%) < 1e15, CAST(ROUND(%) AS DECIMAL(65,0)), CAST((%) AS DECIMAL(65,0)))",
+			value, value, value, value)
+		return compose("LEAST(GREATEST(%, %), %)", value, raw(low.String()), raw(span.Sub(span, big.NewInt(1)).String()))
 	case t.name == "decimal" && unsigned:
 		return compose("GREATEST(CAST((%) AS DECIMAL"+t.size+"), 0)", value)
 	case t.name == "decimal", t.name == "binary", t.name == "date", t.name == "time", t.name == "datetime", t.name == "json",

@@ -59,6 +59,9 @@ func TestMySQLCountsChangedRowsUnlessAskedOtherwise(t *testing.T) {
 	d.inexact(10, "may be fewer", "UPDATE orders SET status = 'x', status = 'paid'")
 	d.inexact(10, "may be fewer", "UPDATE orders SET status = LEFT(UUID(), 8)")
 
+	for value, stored := range map[string]string{"2.5e0": "2", "2.5": "3", "'2.5'": "3"} {
+		assert.Equal(t, "1|1 -> 1|"+stored, lines(d.exact(1, "UPDATE orders SET customer_id = "+value+" WHERE id = 1").Sample)[1], value)
+	}
 	impact = d.exact(1, "UPDATE orders SET total = total / 3, status = CONCAT(orders.total, '!') WHERE id = 1")
 	assert.Equal(t, "1|10.00|paid -> 1|3.33|3.33!", lines(impact.Sample)[1])
 }

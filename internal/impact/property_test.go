@@ -200,6 +200,10 @@ func (g *generator) checkSample(sql string, sample *activity.Sample) {
 			}
 			stored := g.rows(fmt.Sprintf("SELECT coalesce(%s, 'NULL') FROM t WHERE id = %s",
 				g.pick(name+"::text", "CONCAT("+name+")"), *row.Before[0]))
+			if name == "j" && cell != nil { // MySQL may keep a document that equals the new one
+				assert.JSONEq(g.t, stored[0][0], *cell, sql)
+				continue
+			}
 			assert.Equal(g.t, stored[0][0], spelled([]*string{cell}), "%s of row %s after %s %v", name, *row.Before[0], sql, g.values)
 		}
 	}
