@@ -12,7 +12,7 @@ import (
 // The protocol marks no end of a batch. Drivers send one as a run of commands without waiting for
 // replies, so a batch is the edits that follow each other within batchGap.
 const (
-	batchGap = 50 * time.Millisecond
+	batchGap = 100 * time.Millisecond
 	maxBatch = 1000
 )
 

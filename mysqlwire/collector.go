@@ -35,7 +35,7 @@ func (c *collector) start() {
 	}
 }
 
-func (c *collector) column(payload []byte) {
+func (c *collector) column(payload []byte, extended bool) {
 	if c == nil || c.results != 1 {
 		return
 	}
@@ -45,6 +45,9 @@ func (c *collector) column(payload []byte) {
 	}
 	name := f.counted()
 	f.counted()
+	if extended {
+		f.counted()
+	}
 	f.length()
 	var next column
 	if collation, err := charset.GetCollationByID(int(f.uint(2))); err == nil {

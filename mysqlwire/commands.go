@@ -18,6 +18,9 @@ const (
 	multiStatementsOff
 )
 
+// comBulkExecute is MariaDB's. It is not offered, but Connector/J 2 goes by the version.
+const comBulkExecute = 0xfa
+
 // dispatch handles one command. A denial or database error that it returns is the client's reply.
 func (s *session) dispatch(payload []byte) error {
 	if len(payload) == 0 {
@@ -61,6 +64,12 @@ func (s *session) dispatch(payload []byte) error {
 		return s.reset()
 	case mysql.COM_CHANGE_USER:
 		return s.changeUser(body)
+	case comBulkExecute:
+		// At this error a driver sends the executions one by one.
+		return &mysql.MyError{
+			Code: mysql.ER_UNSUPPORTED_PS, State: mysql.DEFAULT_MYSQL_STATE,
+			Message: "writegate: bulk execution is not supported; send the executions one by one",
+		}
 	case mysql.COM_QUIT:
 		return &clientError{io.EOF}
 	default:

@@ -34,10 +34,11 @@ var errOldClient = wire.Deny(wire.BadProtocol, "the client must speak protocol 4
 
 // credentials are what a client sends to log in, or to change user.
 type credentials struct {
-	capabilities            uint32
-	collation               uint16
-	agent, database, plugin string
-	proof                   []byte
+	// extensions are the capabilities of MariaDB's own.
+	capabilities, extensions uint32
+	collation                uint16
+	agent, database, plugin  string
+	proof                    []byte
 	// connectorJ marks MySQL Connector/J, by its connection attributes.
 	connectorJ bool
 }
@@ -54,13 +55,17 @@ func (s *server) plugin() string {
 func newNonce() []byte { return []byte(rand.Text()[:nonceSize]) }
 
 func greetingPayload(s *server, id, capabilities uint32, nonce []byte) []byte {
+	if s.extensions != 0 {
+		capabilities &^= mysql.CLIENT_LONG_PASSWORD
+	}
 	p := append([]byte{mysql.ClassicProtocolVersion}, s.version+"\x00"...)
 	p = binary.LittleEndian.AppendUint32(p, id)
 	p = append(append(p, nonce[:8]...), 0)
 	p = binary.LittleEndian.AppendUint16(p, uint16(capabilities))
 	p = binary.LittleEndian.AppendUint16(append(p, s.collation), s.status)
 	p = binary.LittleEndian.AppendUint16(p, uint16(capabilities>>16))
-	p = append(append(p, nonceSize+1), make([]byte, 10)...)
+	p = append(append(p, nonceSize+1), make([]byte, 6)...)
+	p = binary.LittleEndian.AppendUint32(p, s.extensions)
 	p = append(append(p, nonce[8:]...), 0)
 	return append(p, s.plugin()+"\x00"...)
 }
@@ -82,7 +87,10 @@ func parseLogin(payload []byte) (credentials, *wire.Denial) {
 	}
 	f.bytes(4)
 	c.collation = uint16(f.uint(1))
-	f.bytes(23)
+	f.bytes(19)
+	if extensions := uint32(f.uint(4)); !c.can(mysql.CLIENT_LONG_PASSWORD) {
+		c.extensions = extensions
+	}
 	c.agent = f.terminated()
 	if c.can(mysql.CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA) {
 		c.proof = f.counted()

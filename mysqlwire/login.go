@@ -128,6 +128,7 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) erro
 		return denial
 	}
 	l.capabilities &= capabilities
+	l.extensions &= l.server.extensions
 	if l.pluginKnown() && len(l.proof) > 0 {
 		return p.authenticate(l, gate)
 	}

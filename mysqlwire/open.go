@@ -52,7 +52,7 @@ func (s *session) open(ctx context.Context) error {
 }
 
 func (s *session) dial() error {
-	conn, err := s.protocol.upstream.MySQL(s.ctx, s.mirror)
+	conn, extensions, err := s.protocol.dial(s.ctx, s.login.extensions, s.mirror)
 	if err != nil {
 		return err
 	}
@@ -63,9 +63,9 @@ func (s *session) dial() error {
 	s.fromServer.conn, s.toServer.conn = s.upstream, s.upstream
 	s.id.Store(conn.GetConnectionID())
 	s.protocol.aliases.Store(uint64(s.login.alias), conn.GetConnectionID())
-	if version := conn.GetServerVersion(); version != s.login.server.version {
+	if version := conn.GetServerVersion(); version != s.login.server.version || s.login.extensions&^extensions != 0 {
 		s.protocol.server.Store(nil)
-		return fmt.Errorf("the server's version changed from %s to %s during a login", s.login.server.version, version)
+		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
 	return s.ctx.Err()
 }

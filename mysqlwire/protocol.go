@@ -43,8 +43,10 @@ type server struct {
 	version string
 	// capabilities holds those of negotiable that the server has.
 	capabilities uint32
-	collation    byte
-	status       uint16
+	// extensions are the capabilities of MariaDB's own that are offered.
+	extensions uint32
+	collation  byte
+	status     uint16
 	// isolation names the variable that holds the isolation level.
 	isolation string
 }
@@ -85,7 +87,7 @@ func (p *protocol) describe(ctx context.Context, gate wire.Gate) (*server, bool)
 }
 
 func (p *protocol) probe(ctx context.Context) (*server, error) {
-	conn, err := p.upstream.MySQL(ctx, func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_SESSION_TRACK) })
+	conn, extensions, err := p.dial(ctx, 0, func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_SESSION_TRACK) })
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +95,7 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 	if err := conn.SetDeadline(time.Now().Add(wire.MaxLoginTime)); err != nil {
 		return nil, err
 	}
-	known := &server{version: conn.GetServerVersion(), isolation: "transaction_isolation"}
+	known := &server{version: conn.GetServerVersion(), extensions: extensions & extendedMetadata, isolation: "transaction_isolation"}
 	for name, capability := range map[string]uint32{
 		"CLIENT_DEPRECATE_EOF": mysql.CLIENT_DEPRECATE_EOF, "CLIENT_SESSION_TRACK": mysql.CLIENT_SESSION_TRACK,
 	} {
@@ -113,6 +115,20 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 	known.collation = byte(id)
 	known.status = result.Status & greetingStatus
 	return known, err
+}
+
+// dial logs in to the database with the wanted extensions, and gives those that it offers.
+func (p *protocol) dial(ctx context.Context, wanted uint32, option client.Option) (*client.Conn, uint32, error) {
+	var last *extender
+	conn, err := p.upstream.MySQLThrough(ctx, func(conn net.Conn) net.Conn {
+		layer := &extender{Conn: conn, wanted: wanted}
+		last = layer
+		return layer
+	}, option)
+	if err != nil {
+		return nil, 0, err
+	}
+	return conn, last.offered, nil
 }
 
 // quit ends a side connection politely, so that the server counts no aborted client.

@@ -138,7 +138,7 @@ func (s *session) relayColumns(x *exchange, n uint64) error {
 		if payload[0] == mysql.ERR_HEADER {
 			return s.relayEnd(x)
 		}
-		x.table.column(payload)
+		x.table.column(payload, s.login.extensions&extendedMetadata != 0)
 		if x.rename != nil {
 			s.toClient.packet(renameColumn(payload, x.rename))
 			s.fromServer.take(headerSize + len(payload))

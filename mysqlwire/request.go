@@ -62,6 +62,9 @@ func (r *request) has(traits classify.Traits) bool {
 // query serves COM_QUERY.
 func (s *session) query(sql []byte) error {
 	r := request{sql: sql, env: s.env, verdict: s.gate.Classify(sql, s.env)}
+	if r.verdict.Fault != nil && string(sql) == dollarProbe {
+		r.verdict = dollarProbeVerdict
+	}
 	if len(r.verdict.Statements) > 1 && !s.multi {
 		return s.refuse(&r, errOneStatement)
 	}

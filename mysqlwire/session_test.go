@@ -2,7 +2,10 @@ package mysqlwire
 
 import (
 	"bytes"
+	"context"
+	"crypto/tls"
 	"io"
+	"log/slog"
 	"net"
 	"testing"
 	"time"
@@ -28,7 +31,7 @@ func frames(payloads ...string) []byte {
 	return w.buf
 }
 
-// readGate takes every text for a read.
+// readGate takes every text for a read, but for an INSERT, which it rejects.
 type readGate struct {
 	wire.Session
 	reserved int
@@ -37,13 +40,26 @@ type readGate struct {
 
 var readVerdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT"}}}
 
-func (*readGate) Classify([]byte, classify.Env) *classify.Verdict { return readVerdict }
-func (*readGate) Generation() uint64                              { return 0 }
-func (*readGate) Refuse(*wire.Request, *wire.Denial)              {}
-func (*readGate) CaptureRows() int                                { return 0 }
-func (*readGate) Revoked() *wire.Denial                           { return nil }
-func (*readGate) Mark(wire.Phase)                                 {}
-func (g *readGate) Record(read *wire.Read)                        { g.rows += read.Rows }
+var editVerdict = &classify.Verdict{Kind: classify.Edit, Statements: []classify.Statement{{Kind: classify.Edit}}}
+
+func (*readGate) Classify(sql []byte, _ classify.Env) *classify.Verdict {
+	if bytes.HasPrefix(sql, []byte("INSERT")) {
+		return editVerdict
+	}
+	return readVerdict
+}
+
+func (*readGate) Admit(context.Context, *wire.Request) (wire.Permit, *wire.Denial) {
+	return nil, wire.Deny(wire.Rejected, "no")
+}
+
+func (*readGate) Lifted() bool                       { return true }
+func (*readGate) Generation() uint64                 { return 0 }
+func (*readGate) Refuse(*wire.Request, *wire.Denial) {}
+func (*readGate) CaptureRows() int                   { return 0 }
+func (*readGate) Revoked() *wire.Denial              { return nil }
+func (*readGate) Mark(wire.Phase)                    {}
+func (g *readGate) Record(read *wire.Read)           { g.rows += read.Rows }
 
 func (g *readGate) Reserve(n int) (func(), *wire.Denial) {
 	g.reserved += n
@@ -79,18 +95,34 @@ func (s *scriptedServer) Read(p []byte) (int, error) {
 	return s.reply.Read(p)
 }
 
-// scriptedClient has no login to offer.
-type scriptedClient struct{ net.Conn }
+// scriptedClient sends its script, and ignores what it is sent.
+type scriptedClient struct {
+	net.Conn
+	script io.Reader
+}
 
-func (scriptedClient) Read([]byte) (int, error)         { return 0, io.EOF }
+func (c scriptedClient) Read(p []byte) (int, error)     { return c.script.Read(p) }
 func (scriptedClient) Write(p []byte) (int, error)      { return len(p), nil }
+func (scriptedClient) SetDeadline(time.Time) error      { return nil }
+func (scriptedClient) SetReadDeadline(time.Time) error  { return nil }
 func (scriptedClient) SetWriteDeadline(time.Time) error { return nil }
 
+// closedDoor knows one password, and panics at whatever follows a login.
+type closedDoor struct {
+	wire.Gate
+	log bytes.Buffer
+}
+
+func (*closedDoor) TLS() (*tls.Config, bool)       { return nil, false }
+func (*closedDoor) Password(string) (string, bool) { return "a password", true }
+func (*closedDoor) LoginFailed(string)             {}
+func (d *closedDoor) Log() *slog.Logger            { return slog.New(slog.NewTextHandler(&d.log, nil)) }
+
 func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*session, *readGate) {
-	l := &login{dialogue: dialogue{conn: scriptedClient{}}, server: &server{}}
-	l.agent, l.capabilities = "\x00", mysql.CLIENT_PLUGIN_AUTH
-	s, gate, database := newSession(t.Context(), &protocol{}, nil, l), &readGate{}, &scriptedServer{}
-	s.gate, s.fromClient.conn, s.toClient.conn = gate, commands, replies
+	l := &login{dialogue: dialogue{conn: scriptedClient{script: commands}}, server: &server{}}
+	l.capabilities = mysql.CLIENT_PLUGIN_AUTH
+	s, gate, database := newSession(t.Context(), &protocol{}, &closedDoor{}, l), &readGate{}, &scriptedServer{}
+	s.gate, s.toClient.conn = gate, replies
 	s.fromServer.conn, s.toServer.conn = database, database
 	s.guard = guard.NewMySQL(ownStatements{s}, gate)
 	s.borrow()
@@ -134,6 +166,39 @@ func TestRequestForAFileNeedsAPermit(t *testing.T) {
 	s.fromServer.conn = bytes.NewReader(frames("\xfbsecrets.txt"))
 	require.ErrorContains(t, s.next(), "asked for a file")
 	assert.Zero(t, replies.Len())
+}
+
+func TestPanicEndsOnlyItsSession(t *testing.T) {
+	for name, work := range map[string]func(*session){
+		"serving": func(s *session) { _ = s.serve(t.Context()) },
+		"revoking": func(s *session) {
+			s.gate = nil
+			s.Revoke()
+		},
+		"cancelling": func(s *session) {
+			require.NoError(t, s.depart())
+			s.protocol = nil
+			s.Cancel(nil)
+		},
+	} {
+		s, _ := scriptedSession(t, new(bytes.Reader), io.Discard)
+		work(s)
+		assert.Equal(t, errPanicked, s.ended, name)
+		assert.True(t, s.work.TryLock(), name)
+		door, _ := s.door.(*closedDoor)
+		assert.Contains(t, door.log.String(), "panic in a session", name)
+	}
+}
+
+func TestLastErrorNeverLandsInsideARow(t *testing.T) {
+	s, _ := scriptedSession(t, new(bytes.Reader), io.Discard)
+	s.borrow()
+	cut := len(resultSet) - 15
+	s.fromServer.conn = io.MultiReader(bytes.NewReader(resultSet[:cut]), bytes.NewReader(resultSet[cut:]))
+	require.NoError(t, s.relay(&exchange{}))
+	assert.True(t, s.torn)
+	require.NoError(t, s.answer())
+	assert.False(t, s.torn)
 }
 
 func BenchmarkRead(b *testing.B) {

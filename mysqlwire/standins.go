@@ -15,6 +15,12 @@ import (
 // done is what a KILL becomes once the proxy has carried it out.
 var done = classify.Statement{Verb: "KILL"}
 
+// dollarProbe is sent by MySQL's shell at each start, to learn from the server's error whether it has
+// dollar quotes. It runs as a read, so that it is not logged as a refusal.
+const dollarProbe = "select $$"
+
+var dollarProbeVerdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT"}}}
+
 // statusQuery selects the answer to SHOW WRITEGATE STATUS.
 func (s *session) statusQuery() []byte {
 	columns, values := s.gate.Status()

@@ -157,7 +157,7 @@ func TestMySQLChangeOfUserTakesTheNewAgentsRights(t *testing.T) {
 func TestMySQLOtherCommandsAreRefused(t *testing.T) {
 	c := mysqlConnect(t, mysqlStart(t).URL(lab.Agent))
 	for _, command := range [][]byte{
-		{}, {mysql.COM_DEBUG}, {mysql.COM_REFRESH, 1}, mysqlCommand(mysql.COM_DROP_DB, "nothing"), {mysql.COM_BINLOG_DUMP},
+		{}, {mysql.COM_DEBUG}, {mysql.COM_REFRESH, 1}, mysqlCommand(mysql.COM_DROP_DB, "nothing"), {mysql.COM_BINLOG_DUMP}, {0xfa},
 		{mysql.COM_STMT_EXECUTE, 1}, mysqlExecute([]byte{9, 9, 9, 9}, 0, ""), mysqlCommand(mysql.COM_STMT_PREPARE, "DELETE FROM '"),
 	} {
 		c.send(command)
@@ -171,9 +171,11 @@ func TestMySQLOtherCommandsAreRefused(t *testing.T) {
 
 func TestMySQLServerWithUnusualDefaultsAndLargePackets(t *testing.T) {
 	t.Parallel()
-	p := lab.StartOn(t, testdb.Private(t, classify.MySQL, testdb.Options{Args: []string{
-		"--max-allowed-packet=100M", "--transaction-isolation=SERIALIZABLE", "--local-infile=1", "--autocommit=0",
-	}}))
+	db := testdb.Private(t, classify.MySQL, testdb.Options{TLS: true, Args: []string{"--transaction-isolation=SERIALIZABLE", "--autocommit=0"}})
+	secure := lab.StartOn(t, db, lab.Set("connections.shop.upstream", db.URL+"?sslmode=require"))
+	assert.Regexp(t, `Ssl_version\tTLS`, lab.Output(t, secure.Shell(t, secure.URL(lab.Agent), "SHOW STATUS LIKE 'Ssl_version'")))
+
+	p := lab.StartOn(t, db)
 	c := mysqlConnect(t, p.URL(lab.Agent), func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_LOCAL_FILES) })
 	assert.False(t, c.IsAutoCommit())
 	c.run("SELECT * FROM orders")

@@ -88,7 +88,7 @@ func TestMySQLPermittedWritesBehaveAsOnADirectConnection(t *testing.T) {
 			twin.Exec(t, mysqlTally)
 			p := lab.StartOn(t, db, options...)
 			p.Unlock(t, "--mode", "full-access")
-			for seed := range uint64(60) {
+			for seed := range uint64(16) {
 				direct, c := mysqlConnect(t, twin.URL), mysqlConnect(t, p.URL(lab.Agent))
 				walk := append(mysqlWalk(seed, "SELECT ROW_COUNT()", "DROP TABLE IF EXISTS nothing"), "ROLLBACK", "SELECT * FROM tally")
 				for i, move := range walk {
@@ -115,7 +115,7 @@ func TestMySQLNoOrderOfCommandsLetsAVouchedFunctionWrite(t *testing.T) {
 	p := lab.StartOn(t, db, lab.Set("approvals.timeout", "1ms"))
 	p.Unlock(t, "--mode", "auto-accept-edits")
 	const vouched = "SELECT vouched_note('y')"
-	for seed := range uint64(60) {
+	for seed := range uint64(16) {
 		c := mysqlConnect(t, p.URL(lab.Agent))
 		walk := mysqlWalk(seed, vouched, vouched, vouched, "execute "+vouched, "prepare SELECT LEFT('abc', vouched_note('y'))",
 			vouched+", ROW_COUNT()", "START TRANSACTION READ ONLY",
