@@ -158,6 +158,7 @@ func (t *text) judge(p *piece) outcome {
 		return outcome{fault: fault}
 	}
 	j := judgement{walker: walker{classifier: t.classifier, planOnly: t.planOnly}, text: t, source: p.sql[p.start:p.end]}
+	j.containers = p.containers
 	j.judge(tree)
 	if !j.usesValues || !p.abridged || j.Control == classify.Prepare {
 		return j.outcome()

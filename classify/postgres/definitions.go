@@ -110,6 +110,7 @@ func (w *walker) eachTree(sql string, judge func(*node)) {
 			w.raise(classify.Unknown, "holds SQL that cannot be parsed")
 			return
 		}
+		w.containers = w.containers || p.containers && !w.printed
 		judge(tree)
 	}
 }

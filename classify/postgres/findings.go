@@ -31,6 +31,8 @@ type findings struct {
 	holds               []uint32
 	targets             []string
 	castsParts, assigns bool
+	// containers says that a literal may be an array, a row or a range.
+	containers bool
 }
 
 func (f *findings) raise(kind classify.Kind, reason string) {
@@ -108,11 +110,19 @@ func (c *classifier) follow(f *findings, visited map[visit]bool) {
 	}
 }
 
+// isRisky reports whether using the object is more than a read.
+func (c *classifier) isRisky(o *object) bool {
+	probe := findings{uses: []*object{o}}
+	c.follow(&probe, map[visit]bool{})
+	return probe.kind > classify.Read
+}
+
 func (f *findings) absorb(inner *findings) {
 	f.traits |= inner.traits & (classify.Sweeping | classify.Settings | classify.Relexes)
 	f.missing = f.missing || inner.missing
 	f.changesRows = f.changesRows || inner.changesRows
 	f.assigns = f.assigns || inner.assigns
+	f.containers = f.containers || inner.containers
 	f.castsParts = f.castsParts || inner.castsParts
 	f.written = append(f.written, inner.written...)
 	f.holds = append(f.holds, inner.holds...)
@@ -130,6 +140,10 @@ func (w *walker) resolve() {
 				w.uses = append(w.uses, &k.object)
 			}
 		}
+		w.follow(&w.findings, visited)
+	}
+	followed := len(w.uses)
+	if w.useHeldDomains(); len(w.uses) > followed {
 		w.follow(&w.findings, visited)
 	}
 	w.followWrites()

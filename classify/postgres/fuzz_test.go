@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -16,12 +17,17 @@ import (
 // maxFuzzed keeps a text safe for pg_query, which the targets call without any bound on depth.
 const maxFuzzed = 600
 
-func seed(f *testing.F) {
+// seeds gives every case, or a sample of them when fuzzing, so that a short run gets past them.
+func seeds(f *testing.F) (texts []string) {
+	fuzzing := flag.Lookup("test.fuzz").Value.String() != ""
 	for _, file := range caseFiles(f) {
-		for _, c := range loadCases(f, file) {
-			f.Add(c.sql)
+		for i, c := range loadCases(f, file) {
+			if !fuzzing || i%12 == 0 {
+				texts = append(texts, c.sql)
+			}
 		}
 	}
+	return texts
 }
 
 func fitsParser(sql string) bool {
@@ -30,7 +36,9 @@ func fitsParser(sql string) bool {
 
 // In any text that parses, the lexer finds the tokens that PostgreSQL's scanner finds.
 func FuzzLexer(f *testing.F) {
-	seed(f)
+	for _, sql := range seeds(f) {
+		f.Add(sql)
+	}
 	f.Fuzz(func(t *testing.T, sql string) {
 		starts, whole := postgres.TokenStarts(sql)
 		if !fitsParser(sql) {
@@ -61,7 +69,9 @@ func FuzzLexer(f *testing.F) {
 
 // A text has the statements that the parser finds, and each is judged alone as it is in the text.
 func FuzzSplit(f *testing.F) {
-	seed(f)
+	for _, sql := range seeds(f) {
+		f.Add(sql)
+	}
 	classifier := offline(17)
 	f.Fuzz(func(t *testing.T, sql string) {
 		v := classifier.Classify(sql, env)

@@ -23,8 +23,9 @@ type classifier struct {
 	// anyDomain stands for the checks of every domain.
 	anyDomain object
 	// rowsConvert says that some row is cast implicitly, so a row may be any function's argument.
-	rowsConvert bool
-	riskyCasts  func() []*cast
+	rowsConvert  bool
+	riskyCasts   func() []*cast
+	riskyDomains func() []*dataType
 }
 
 // An object is something in the catalog that runs code when it is used. Its definition is judged
@@ -130,12 +131,12 @@ func (c *classifier) indexTypes() {
 		}
 	}
 	c.rowsConvert = slices.ContainsFunc(c.catalog.Casts, func(k Cast) bool { return k.Implicit && c.isRow(k.Source) })
+	c.riskyDomains = sync.OnceValue(c.findRiskyDomains)
 	c.riskyCasts = sync.OnceValue(func() (risky []*cast) {
 		for i := range c.catalog.Casts {
 			k := &cast{Cast: &c.catalog.Casts[i]}
 			k.use, k.judge = "may cast a value to "+quoteName(k.TargetName), func(w *walker) { w.callAll(k.Function) }
-			probe := findings{uses: []*object{&k.object}}
-			if c.follow(&probe, map[visit]bool{}); probe.kind > classify.Read {
+			if c.isRisky(&k.object) {
 				risky = append(risky, k)
 			}
 		}

@@ -37,7 +37,12 @@ func offline(major int) classify.Classifier {
 	return postgres.New(&postgres.Catalog{
 		Version:   major * 10000,
 		Functions: []postgres.Function{{OID: 20000, Schema: "public", Name: "add_note", Language: "plpgsql", ArgTypes: []uint32{25}}},
+		Types: []postgres.Type{
+			{OID: 20001, Schema: "public", Name: "noted", Domain: true, Checks: []string{"public.add_note(VALUE) = 1"}},
+			{OID: 20002, Schema: "public", Name: "with_array", Row: true, Parts: []uint32{20001}},
+		},
 		Relations: []postgres.Relation{
+			{Schema: "public", Name: "with_array", Kind: postgres.Table, RowType: 20002},
 			{Schema: "public", Name: "orders", Kind: postgres.Table},
 			{Schema: "public", Name: "noting_view", Kind: postgres.View, Definition: "SELECT public.add_note('x')"},
 		},

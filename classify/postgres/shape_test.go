@@ -60,11 +60,9 @@ func sibling(key []byte, text, number string) []byte {
 
 // A cached verdict is the verdict of every text that has its key.
 func FuzzShape(f *testing.F) {
-	for _, file := range caseFiles(f) {
-		for _, c := range loadCases(f, file) {
-			f.Add(c.sql, "transaction_read_only", "0")
-			f.Add(c.sql, `\`, "131072")
-		}
+	for i, sql := range append(seeds(f), "SELECT FROM with_array WHERE a = 'x'") {
+		f.Add(sql, []string{"transaction_read_only", `\`}[i%2], "0")
+		f.Add(sql, "{x}", "131072")
 	}
 	classifiers := []classify.Classifier{offline(15), offline(18)}
 	f.Fuzz(func(t *testing.T, sql, text, number string) {

@@ -42,6 +42,8 @@ type piece struct {
 	abridged bool
 	// copied says that tokens counts copies, and so depends on the length of values.
 	copied bool
+	// containers says that a string may spell an array, a row or a range.
+	containers bool
 }
 
 // cut is a span that the parser gets something shorter for.
@@ -196,6 +198,7 @@ func (s *splitter) add(t token) {
 
 func (s *splitter) addString(t token) {
 	p := &s.piece
+	p.containers = p.containers || isContainer(t.text)
 	prefix := t.text[0] | 0x20
 	plain := prefix == '\'' || prefix == '$' || prefix == 'e'
 	switch {

@@ -140,11 +140,18 @@ func (j *judgement) lock(n *node) {
 	}
 }
 
-// prepare stores the body unjudged. The parameters' types are not part of it, so they count here.
+// prepare stores the body, of which only the reading of literals runs now. The parameters' types are
+// not part of it, so they count here.
 func (j *judgement) prepare(n *node) {
 	j.Verb, j.Control, j.Name = "PREPARE", classify.Prepare, strings.Clone(n.str("name"))
 	j.usesValues = true
 	j.query(n.get("argtypes"))
+	if j.containers {
+		body := walker{classifier: j.classifier}
+		body.query(n.get("query"))
+		body.follow(&body.findings, map[visit]bool{})
+		j.holds, j.missing = append(j.holds, body.holds...), j.missing || body.missing
+	}
 	l := lexer{sql: j.source}
 	for t := l.next(); t.kind != tokenEnd && !t.is("as"); {
 		if t = l.next(); t.text == "." {

@@ -1,0 +1,43 @@
+package postgres
+
+import (
+	"strings"
+
+	"writegate/classify"
+)
+
+// The server runs a domain's checks when it reads a literal as an array, a row or a range that holds
+// the domain. The text need not name the type, as in WHERE tags = '{a}', and PREPARE does it too.
+
+// isContainer reports whether a string token may spell an array, a row or a range.
+func isContainer(literal string) bool {
+	head, body, _ := splitString(literal)
+	body = strings.TrimLeft(body, " \t\n\r\f\v'")
+	return head[0]|0x20 == 'u' || strings.HasPrefix(body, "--") || body != "" && strings.IndexByte(`{([\`, body[0]) >= 0
+}
+
+// findRiskyDomains gives the domains whose checks are not proven to be reads.
+func (c *classifier) findRiskyDomains() (risky []*dataType) {
+	for i := range c.catalog.Types {
+		if t := c.typeByID[c.catalog.Types[i].OID]; len(t.Checks) > 0 && c.isRisky(&t.object) {
+			risky = append(risky, t)
+		}
+	}
+	return risky
+}
+
+// useHeldDomains uses the risky domains that a read's literals may be taken for.
+func (w *walker) useHeldDomains() {
+	if w.kind > classify.Read || len(w.holds) == 0 || len(w.riskyDomains()) == 0 {
+		return
+	}
+	held := w.builtFrom(w.holds...)
+	for _, t := range w.riskyDomains() {
+		if held[t.OID] {
+			w.usesValues = true
+			if w.containers {
+				w.use(&t.object)
+			}
+		}
+	}
+}
