@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -117,10 +116,20 @@ type heldBefore struct {
 
 func (a *admission) digest() digest {
 	hash := sha256.New()
-	encoder := json.NewEncoder(hash)
-	for i := range a.plan.steps {
-		if a.plan.steps[i].writes() {
-			_ = encoder.Encode(a.entry.Statements[i])
+	add := func(text string) {
+		fmt.Fprintf(hash, "%d:", len(text))
+		hash.Write([]byte(text))
+	}
+	for i, statement := range a.entry.Statements {
+		if !a.plan.steps[i].writes() {
+			continue
+		}
+		add(statement.SQL)
+		add(statement.Body)
+		for _, value := range statement.Params {
+			if fmt.Fprint(hash, value != nil); value != nil {
+				add(*value)
+			}
 		}
 	}
 	return digest(hash.Sum(nil))

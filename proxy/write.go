@@ -23,8 +23,8 @@ type write struct {
 	// open counts its places in the ledger, and doubt says that one was settled unseen.
 	open             int
 	committed, doubt bool
-	// recall is set while the request has finished and its transaction has not.
-	recall func() (activity.Entry, error)
+	// amend is set while the request has finished and its transaction has not.
+	amend func(change func(*activity.Entry)) error
 }
 
 func newWrite(s *session, entry *activity.Entry, p *plan) *write {
@@ -55,7 +55,7 @@ func (w *write) finish(entry activity.Entry) {
 		return
 	}
 	var err error
-	w.recall, err = w.session.server().recorder.Shelve(entry)
+	w.amend, err = w.session.server().recorder.Shelve(entry)
 	w.session.reportUnrecorded(entry.ID, err)
 }
 
@@ -65,16 +65,12 @@ func (w *write) settle(fate wire.Fate) {
 	defer w.mu.Unlock()
 	w.open--
 	w.doubt, w.committed = w.doubt || fate == wire.InDoubt, w.committed || fate == wire.Committed
-	if w.recall == nil || w.open > 0 {
+	if w.amend == nil || w.open > 0 {
 		return
 	}
-	entry, err := w.recall()
-	if w.recall = nil; err != nil {
-		w.session.reportUnrecorded(w.listed.ID, err)
-		return
-	}
-	entry.Committed = w.fate(entry.Status)
-	w.session.record(entry, false)
+	err := w.amend(func(entry *activity.Entry) { entry.Committed = w.fate(entry.Status) })
+	w.amend = nil
+	w.session.reportUnrecorded(w.listed.ID, err)
 }
 
 // fate is nil while it is not known. A request that spans transactions counts as committed if any of it was.

@@ -24,7 +24,7 @@ const (
 type chain struct {
 	dir     string
 	logger  *slog.Logger
-	written func(*Entry)
+	written func(*draft)
 	failure atomic.Pointer[error]
 
 	mu sync.Mutex
@@ -50,35 +50,39 @@ type chain struct {
 
 // draft is an entry made ready for the chain, as far as that needs no lock.
 type draft struct {
-	entry                Entry
+	body
 	statements, original textKey
 	// at is set once it has been written.
 	at place
 }
 
 func newDraft(e *Entry) *draft {
-	return &draft{entry: stored(e), statements: keyOf(e.ID, "statements", e.Statements), original: keyOf(e.ID, "original", e.Original)}
+	return &draft{body: body{Entry: stored(e)}, statements: keyOf(e.ID, "statements", e.Statements), original: keyOf(e.ID, "original", e.Original)}
 }
 
-func newChain(dir string, logger *slog.Logger, written func(*Entry)) *chain {
+// whole gives the entry of a draft that has been written, with all its texts.
+func (d *draft) whole() *Entry {
+	if d.StatementsAt != nil || d.OriginalAt != nil {
+		if entry, err := d.at.load(); err == nil {
+			return &entry
+		}
+	}
+	return &d.Entry
+}
+
+func newChain(dir string, logger *slog.Logger, written func(*draft)) *chain {
 	texts, _ := simplelru.NewLRU[textKey, int64](maxLongTexts, nil) // It fails only for a size below 1.
 	return &chain{dir: dir, logger: logger, written: written, texts: texts, open: map[string]bool{}, owed: map[string]*draft{}}
 }
 
-// append gives the place of the record, without its file.
+// append gives the place of the record.
 func (c *chain) append(e *Entry, sync bool) (place, error) {
 	if e.ID == "" {
 		return place{}, errors.New("an entry of the activity log needs an id")
 	}
 	d := newDraft(e)
 	c.mu.Lock()
-	err := c.write(d)
-	if err != nil {
-		c.outage.records++
-		if !e.Status.open() && (c.open[e.ID] || e.Committed != nil && len(c.owed) < maxOwed) {
-			c.owed[e.ID] = d
-		}
-	}
+	err := c.writeOrOwe(d)
 	file, last, at := c.file, c.last, d.at
 	c.mu.Unlock()
 	if err == nil && sync {
@@ -87,19 +91,35 @@ func (c *chain) append(e *Entry, sync bool) (place, error) {
 	return at, err
 }
 
-// recall reads back the record of id that append put at a place.
-func (c *chain) recall(id string, at place) (Entry, error) {
+// amend appends a changed copy of the record of id that append put at a place. Long texts that the
+// record leaves to an earlier one stay there, unread.
+func (c *chain) amend(id string, at place, change func(*Entry)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.attach(); err != nil {
-		return Entry{}, err
+		return c.failed(err)
 	}
 	at.file = c.file.File
-	entry, err := at.load()
-	if err == nil && entry.ID != id {
-		return Entry{}, errDamaged
+	r, err := at.record()
+	if err == nil && r.ID != id {
+		err = errDamaged
 	}
-	return entry, err
+	if err != nil {
+		return err
+	}
+	change(&r.Entry)
+	return c.writeOrOwe(&draft{body: r.body})
+}
+
+func (c *chain) writeOrOwe(d *draft) error {
+	err := c.write(d)
+	if err != nil {
+		c.outage.records++
+		if !d.Status.open() && (c.open[d.ID] || d.Committed != nil && len(c.owed) < maxOwed) {
+			c.owed[d.ID] = d
+		}
+	}
+	return err
 }
 
 // write puts one record in the file, or leaves the file and the chain as they were.
@@ -107,15 +127,14 @@ func (c *chain) write(d *draft) error {
 	if err := c.attach(); err != nil {
 		return c.failed(err)
 	}
-	e := &d.entry
-	b := body{Entry: *e}
+	e, b := &d.Entry, d.body
 	if at, ok := c.texts.Get(d.statements); ok {
 		b.Statements, b.StatementsAt = withoutTexts(e.Statements), &at
 	}
 	if at, ok := c.texts.Get(d.original); ok {
 		b.Original, b.OriginalAt = withoutTexts(e.Original), &at
 	}
-	object, err := marshal(&b)
+	record, err := newLine(b)
 	if err != nil {
 		return fmt.Errorf("the entry cannot be recorded: %w", err)
 	}
@@ -128,23 +147,23 @@ func (c *chain) write(d *draft) error {
 	}
 	c.logged = latest(c.logged, latest(time.Now().UTC(), e.Time))
 	offset := c.file.size
-	if err := c.file.append(seal(object, c.logged, &next), next); err != nil {
+	if err := c.file.append(record, c.logged, &next); err != nil {
 		return c.failed(err)
 	}
-	c.last, d.at = next, place{offset: offset, length: int(c.file.size - offset)}
+	c.last, d.at = next, place{file: c.file.File, offset: offset, length: int(c.file.size - offset)}
 	c.remember(d, offset)
 	if c.failure.Swap(nil) != nil {
 		c.logger.Info("the activity log can be written again")
 	}
-	c.written(e)
+	c.written(d)
 	return nil
 }
 
 func (c *chain) remember(d *draft, offset int64) {
-	id := d.entry.ID
+	id := d.ID
 	delete(c.owed, id)
 	delete(c.open, id)
-	if d.entry.Status.open() {
+	if d.Status.open() {
 		c.open[id] = true
 	}
 	for _, key := range []textKey{d.statements, d.original} {

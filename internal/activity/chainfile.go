@@ -1,21 +1,25 @@
 package activity
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// chainFile is one opening of the chain's file. The chain's mutex guards size; sync needs no lock.
+// chainFile is one opening of the chain's file. The chain's mutex guards size and buffer; sync needs no lock.
 type chainFile struct {
 	*os.File
 	identity fs.FileInfo
 	size     int64
+	buffer   *bufio.Writer
 	// broken is set when the file's content is in doubt, so that it is opened and looked at again.
 	broken  atomic.Bool
 	written atomic.Pointer[link]
@@ -33,17 +37,31 @@ func (f *chainFile) intact() bool {
 	return err == nil && !f.broken.Load() && os.SameFile(now, f.identity) && now.Size() == f.size
 }
 
-// append writes a whole line or nothing.
-func (f *chainFile) append(line []byte, l link) error {
-	if n, err := f.Write(line); err != nil {
-		if n > 0 && f.Truncate(f.size) != nil {
+// append writes a whole line or nothing, and fills in l.Hash.
+func (f *chainFile) append(record *line, logged time.Time, l *link) error {
+	tally := counter{Writer: f.File}
+	f.buffer.Reset(&tally)
+	record.seal(f.buffer, logged, l)
+	if err := f.buffer.Flush(); err != nil {
+		if tally.bytes > 0 && f.Truncate(f.size) != nil {
 			f.broken.Store(true)
 		}
 		return err
 	}
-	f.size += int64(len(line))
-	f.written.Store(&l)
+	f.size += tally.bytes
+	f.written.Store(new(*l))
 	return nil
+}
+
+type counter struct {
+	io.Writer
+	bytes int64
+}
+
+func (c *counter) Write(b []byte) (int, error) {
+	n, err := c.Writer.Write(b)
+	c.bytes += int64(n)
+	return n, err
 }
 
 // sync returns once record seq is on disk. Those who wait during one fsync share the next.

@@ -61,10 +61,11 @@ func (fs *followers) each(visit func(*follower)) {
 	}
 }
 
-func (fs *followers) entry(e *Entry) {
+func (fs *followers) entry(d *draft) {
+	whole := sync.OnceValue(d.whole)
 	fs.each(func(f *follower) {
-		if f.filter.Matches(e) {
-			f.offer(news{entry: e, bytes: int64(textBytes(e.Statements))})
+		if f.filter.Matches(&d.Entry) {
+			f.offer(news{entry: whole(), bytes: int64(textBytes(whole().Statements))})
 		}
 	})
 }

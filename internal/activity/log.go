@@ -28,9 +28,9 @@ type Recorder interface {
 	// If an entry that ends a recorded request fails, it is written when the disk allows. So the caller
 	// does not change what an entry points to once it has been appended.
 	Append(entry Entry, sync bool) error
-	// Shelve is Append without sync, for an entry that will be amended later. recall gives it back, from
-	// the disk if it got there, so that the caller need not keep its texts in memory.
-	Shelve(entry Entry) (recall func() (Entry, error), err error)
+	// Shelve is Append without sync, for an entry that will change once more. amend appends it again with
+	// that change, so that the caller need not keep it in memory meanwhile.
+	Shelve(entry Entry) (amend func(change func(*Entry)) error, err error)
 	// Reads gives the recorder for one session's reads.
 	Reads(source Source) *ReadRecorder
 	Health() Health
@@ -92,13 +92,16 @@ func (l *Log) Append(entry Entry, sync bool) error {
 }
 
 // Shelve implements Recorder.
-func (l *Log) Shelve(entry Entry) (func() (Entry, error), error) {
+func (l *Log) Shelve(entry Entry) (func(func(*Entry)) error, error) {
 	at, err := l.chain.append(&entry, false)
 	if err != nil {
-		return func() (Entry, error) { return entry, nil }, err
+		return func(change func(*Entry)) error {
+			change(&entry)
+			return l.Append(entry, false)
+		}, err
 	}
 	id := entry.ID
-	return func() (Entry, error) { return l.chain.recall(id, at) }, nil
+	return func(change func(*Entry)) error { return l.chain.amend(id, at, change) }, nil
 }
 
 // Health implements Recorder. It never waits for the disk.

@@ -114,7 +114,7 @@ func TestFollowerThatFallsBehindIsDropped(t *testing.T) {
 	l := open(t, t.TempDir())
 	entries, e := l.Follow(t.Context(), Filter{}), write("x", Refused)
 	for range maxBacklog + 2 {
-		l.followers.entry(&e)
+		l.followers.entry(newDraft(&e))
 	}
 	delivered := 0
 	for range entries {

@@ -110,16 +110,6 @@ const (
 	hashKey = `,"hash":"`
 )
 
-// seal makes a line of a body's JSON, and fills in l.Hash.
-func seal(object []byte, logged time.Time, l *link) []byte {
-	line := append(make([]byte, 0, len(object)+256), opening...)
-	line = logged.UTC().AppendFormat(line, time.RFC3339Nano)
-	line = append(append(line, `",`...), object[1:len(object)-1]...)
-	line = fmt.Appendf(line, linkKey+`%d,"open":%d,"prev":%q`, l.Seq, l.Open, l.Prev)
-	l.Hash = hashOf(line)
-	return append(line, hashKey+l.Hash+"\"}\n"...)
-}
-
 func hashOf(text []byte) string {
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:])

@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ func (c *chain) reopen() (*chainFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &chainFile{File: file}
+	f := &chainFile{File: file, buffer: bufio.NewWriterSize(file, chunkBytes)}
 	if err := c.resume(f); err != nil {
 		_ = file.Close()
 		return nil, err

@@ -142,15 +142,23 @@ type place struct {
 
 var errDamaged = errors.New("the record is damaged; `writegate activity --verify` says where")
 
-// load reads the entry, with the texts that its record leaves to an earlier one.
-func (p place) load() (Entry, error) {
+func (p place) record() (*record, error) {
 	line := make([]byte, p.length)
 	if _, err := p.file.ReadAt(line, p.offset); err != nil {
-		return Entry{}, fmt.Errorf("cannot read the activity log: %w", err)
+		return nil, fmt.Errorf("cannot read the activity log: %w", err)
 	}
 	r, err := decodeRecord(line)
 	if err != nil {
-		return Entry{}, errDamaged
+		return nil, errDamaged
+	}
+	return r, nil
+}
+
+// load reads the entry, with the texts that its record leaves to an earlier one.
+func (p place) load() (Entry, error) {
+	r, err := p.record()
+	if err != nil {
+		return Entry{}, err
 	}
 	whole := r.StatementsAt == nil || restoreTexts(r.Statements, p.earlier(r.ID, *r.StatementsAt).Statements)
 	if r.OriginalAt != nil {

@@ -87,7 +87,8 @@ func keyOf(id, field string, statements []Statement) (key textKey) {
 		if text == nil {
 			sum.Write([]byte(";"))
 		} else {
-			_, _ = fmt.Fprintf(sum, ";%d:%s", len(*text), *text)
+			_, _ = fmt.Fprintf(sum, ";%d:", len(*text))
+			sum.Write([]byte(*text))
 		}
 	})
 	return textKey(sum.Sum(nil))
