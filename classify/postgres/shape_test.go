@@ -64,23 +64,24 @@ func FuzzShape(f *testing.F) {
 		f.Add(sql, []string{"transaction_read_only", `\`}[i%2], "0")
 		f.Add(sql, "{x}", "131072")
 	}
-	classifiers := []classify.Classifier{offline(15), offline(18)}
-	f.Fuzz(func(t *testing.T, sql, text, number string) {
-		for _, classifier := range classifiers {
-			key, ok := classifier.Shape(nil, []byte(sql), env)
-			if !ok {
-				return
-			}
-			other := sibling(key, text, number)
-			if otherKey, ok := classifier.Shape(nil, other, env); !ok || !bytes.Equal(key, otherKey) {
-				return
-			}
-			a, b := withoutSpans(classifier.Classify(sql, env)), withoutSpans(classifier.Classify(string(other), env))
-			if a.Cacheable || b.Cacheable {
-				require.Equal(t, a, b, "%q and %q", sql, other)
-			}
+	f.Fuzz(checkShape)
+}
+
+func checkShape(t *testing.T, sql, text, number string) {
+	for _, classifier := range []classify.Classifier{offline(15), offline(18)} {
+		key, ok := classifier.Shape(nil, []byte(sql), env)
+		if !ok {
+			return
 		}
-	})
+		other := sibling(key, text, number)
+		if otherKey, ok := classifier.Shape(nil, other, env); !ok || !bytes.Equal(key, otherKey) {
+			return
+		}
+		a, b := withoutSpans(classifier.Classify(sql, env)), withoutSpans(classifier.Classify(string(other), env))
+		if a.Cacheable || b.Cacheable {
+			require.Equal(t, a, b, "%q and %q", sql, other)
+		}
+	}
 }
 
 func withoutSpans(v *classify.Verdict) classify.Verdict {
