@@ -56,7 +56,7 @@ func (p *parser) bodyStep() {
 		p.advance()
 	}
 	first := p.tok.Word
-	if first != "SELECT" && first != "WITH" {
+	if !p.tok.is("SELECT", "WITH", "(") {
 		p.advance()
 	}
 	switch first {
@@ -70,13 +70,13 @@ func (p *parser) bodyStep() {
 		p.advance()
 	case "CASE":
 		p.condition("WHEN")
-	case "WHILE":
+	case "WHILE", "FOR":
 		p.condition("DO")
 		p.advance()
 	case "UNTIL":
 		p.condition("END")
 	case "END", "LEAVE", "ITERATE", "OPEN", "CLOSE":
-		p.accept("IF", "CASE", "LOOP", "WHILE", "REPEAT")
+		p.accept("IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR")
 		if p.tok.isName() {
 			p.advance()
 		}
@@ -87,7 +87,7 @@ func (p *parser) bodyStep() {
 		p.declaration()
 	case "SET":
 		p.localAssignments()
-	case "RETURN", "SELECT", "WITH", "FETCH", "GET", "SIGNAL", "RESIGNAL":
+	case "RETURN", "SELECT", "WITH", "(", "FETCH", "GET", "SIGNAL", "RESIGNAL":
 		p.scan(frame{}, nil)
 	default:
 		p.unexpected()

@@ -72,6 +72,7 @@ BEGIN
   DECLARE n, version INT;
   GET DIAGNOSTICS n = NUMBER;
   BEGIN SET version = 1, timestamp = 2; END;
+  /*M! FOR i IN 1..n DO SET n = i; END FOR; */
   RETURN version;
 END
 
@@ -79,5 +80,12 @@ CREATE FUNCTION names_a_condition() RETURNS INT DETERMINISTIC
 BEGIN
   DECLARE time_zone CONDITION FOR 1062;
   SET time_zone = '+01:00';
+  RETURN 1;
+END
+
+CREATE FUNCTION notes_in_loop() RETURNS INT DETERMINISTIC
+BEGIN
+  /*M! FOR r IN (SELECT n FROM noting_view) DO RETURN r.n; END FOR; */
+  /*!80000 (SELECT n INTO @n FROM noting_view); */
   RETURN 1;
 END
