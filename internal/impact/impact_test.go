@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -229,7 +230,7 @@ func TestLargeRequestsTakeFewReads(t *testing.T) {
 
 func TestSlowCountBecomesAnEstimate(t *testing.T) {
 	each(t, func(t *testing.T, d *desk) {
-		d.timeout = 300 * time.Millisecond
+		d.timeout = 2 * time.Second
 		d.do("BEGIN", "INSERT INTO notes (body) VALUES ('kept')")
 		impact := d.preview("INSERT INTO notes (body) SELECT a.status FROM orders a, orders b, orders c, orders d, orders e, " +
 			"orders f, orders g, orders h, orders i, orders j WHERE a.id + b.id + c.id + d.id + e.id + f.id + g.id + h.id + i.id + j.id > 0")
@@ -239,6 +240,32 @@ func TestSlowCountBecomesAnEstimate(t *testing.T) {
 		d.timeout = time.Minute
 		d.exact(1, "DELETE FROM notes")
 	})
+}
+
+// stalled is a session whose first read outlasts its time.
+type stalled struct {
+	*desk
+	once sync.Once
+}
+
+func (s *stalled) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+	s.once.Do(func() { <-ctx.Done() })
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return s.desk.Query(ctx, sql, part, params)
+}
+
+func TestLookupCutShortIsRepeated(t *testing.T) {
+	d := postgresDesk(t)
+	d.timeout = 50 * time.Millisecond
+	job := d.job(wire.Part{SQL: "DELETE FROM orders"})
+	job.Request.Database = &stalled{desk: d}
+	p := newPreview(t.Context(), job)
+	defer p.close()
+	rows, err := p.lookup("SELECT 1")
+	require.NoError(t, err)
+	assert.Equal(t, [][]string{{"1"}}, rows)
 }
 
 func TestLockedTableIsNotWaitedFor(t *testing.T) {

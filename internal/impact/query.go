@@ -148,9 +148,14 @@ func (p *preview) send(ctx context.Context, to source, query code) (*wire.Table,
 	return result, err
 }
 
-// lookup reads the catalog, with NULL as the empty string.
+// lookup reads the catalog, with NULL as the empty string. One that the counting time cuts short is
+// repeated in the grace, since an estimate needs it too.
 func (p *preview) lookup(format string, args ...any) ([][]string, error) {
-	result, err := p.send(p.current(), p.session, raw(fmt.Sprintf(format, args...)))
+	query, ctx := raw(fmt.Sprintf(format, args...)), p.current()
+	result, err := p.send(ctx, p.session, query)
+	if errors.Is(err, errTimeUp) && ctx == p.counting {
+		result, err = p.send(p.current(), p.session, query)
+	}
 	if err != nil {
 		return nil, err
 	}
