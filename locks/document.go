@@ -46,6 +46,11 @@ func newDocument() *document {
 	return &document{Version: formatVersion, Connections: map[string]*connection{}}
 }
 
+// spacedTimes allows a space between a date and its time, as RFC 3339 does and `date` prints.
+var spacedTimes = json.WithUnmarshalers(json.UnmarshalFunc(func(text []byte, t *time.Time) error {
+	return json.Unmarshal(bytes.Replace(text, []byte(" "), []byte("T"), 1), t)
+}))
+
 func parseDocument(raw []byte) (*document, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
@@ -55,7 +60,7 @@ func parseDocument(raw []byte) (*document, error) {
 		return nil, errors.New("it is empty")
 	}
 	var d document
-	err = json.Unmarshal(text, &d, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(text, &d, json.RejectUnknownMembers(true), spacedTimes)
 	switch {
 	case d.Version > formatVersion:
 		return nil, fmt.Errorf("it has version %d, from a newer writegate; this one reads version %d", d.Version, formatVersion)

@@ -47,7 +47,7 @@ func TestFaultFilesAsPeopleSaveThem(t *testing.T) {
 		assert.Regexp(t, `reload failed.*line 7.*tab`, p.Process.Log())
 		requireReads(t, session)
 
-		access := "{\n\t\"version\": 1,\n\t\"connections\": {\"shop\": {\n\t\t\"locked\": false,\n\t\t\"mode\": \"full-access\"\n\t}}\n}\n"
+		access := "{\n\t\"version\": 1,\n\t\"connections\": {\"shop\": {\n\t\t\"locked\": false, \"until\": \"2999-01-04 10:15:00+01:00\",\n\t\t\"mode\": \"full-access\"\n\t}}\n}\n"
 		accessFile := filepath.Join(p.StateDir, locks.FileName)
 		require.NoError(t, os.WriteFile(accessFile, asOnWindows(strings.Replace(access, `-access"`, `-access",`, 1)), 0o600))
 		assert.Contains(t, session.Go(insertNote, "broken").Denied(t, wire.Locked), "cannot read its access file")

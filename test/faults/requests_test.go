@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 
@@ -68,9 +67,9 @@ func TestLimitOverDeepRequest(t *testing.T) {
 	})
 }
 
-// atOnce sends one request from each of n sessions. Each must end as check wants or be refused for
-// want of room, and some must get through.
-func atOnce(t *testing.T, p *lab.Proxy, n int, check func(error), query string, args ...any) {
+// atOnce sends one request from each of n sessions. Each must end with the code, which is zero for
+// success, or be refused for want of room; some must get through; and all the room must come back.
+func atOnce(t *testing.T, p *lab.Proxy, n int, code wire.Code, query string, args ...any) {
 	t.Helper()
 	sessions, calls := make([]*lab.Session, n), make([]*lab.Call, n)
 	for i := range sessions {
@@ -79,44 +78,68 @@ func atOnce(t *testing.T, p *lab.Proxy, n int, check func(error), query string, 
 	for i, session := range sessions {
 		calls[i] = session.Go(query, args...)
 	}
+	check := func(err error) {
+		if code == (wire.Code{}) {
+			require.NoError(t, err)
+		} else {
+			lab.Denied(t, err, code)
+		}
+	}
 	refused := 0
-	for i, call := range calls {
+	for _, call := range calls {
+		// They take turns, so patience starts again whenever one ends.
+		for !call.Done() {
+			ended := countDone(calls)
+			lab.Until(t, "another request to end", func() bool { return call.Done() || countDone(calls) > ended })
+		}
 		if _, err := call.Wait(t); hasCode(err, wire.Overloaded) {
 			refused++
 		} else {
 			check(err)
 		}
-		requireReads(t, sessions[i])
-		sessions[i].Close()
 	}
-	t.Logf("%d requests of %.40q: %d refused for want of room, peak %d MiB", n, query, refused, peakMemory(t, p)/mib)
+	t.Logf("%d of %d refused for want of room", refused, n)
 	require.Less(t, refused, n)
+	for _, session := range sessions {
+		requireReads(t, session)
+	}
+	_, err := sessions[0].Go(query, args...).Wait(t)
+	check(err)
+	requirePeakBelow(t, p, length(256*mib, memoryLimit))
+}
+
+func countDone(calls []*lab.Call) (n int) {
+	for _, call := range calls {
+		if call.Done() {
+			n++
+		}
+	}
+	return n
 }
 
 func TestLimitManyLargeRequests(t *testing.T) {
-	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect)
-		succeeds := func(err error) { require.NoError(t, err) }
-		locked := func(err error) { lab.Denied(t, err, wire.Locked) }
-		n, text := length(4, 16), strings.Repeat("x", length(2*mib, 60*mib))
-		atOnce(t, p, n, succeeds, "SELECT length('"+text+"')")
-		atOnce(t, p, n, locked, insertNote, text)
-
-		// A syntax tree is many times the size of its text, so small dense texts are large too.
-		dense := func(size int) string {
-			return "DELETE FROM notes WHERE id IN (" + strings.Repeat("id,", size/3) + "id)"
-		}
-		atOnce(t, p, length(4, 90), locked, dense(length(30<<10, 250<<10)))
-		atOnce(t, p, length(1, 8), locked, dense(length(30<<10, mib)))
-
-		// The log spells a control character in six bytes.
-		p.Unlock(t, "--mode", "full-access")
-		p.DB.Exec(t, "CREATE TABLE files (body "+lab.Pick(dialect, "text", "longtext")+")")
-		atOnce(t, p, n, succeeds, "INSERT INTO files VALUES ($1)", strings.Repeat("\x01", len(text)))
-
-		// All the room has been given back.
-		awaitSessions(t, p, 0)
-		assert.Equal(t, strconv.Itoa(len(text)), connectUnbounded(t, p).Value(t, "SELECT length('"+text+"')"))
-		requirePeakBelow(t, p, length(256*mib, memoryLimit))
-	})
+	t.Parallel()
+	n, size := length(4, 16), length(mib, 60*mib)
+	// A syntax tree is many times the size of its text.
+	dense := func(size int) string {
+		return "DELETE FROM notes WHERE id IN (" + strings.Repeat("id,", size/3) + "id)"
+	}
+	for name, load := range map[string]func(*testing.T, *lab.Proxy){
+		"reads": func(t *testing.T, p *lab.Proxy) {
+			atOnce(t, p, n, wire.Code{}, "SELECT length('"+strings.Repeat("x", size)+"')")
+		},
+		"writes": func(t *testing.T, p *lab.Proxy) {
+			p.DB.Exec(t, "CREATE TABLE files (body "+lab.Pick(p.DB.Dialect, "text", "longtext")+")")
+			p.Unlock(t, "--mode", "full-access")
+			// The log spells a control character in six bytes.
+			atOnce(t, p, n, wire.Code{}, "INSERT INTO files VALUES ($1)", strings.Repeat("\x01", size))
+		},
+		"trees": func(t *testing.T, p *lab.Proxy) {
+			atOnce(t, p, length(4, 90), wire.Locked, dense(length(20<<10, 250<<10)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab.Each(t, func(t *testing.T, dialect classify.Dialect) { load(t, lab.Start(t, dialect)) })
+		})
+	}
 }

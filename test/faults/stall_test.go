@@ -74,6 +74,7 @@ func TestFaultClientStopsReading(t *testing.T) {
 }
 
 func TestLimitEndsAClientThatStopsReading(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []string{"idle_transaction_timeout", "statement_timeout"} {
 		t.Run(limit, func(t *testing.T) {
 			lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
