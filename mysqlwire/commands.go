@@ -102,7 +102,7 @@ func (s *session) list(code byte, body []byte) error {
 	if err := s.pass(x, code, body); err != nil {
 		return err
 	}
-	s.land()
+	_, _ = s.land()
 	return nil
 }
 
@@ -112,7 +112,7 @@ func (s *session) setOption(body []byte) error {
 		return errMalformed
 	}
 	s.multi = body[0] == multiStatementsOn
-	return s.pass(exchange{}, mysql.COM_SET_OPTION, []byte{multiStatementsOff, 0})
+	return s.pass(exchange{shape: results}, mysql.COM_SET_OPTION, []byte{multiStatementsOff, 0})
 }
 
 func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -93,7 +93,7 @@ func (r *run) bind(m *message) {
 	if by != nil {
 		by.waiting++
 	}
-	text := ""
+	var text string
 	switch {
 	case p.grant != nil && p.grant.request.Parts[p.part].Edited:
 		text = p.grant.request.Parts[p.part].SQL

@@ -54,7 +54,7 @@ func TestConsoleManagesConnectionsAndShowsActivity(t *testing.T) {
 	c.click(shop+"button", "End")
 	c.click("dialog button", "End the session")
 	c.see(shop+"h3", "none")
-	agent.Go("SELECT 1").Fails(t)
+	_ = agent.Go("SELECT 1").Fails(t)
 
 	c.click(".top a", "Activity")
 	c.click("summary", "SELECT name")

@@ -11,8 +11,8 @@ import (
 func (c *Classifier) Pattern(sql string, env classify.Env) string {
 	l := c.lexer(sql, env)
 	var pattern strings.Builder
-	var prev, prev2 Token
-	for t, next := l.nextCode(), (Token{}); t.Kind != end; t = next {
+	var prev, prev2, next Token
+	for t := l.nextCode(); t.Kind != end; t = next {
 		next = l.nextCode()
 		text := sql[t.Start:t.End]
 		switch {

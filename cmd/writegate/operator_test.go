@@ -106,7 +106,7 @@ func TestDecidingOnACard(t *testing.T) {
 
 	write = agent.Go("DELETE FROM notes")
 	p.Approve(t, p.Card(t).ID, "--max-rows", "0")
-	write.Fails(t)
+	_ = write.Fails(t)
 	write = agent.Go("DELETE FROM notes")
 	lab.Output(t, with(p.Command(t, "reject", p.Card(t).ID, "--reason", "keep it"), "WRITEGATE_TOKEN="))
 	assert.Contains(t, write.Denied(t, wire.Rejected), "keep it")
@@ -135,7 +135,7 @@ func TestEndingASession(t *testing.T) {
 	assert.Contains(t, p.Run(t, "sessions"), lab.Agent)
 	id := fmt.Sprint(decode[[]control.Session](t, p.Run(t, "sessions", "--json"))[0].ID)
 	p.Run(t, "sessions", "end", id)
-	agent.Go("SELECT 1").Fails(t)
+	_ = agent.Go("SELECT 1").Fails(t)
 	assert.Contains(t, p.Fails(t, "sessions", "end", id), "not found")
 }
 

@@ -235,7 +235,7 @@ func (g *MySQL) Revoke() error {
 	if err != nil {
 		return err
 	}
-	g.undone(reply, nil)
+	_ = g.undone(reply, nil)
 	g.tx.revoked, g.tx.wrote = true, false
 	if err := g.restore(); err != nil {
 		return err
@@ -250,7 +250,7 @@ func (g *MySQL) Abandon() error {
 	if err != nil {
 		return err
 	}
-	g.undone(reply, nil)
+	_ = g.undone(reply, nil)
 	g.tx.unsettled = true
 	g.settle(wire.RolledBack)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/stretchr/testify/assert"
@@ -73,7 +74,8 @@ func TestNoFieldReachesTheTerminalRaw(t *testing.T) {
 	} {
 		require.Contains(t, strings.Join(lines, ""), "<U+001B>", name)
 		for _, line := range lines {
-			assert.False(t, strings.ContainsAny(line, "\x1b\r\n\u202e\u009b\xff"), "%s: %q", name, line)
+			assert.False(t, strings.ContainsAny(line, "\x1b\r\n\u202e\u009b"), "%s: %q", name, line)
+			assert.True(t, utf8.ValidString(line), "%s: %q", name, line)
 			assert.NotRegexp(t, `^\s*Forged`, line, name)
 		}
 	}

@@ -159,7 +159,7 @@ func mysqlValues(m message) []byte {
 	if len(m.values) == 0 {
 		return nil
 	}
-	body := make([]byte, (len(m.values)+7)/8+1)
+	body := bytes.Repeat([]byte{0}, (len(m.values)+7)/8+1)
 	if m.n&withoutTypes == 0 {
 		body[len(body)-1] = 1
 		body = append(body, bytes.Repeat([]byte{mysql.MYSQL_TYPE_STRING, 0}, len(m.values))...)
