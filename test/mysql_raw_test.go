@@ -126,7 +126,7 @@ func (c *mysqlRaw) send(commands ...[]byte) {
 	for _, command := range commands {
 		burst = append(binary.LittleEndian.AppendUint32(burst, uint32(len(command))), command...)
 	}
-	_, err := c.Conn.Conn.Write(burst)
+	_, err := c.Write(burst)
 	require.NoError(c.t, err)
 	c.Sequence = 1
 }
@@ -151,7 +151,7 @@ func (c *mysqlRaw) replies() (packets []string) {
 func (c *mysqlRaw) fill(p []byte) {
 	c.t.Helper()
 	for len(p) > 0 {
-		n, err := c.Conn.Conn.Read(p)
+		n, err := c.Read(p)
 		require.NoError(c.t, err)
 		p = p[n:]
 	}
