@@ -46,8 +46,10 @@ func (a *app) initConfig(flags *starterFlags) error {
 		return err
 	}
 
+	notes := []string{"Save the token now: it is stored nowhere. Commands read it from WRITEGATE_TOKEN, or ask."}
 	next := "Next: "
 	if starter.Upstream == "" {
+		notes = append(notes, "In the DSN, replace DATABASE with the database's name, and postgres with mysql for MySQL.")
 		next += "set DATABASE_URL to the database's URL, then "
 	}
 	var configFlag string
@@ -57,7 +59,7 @@ func (a *app) initConfig(flags *starterFlags) error {
 	return errors.Join(
 		a.printf("Wrote %s. It holds the agent's password, so keep it from agents.", path),
 		a.print("", a.copyable("Agent's DSN", agentDSN(trial, cfg, starter.Listen)), a.copyable("Operator's token", starter.Token), ""),
-		a.print("Save the token now: it is stored nowhere. Commands read it from WRITEGATE_TOKEN, or ask."),
+		a.print(notes...),
 		a.printf("%srun 'writegate check%s' and 'writegate serve%[2]s'.", next, configFlag),
 	)
 }
