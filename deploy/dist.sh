@@ -26,7 +26,8 @@ mkdir "$work/$name" "$work/out"
 build_archive() {
   CGO_ENABLED=1 go build -trimpath -ldflags "-s -w -X main.release=$version" -o "$work/$name/writegate" ./cmd/writegate
   mkdir "$work/$name/deploy"
-  cp -R README.md docs "$work/$name"
+  # The manual links to the classifier's lists.
+  tar -cf - README.md CHANGELOG.md docs classify/*/data | tar -xf - -C "$work/$name"
   cp -R deploy/{systemd,prometheus,grafana,kubernetes} "$work/$name/deploy"
   chmod -R u=rwX,go=rX "$work/$name"
   tar -czf "$work/out/$name.tar.gz" --owner=0 --group=0 -C "$work" "$name"
@@ -39,8 +40,9 @@ build_deb() {
   install -D "$binary" "$root/usr/bin/writegate"
   install -D -m 0644 deploy/systemd/writegate.service "$root/usr/lib/systemd/system/writegate.service"
   install -d "$root"/usr/share/{doc/writegate,writegate,bash-completion/completions}
-  cp -R "$work/$name"/{README.md,docs} "$root/usr/share/doc/writegate"
-  cp -R "$work/$name"/deploy/{prometheus,grafana} "$root/usr/share/writegate"
+  cp -R "$work/$name"/{README.md,CHANGELOG.md,docs,classify} "$root/usr/share/doc/writegate"
+  cp -R "$work/$name"/deploy/{prometheus,grafana,kubernetes} "$root/usr/share/writegate"
+  ln -s ../../writegate "$root/usr/share/doc/writegate/deploy"
   "$binary" completion bash >"$root/usr/share/bash-completion/completions/writegate"
 
   control=$(<deploy/debian/control)
