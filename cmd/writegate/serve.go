@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"writegate/internal/config"
+	"writegate/internal/threads"
 	"writegate/proxy"
 )
 
@@ -121,6 +122,7 @@ func (d *daemon) serve(ctx context.Context) error {
 		return errors.Join(err, server.Close())
 	}
 
+	go threads.Follow(ctx)
 	ended := make(chan error, 1)
 	go func() { ended <- server.Run(ctx) }()
 	for {
