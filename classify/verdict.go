@@ -169,4 +169,7 @@ const (
 	Autocommit
 	// ExplainsWrite is MySQL's plain EXPLAIN of a write: a Read that a read-only session refuses.
 	ExplainsWrite
+	// Lingers is an Unknown or Admin statement that leaves its code where the rest of its transaction
+	// can run it unseen: in a view that the catalog does not show yet, or a cursor that can go back.
+	Lingers
 )

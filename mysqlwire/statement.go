@@ -1,6 +1,7 @@
 package mysqlwire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -66,7 +67,11 @@ func (s *session) runStatement(r *request, i int) error {
 		return err
 	}
 
-	err = s.conclude(r, &t, &x, i)
+	var undo *wire.Denial
+	if right == guard.MySQLBoundedWrite {
+		undo = cause
+	}
+	err = s.conclude(r, &t, &x, i, undo)
 	if err == nil && cause != nil && (x.Failure != nil || !t.covered && t.Control == classify.NoControl) {
 		// SLEEP() and BENCHMARK() answer a kill with a result.
 		err = cause
@@ -124,7 +129,8 @@ func (s *session) plan(r *request, t *step, i int) error {
 
 func (s *session) right(r *request, t *step) guard.MySQLRight {
 	switch {
-	case t.covered && t.Is(classify.Counted) && r.permit.Bounded():
+	// A kill does not keep a write from committing by itself: SLEEP() and others swallow it.
+	case t.covered && t.Is(classify.Counted) && (r.permit.Bounded() || s.guard.Autocommits()):
 		return guard.MySQLBoundedWrite
 	case t.covered:
 		return guard.MySQLWrite
@@ -206,10 +212,11 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 	return err
 }
 
-// conclude lets the guard, the permit and the session's own state follow a reply.
-func (s *session) conclude(r *request, t *step, x *exchange, i int) error {
+// conclude lets the guard, the permit and the session's own state follow a reply. undo, if not nil,
+// has a write that succeeded rolled back.
+func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *wire.Denial) error {
 	permit, part, rows := r.permit, r.part, x.touched()
-	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return permit.Wrote(part, i, rows) })
+	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return cmp.Or(undo, permit.Wrote(part, i, rows)) })
 	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
 		return refusal
 	}

@@ -65,16 +65,20 @@ func (r *run) describe() *wire.Request {
 		// There is no execution to hold, even if the lock has been lifted since.
 		request.Transaction = wire.ReadOnlyTransaction
 	}
-	texts := map[*statement]string{}
+	texts, bound, rescoped := map[*statement]string{}, map[*portal]bool{}, false
 	for i := range r.batch.messages {
 		m := &r.batch.messages[i]
-		part := wire.Part{Verdict: m.verdict}
+		part := wire.Part{Verdict: m.verdict, Rescoped: rescoped}
 		switch {
+		case m.kind == msgExecute:
+			rescoped = rescoped || !bound[m.portal]
+			continue
 		case m.kind == msgQuery:
 			part.SQL = string(m.text)
 		case m.kind == msgFunctionCall:
 			part.SQL, part.Params, part.Fixed = string(m.text), r.params(m), true
 		case m.kind == msgBind && !m.unknown:
+			bound[m.portal] = true
 			if _, seen := texts[m.statement]; !seen {
 				texts[m.statement] = string(m.statement.sql)
 			}

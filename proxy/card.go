@@ -10,6 +10,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/impact"
 	"writegate/locks"
 	"writegate/wire"
 )
@@ -37,6 +38,9 @@ func describe(entry *activity.Entry, request *wire.Request, p *plan) {
 	named := map[string]bool{}
 	for i, s := range p.steps {
 		entry.Statements[i] = activity.Statement{SQL: display(request, s.sql), Params: s.part.Params}
+		if s.part.Params == nil {
+			entry.Statements[i].Params = []*string{}
+		}
 		if s.Control != classify.Prepare {
 			entry.Statements[i].Body = display(request, s.Body)
 		}
@@ -70,6 +74,9 @@ func (a *admission) completeCard(deadline time.Time) (rules []locks.Rule) {
 		card.Warnings = append(card.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))
 	}
 	card.Warnings = append(card.Warnings, a.warnings()...)
+	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
+		card.Warnings = append(card.Warnings, spellInvalid(sentence))
+	}
 	if part := editable(a.request); part != nil {
 		card.Editable = display(a.request, part.SQL)
 	}

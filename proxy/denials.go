@@ -75,7 +75,7 @@ func unrecordedDenial(err error) *wire.Denial {
 }
 
 func boundDenial(rows, bound int64) *wire.Denial {
-	return wire.Deny(wire.Rejected, "the write touched %d rows, and at most %d were allowed, so it was rolled back. Narrow it, or ask again", rows, bound)
+	return wire.Deny(wire.Rejected, "the write touched %d rows, past the bound of %d, so it was rolled back. Narrow it, or ask again", rows, bound)
 }
 
 func outgrownDenial(rows, shown, bound int64) *wire.Denial {

@@ -29,7 +29,7 @@ func (a *admission) hold() (wire.Permit, *wire.Denial) {
 	hold, err := a.server().queue.Reserve(a.entry, limits.MaxPendingPerAgent)
 	if err != nil {
 		return nil, a.deny(activity.Refused, wire.Deny(wire.Rejected,
-			"declined: agent %q already has %d requests waiting for approval. Wait for those to be decided", a.agent, limits.MaxPendingPerAgent))
+			"declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", a.agent, limits.MaxPendingPerAgent))
 	}
 	defer hold.Confirm(errors.New("the request could not be run"))
 	if err := a.server().recorder.Append(a.logged(), true); err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"writegate/classify"
@@ -26,6 +27,10 @@ type ledger struct {
 	// writes has a place for each request that has written, and another if it wrote again after a savepoint.
 	writes     []*write
 	savepoints []savepoint
+	// wrote and lingering outlast a rollback to a savepoint, since approved code can move savepoints unseen.
+	wrote bool
+	// lingering holds the strictest kind of code that the transaction's reads may reach.
+	lingering atomic.Uint32
 }
 
 // savepoint is a client's savepoint, with the number of writes before it.
@@ -46,9 +51,19 @@ func (l *ledger) size() int {
 	return len(l.writes)
 }
 
+func (l *ledger) hasWritten() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.wrote
+}
+
+func (l *ledger) lingers() classify.Kind { return classify.Kind(l.lingering.Load()) }
+
 func (l *ledger) add(w *write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.wrote = true
+	l.lingering.Store(uint32(max(l.lingers(), w.lingering)))
 	n := len(l.writes)
 	marked := len(l.savepoints) > 0 && l.savepoints[len(l.savepoints)-1].at == n
 	if n > 0 && l.writes[n-1] == w && !marked {
@@ -111,7 +126,7 @@ func (s *session) Marked(statement *classify.Statement) {
 
 // MayCommit implements wire.Session.
 func (s *session) MayCommit() *wire.Denial {
-	if s.ledger.size() > 0 && !s.mayWrite(s.connection.access()) {
+	if s.ledger.hasWritten() && !s.mayWrite(s.connection.access()) {
 		s.revoke()
 	}
 	return s.Revoked()
@@ -124,7 +139,7 @@ func (s *session) Revoked() *wire.Denial { return s.revoked.Load() }
 func (s *session) revoke() bool {
 	s.ledger.mu.Lock()
 	defer s.ledger.mu.Unlock()
-	return len(s.ledger.writes) > 0 && s.revoked.Load() == nil && s.revoked.CompareAndSwap(nil, newRevocation())
+	return s.ledger.wrote && s.revoked.Load() == nil && s.revoked.CompareAndSwap(nil, newRevocation())
 }
 
 // Settle implements wire.Session.
@@ -132,7 +147,8 @@ func (s *session) Settle(fate wire.Fate) {
 	l := &s.ledger
 	l.mu.Lock()
 	writes := l.writes
-	l.began, l.writes, l.savepoints = time.Time{}, nil, nil
+	l.began, l.writes, l.savepoints, l.wrote = time.Time{}, nil, nil, false
+	l.lingering.Store(uint32(classify.Read))
 	s.revoked.Store(nil)
 	l.mu.Unlock()
 

@@ -15,6 +15,8 @@ type plan struct {
 	verb, reason string
 	// readOnly says that a write would meet a transaction that is read-only.
 	readOnly bool
+	// lingering is the strictest kind of code that it leaves to the rest of its transaction.
+	lingering classify.Kind
 }
 
 // step is one statement of a request.
@@ -38,7 +40,7 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 	writes, rescoped := false, false
 	for i := range request.Parts {
 		part := &request.Parts[i]
-		p.first = append(p.first, len(p.steps))
+		p.first, rescoped = append(p.first, len(p.steps)), rescoped || part.Rescoped
 		if len(part.Verdict.Statements) == 0 {
 			whole := &classify.Statement{Kind: part.Verdict.Kind, Reason: part.Verdict.Reason}
 			p.steps = append(p.steps, step{Statement: whole, part: part, sql: part.SQL, needs: whole.Kind})
@@ -56,6 +58,9 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 				s.Control == classify.Reset || s.Control == classify.Rollback || s.Control == classify.RollbackTo ||
 				s.Control == classify.Commit && request.Transaction != wire.NoTransaction
 			writes = writes || s.writes()
+			if s.Is(classify.Lingers) {
+				p.lingering = max(p.lingering, s.Kind)
+			}
 			p.steps = append(p.steps, s)
 		}
 	}

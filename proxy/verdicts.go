@@ -32,7 +32,7 @@ var unproven = &classify.Verdict{
 // Generation implements wire.Session.
 func (s *session) Generation() uint64 {
 	run := s.connection.catalog.Load()
-	return run.generation(run.Current())
+	return run.generation(run.Current()) | uint64(s.ledger.lingers())<<60
 }
 
 func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
@@ -42,8 +42,13 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 	return r.serial<<40 | snapshot.Generation + 1
 }
 
-// Classify implements wire.Session. The cache's key holds all that a cacheable verdict depends on.
+// Classify implements wire.Session.
 func (s *session) Classify(sql []byte, env classify.Env) *classify.Verdict {
+	return withLingering(s.recall(sql, env), s.ledger.lingers())
+}
+
+// recall goes through the cache, whose key holds all that a cacheable verdict depends on.
+func (s *session) recall(sql []byte, env classify.Env) *classify.Verdict {
 	c := s.connection
 	run := c.catalog.Load()
 	snapshot := run.Current()
@@ -113,5 +118,5 @@ func (s *Server) judge(classifier classify.Classifier, sql string, env classify.
 		s.parsing.Lock()
 		defer s.parsing.Unlock()
 	}
-	return classifier.Classify(sql, env)
+	return withoutOwnNames(classifier.Classify(sql, env))
 }

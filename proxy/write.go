@@ -16,6 +16,7 @@ type write struct {
 	session *session
 	// changesCatalog says that the request may have defined or dropped something.
 	changesCatalog bool
+	lingering      classify.Kind
 
 	mu sync.Mutex
 	// listed is what a later card of its transaction says of it.
@@ -28,7 +29,7 @@ type write struct {
 }
 
 func newWrite(s *session, entry *activity.Entry, p *plan) *write {
-	w := &write{session: s, changesCatalog: p.kind > classify.Edit, listed: activity.EarlierWrite{ID: entry.ID}}
+	w := &write{session: s, changesCatalog: p.kind > classify.Edit, lingering: p.lingering, listed: activity.EarlierWrite{ID: entry.ID}}
 	// Masking may have merged statements, so the first that writes is looked for with care.
 	if i := slices.IndexFunc(p.steps, func(s step) bool { return s.writes() }); i >= 0 {
 		w.listed.SQL = strings.Clone(cut(entry.Statements[min(i, len(entry.Statements)-1)].SQL, listedSQLBytes))

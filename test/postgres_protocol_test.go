@@ -146,7 +146,7 @@ func TestPostgresReadsAreFenced(t *testing.T) {
 	for _, before := range [][]string{
 		{pgInsert}, {"BEGIN"}, {"BEGIN READ WRITE", pgInsert}, {"BEGIN", pgInsert, "COMMIT AND CHAIN"}, {"BEGIN", pgInsert, "COMMIT"},
 		{"BEGIN", "SAVEPOINT a", "SET TRANSACTION READ ONLY", "RELEASE a"}, {"BEGIN", "SELECT 1", "SAVEPOINT a", pgInsert, "ROLLBACK TO a"},
-		{"BEGIN", "SELECT 1", "SET TRANSACTION READ WRITE"}, {"BEGIN", "SAVEPOINT writegate_fence", "SELECT 1", "RELEASE writegate_fence"},
+		{"BEGIN", "SELECT 1", "SET TRANSACTION READ WRITE"}, {"BEGIN", "SAVEPOINT mark", "SELECT 1", "RELEASE mark"},
 		{"BEGIN", "SELECT 1", "RESET ALL"}, {"SET SESSION CHARACTERISTICS AS TRANSACTION READ WRITE"}, {"VACUUM notes"}, {"CALL loosen()"},
 	} {
 		session := pgDial(t, p.URL(lab.Agent))

@@ -39,6 +39,8 @@ type Part struct {
 	Prepared bool
 	// Fixed says that SQL only describes what will run, so it cannot be edited.
 	Fixed bool
+	// Rescoped says that something which no part shows runs before it, and may change where its names lead.
+	Rescoped bool
 	// Edited is set by Admit when SQL and Verdict are an operator's. The client is to be told.
 	Edited bool
 }

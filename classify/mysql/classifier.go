@@ -45,8 +45,10 @@ func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
 	switch {
 	case v.Fault != nil:
 		v.Masked = maskBroken(sql)
-	case v.Kind >= classify.Schema || p.secrets:
-		v.Masked, v.Cacheable = c.mask(sql, env, true), false
+	// The parser passes over a comment for another version, but the log keeps it.
+	case v.Kind >= classify.Schema || p.secrets || strings.Contains(sql, "/*!") || strings.Contains(sql, "/*M!"):
+		m := masker{bodies: true, arguments: v.Kind == classify.Admin}
+		v.Masked, v.Cacheable = c.mask(sql, env, m), false
 	}
 	return v
 }
@@ -113,6 +115,9 @@ func (p *parser) finish() {
 
 	if p.routine != "" && (p.kind > classify.Read || p.traits&classify.ExplainsWrite != 0) {
 		p.raise(classify.Unknown, "reaches the stored function "+p.routine+"() while the session may write")
+	}
+	if p.traits&classify.ExplainsWrite != 0 && (len(p.tables) > 1 || p.viewed) {
+		p.raise(classify.Edit, "plans a write over several tables, which locks rows")
 	}
 	if p.kind == classify.Edit && !p.writes {
 		p.traits |= classify.Rowless

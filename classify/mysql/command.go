@@ -122,6 +122,13 @@ func (p *parser) changedTable() {
 	name := p.qualifiedName()
 	k := p.resolve(name)
 	p.checkDatabase(k.database)
+	if p.out.Verb == "RENAME TABLE" {
+		// The rest of the text can read a view under its new name, which the catalog lacks.
+		for _, v := range p.c.objects.views[k] {
+			inner := p.c.judgeView(v)
+			p.raise(inner.kind, "renames the view "+v.Name+", which "+inner.cause)
+		}
+	}
 	p.list(name, true)
 }
 

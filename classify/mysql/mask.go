@@ -30,9 +30,13 @@ func maskBroken(sql string) string {
 // masker finds passwords by the words before them.
 type masker struct {
 	lexer
+	// bodies looks into the strings that are prepared, and arguments hides what EXECUTE passes to them.
+	bodies, arguments bool
+	// using is set after EXECUTE's USING.
+	using bool
 	// first starts the statement, and prev and prev2 come before the token in hand.
 	first, prev, prev2 Token
-	// account is set after IDENTIFIED or SET PASSWORD, up to the statement's end.
+	// account is set after IDENTIFIED, SET PASSWORD, CREATE USER or ALTER USER, up to the statement's end.
 	account bool
 	// system is set once the statement has named the database mysql.
 	system bool
@@ -40,10 +44,9 @@ type masker struct {
 	call int
 }
 
-// mask hides the passwords in a text, and returns "" if it has none. With bodies it also looks into
-// the strings that are prepared.
-func (c *Classifier) mask(sql string, env classify.Env, bodies bool) string {
-	m := masker{lexer: c.lexer(sql, env)}
+// mask hides the passwords in a text, and returns "" if it has none.
+func (c *Classifier) mask(sql string, env classify.Env, m masker) string {
+	m.lexer = c.lexer(sql, env)
 	// A comment that this server skips is logged all the same.
 	m.everyComment = true
 	var masked strings.Builder
@@ -55,11 +58,11 @@ func (c *Classifier) mask(sql string, env classify.Env, bodies bool) string {
 			replacement = "?"
 		case secret:
 			replacement = maskedValue
-		case bodies && t.Kind == String && m.prev.is("FROM", "IMMEDIATE"):
-			if body := c.mask(m.content(t), env, false); body != "" {
+		case m.bodies && t.Kind == String && m.prev.is("FROM", "IMMEDIATE"):
+			if body := c.mask(m.content(t), env, masker{}); body != "" {
 				replacement = "'" + strings.ReplaceAll(body, "'", "''") + "'"
 			}
-		case bodies && t.Kind == String && m.prev.Kind == String && m.first.is("PREPARE", "EXECUTE"):
+		case m.bodies && t.Kind == String && m.prev.Kind == String && m.first.is("PREPARE", "EXECUTE"):
 			// A body in several strings may be cut anywhere.
 			return maskBroken(sql)
 		}
@@ -88,7 +91,7 @@ func (m *masker) isSecret(t Token) bool {
 	if !t.isValue() && (t.Kind != Name || !isQuote(m.sql[t.Start])) {
 		return false
 	}
-	if m.call > 0 || m.account && (prev.is("AS", "USING", "REPLACE", "=", ":=") || prev.Kind == String) {
+	if m.call > 0 || m.using && m.arguments || m.account && (prev.is("AS", "USING", "REPLACE", "=", ":=") || prev.Kind == String) {
 		return true
 	}
 	if prev.Word == "=" {
@@ -102,11 +105,16 @@ func (m *masker) isSecret(t Token) bool {
 func (m *masker) pass(t Token) {
 	switch {
 	case t.Word == ";":
-		m.first, m.account, m.system, m.call = Token{}, false, false, 0
+		m.first, m.account, m.system, m.using, m.call = Token{}, false, false, false, 0
 	case m.first.Kind == end:
 		m.first = t
 	case t.Word == "IDENTIFIED" && m.prev.Word != "ROWS", t.Word == "PASSWORD" && m.prev.is("SET", ",", "FOR") && m.first.Word == "SET":
 		m.account = true
+	case t.Word == "USER" && m.prev.is("CREATE", "ALTER", "REPLACE") && m.first.is("CREATE", "ALTER"):
+		// IDENTIFIED itself may be misspelled.
+		m.account = true
+	case t.Word == "USING" && m.first.Word == "EXECUTE":
+		m.using = true
 	case t.Word == "(" && (m.call > 0 || m.prev.is("PASSWORD", "OLD_PASSWORD")):
 		m.call++
 	case t.Word == ")" && m.call > 0:

@@ -29,6 +29,8 @@ type tableState struct {
 	ctes   map[string]bool
 	// filtering is set in the WHERE of an UPDATE or DELETE, and filtered once that names a column.
 	filtering, filtered bool
+	// viewed says that it names a view.
+	viewed bool
 }
 
 type tableUse struct {
@@ -87,6 +89,7 @@ func (p *parser) reach(k key) bool {
 	}
 	p.system = p.system || systemDatabases[k.database]
 	views := p.c.objects.views[k]
+	p.viewed = p.viewed || len(views) > 0
 	for _, v := range views {
 		if inner := p.c.judgeView(v); inner.kind == classify.Read {
 			p.absorb(inner, "")

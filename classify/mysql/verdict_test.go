@@ -120,6 +120,9 @@ func TestDefinitionsThatCannotBeFollowedFailClosed(t *testing.T) {
 
 func TestPasswordsAreMasked(t *testing.T) {
 	for sql, want := range map[string]string{
+		"CREATE USER a IDENTIFED BY 'secret'":                                      "CREATE USER a IDENTIFED BY '***'",
+		"/*!999999 CREATE USER a IDENTIFIED BY 'secret'*/ SELECT 1":                "/*!999999 CREATE USER a IDENTIFIED BY '***'*/ SELECT 1",
+		"EXECUTE IMMEDIATE 'SET PASSWORD = PASSWORD(?)' USING 'secret'":            "EXECUTE IMMEDIATE 'SET PASSWORD = PASSWORD(?)' USING '***'",
 		"CREATE USER 'a'@'%' IDENTIFIED BY 'secret', 'b' IDENTIFIED BY \"secret\"": "CREATE USER 'a'@'%' IDENTIFIED BY '***', 'b' IDENTIFIED BY '***'",
 		"ALTER USER a IDENTIFIED WITH p BY 'secret' REPLACE 'secret'":              "ALTER USER a IDENTIFIED WITH p BY '***' REPLACE '***'",
 		"CREATE USER a IDENTIFIED WITH 'p' AS 0x53":                                "CREATE USER a IDENTIFIED WITH 'p' AS '***'",

@@ -132,6 +132,7 @@ func (w *walker) builtin(name string, count int, site *node) {
 			return
 		}
 	}
+	w.containers = w.containers || unifying[name] && count != 1 && !w.printed
 	if typedByValue[name] && (!strings.HasPrefix(name, "json") || !arg(0).is("TypeCast")) {
 		w.use(&w.anyDomain)
 	}

@@ -97,7 +97,7 @@ var (
 	traitNames = map[classify.Traits]string{
 		classify.Sweeping: "Sweeping", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
 		classify.Chain: "Chain", classify.Upload: "Upload", classify.Counted: "Counted", classify.Rowless: "Rowless",
-		classify.Settings: "Settings", classify.Relexes: "Relexes",
+		classify.Settings: "Settings", classify.Relexes: "Relexes", classify.Lingers: "Lingers",
 	}
 )
 

@@ -59,6 +59,8 @@ type text struct {
 	declared map[string]string
 	bodies   map[bodyKey]body
 	byKey    map[string]outcome
+	// holds are the types that a body's values may have.
+	holds []uint32
 }
 
 func (t *text) verdict(sql string) *classify.Verdict {
@@ -103,7 +105,7 @@ func (t *text) add(v *classify.Verdict, p *piece, o outcome) {
 	}
 	v.Statements = append(v.Statements, o.Statement)
 	v.Fault = cmp.Or(v.Fault, o.fault)
-	v.Missing = v.Missing || o.missing
+	v.Missing, t.holds = v.Missing || o.missing, o.holds
 	// The grammar checks some numbers of DDL, and the precision of float(p).
 	v.Cacheable = first && !o.usesValues && !p.copied && o.Kind <= classify.Edit && !strings.Contains(string(p.key), "float (")
 	switch {

@@ -168,6 +168,8 @@ func (w *walker) commandDetails(n *node) {
 				w.use(&r.object)
 			}
 		}
+	case "RenameStmt", "AlterObjectSchemaStmt":
+		w.useRenamed(n)
 	case "CallStmt", "DoStmt":
 		w.traits |= classify.Settings
 	}

@@ -9,6 +9,9 @@ import (
 // The server runs a domain's checks when it reads a literal as an array, a row or a range that holds
 // the domain. The text need not name the type, as in WHERE tags = '{a}', and PREPARE does it too.
 
+// unifying are the built-ins that read one argument as the type, or the element type, of another.
+var unifying = set("array_append array_prepend array_position array_positions array_remove array_replace lag lead width_bucket")
+
 // isContainer reports whether a string token may spell an array, a row or a range.
 func isContainer(literal string) bool {
 	head, body, _ := splitString(literal)
@@ -26,9 +29,9 @@ func (c *classifier) findRiskyDomains() (risky []*dataType) {
 	return risky
 }
 
-// useHeldDomains uses the risky domains that a read's literals may be taken for.
+// useHeldDomains uses the risky domains that a statement's literals may be taken for.
 func (w *walker) useHeldDomains() {
-	if w.kind > classify.Read || len(w.holds) == 0 || len(w.riskyDomains()) == 0 {
+	if w.kind >= classify.Unknown || len(w.holds) == 0 || len(w.riskyDomains()) == 0 {
 		return
 	}
 	held := w.builtFrom(w.holds...)

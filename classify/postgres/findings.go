@@ -120,7 +120,10 @@ func (c *classifier) isRisky(o *object) bool {
 func (f *findings) absorb(inner *findings) {
 	f.traits |= inner.traits & (classify.Sweeping | classify.Settings | classify.Relexes)
 	f.missing = f.missing || inner.missing
-	f.changesRows = f.changesRows || inner.changesRows
+	if inner.changesRows {
+		// The reply does not count the rows that a function changes.
+		f.changesRows, f.traits = true, f.traits&^classify.Counted
+	}
 	f.assigns = f.assigns || inner.assigns
 	f.containers = f.containers || inner.containers
 	f.castsParts = f.castsParts || inner.castsParts

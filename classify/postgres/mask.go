@@ -53,6 +53,9 @@ func (m *masker) mask(sql string) string {
 			with = "'" + hidden + "'"
 		case quoted && m.thorough:
 			with, open = m.maskString(t.text)
+		case m.broken && (t.is("role") || t.is("user")) && (previous.is("create") || previous.is("alter")):
+			// PASSWORD itself may be the misspelled word.
+			open = true
 		case isDblink(t):
 			m.thorough, dblink = true, true
 		}

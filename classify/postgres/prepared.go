@@ -42,8 +42,9 @@ func (t *text) judgeBody(name string, planOnly bool) (b body) {
 		b.fault = &classify.Fault{Cause: classify.NoSuchStatement, Message: `prepared statement "` + name + `" does not exist`}
 		return b
 	}
-	v := (&text{classifier: t.classifier, planOnly: planOnly, isBody: true}).verdict(b.sql)
-	b.missing = v.Missing
+	inner := &text{classifier: t.classifier, planOnly: planOnly, isBody: true}
+	v := inner.verdict(b.sql)
+	b.missing, b.holds = v.Missing, inner.holds
 	switch {
 	case v.Fault != nil:
 		b.fault = &classify.Fault{Cause: v.Fault.Cause, Message: v.Fault.Message}

@@ -7,9 +7,6 @@ import (
 	"writegate/classify"
 )
 
-// cursorWithHold is CURSOR_OPT_HOLD.
-const cursorWithHold = 0x20
-
 var transactionControls = map[string]struct {
 	verb    string
 	control classify.Control
@@ -125,18 +122,14 @@ func (j *judgement) show(n *node) {
 
 func (j *judgement) discard(n *node) {
 	j.Verb = "DISCARD"
-	if n.str("target") == "DISCARD_ALL" {
+	switch n.str("target") {
+	case "DISCARD_ALL":
 		j.Control = classify.Reset
 		j.traits |= classify.Standalone | classify.Settings | classify.Relexes
+	case "DISCARD_TEMP":
+		// A name that led to a temporary table now leads past it.
+		j.traits |= classify.Settings
 	}
-}
-
-func (j *judgement) declare(n *node) {
-	j.Verb = "DECLARE CURSOR"
-	if options, err := strconv.Atoi(n.str("options")); err != nil || options&cursorWithHold != 0 {
-		j.traits |= classify.Unfenced
-	}
-	j.query(n.get("query"))
 }
 
 // loneCall finds the two calls that the proxy follows, where the statement does nothing else.

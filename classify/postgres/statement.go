@@ -40,6 +40,10 @@ func (j *judgement) judge(n *node) {
 		if j.Verb = plainVerbs[n.kind]; n.has("ismove") {
 			j.Verb = "MOVE"
 		}
+		// The cursor's query may call set_config().
+		if n.kind == "FetchStmt" {
+			j.traits |= classify.Settings
+		}
 	case "ConstraintsSetStmt":
 		// The checks that it brings forward lock rows, as they would at COMMIT, so it cannot be fenced.
 		j.Verb, j.Control = "SET CONSTRAINTS", classify.SetTransaction
@@ -76,6 +80,9 @@ func (j *judgement) otherCommand(n *node) {
 	if isStandalone(n) {
 		j.traits |= classify.Standalone
 	}
+	if definingCommands[n.kind] {
+		j.traits |= classify.Lingers
+	}
 	if query := n.get("query"); n.is("CreateTableAsStmt") && query.is("ExecuteStmt") {
 		j.walk(n.get("into"))
 		j.execute(query)
@@ -99,7 +106,7 @@ func (j *judgement) explain(n *node) {
 	}
 	j.judge(n.get("query"))
 	j.Verb = "EXPLAIN"
-	j.traits &^= classify.Counted | classify.Unfenced | classify.Standalone
+	j.traits &^= classify.Counted | classify.Unfenced | classify.Standalone | classify.Lingers
 	if j.Control != classify.Execute {
 		j.Control, j.Target, j.TargetParam = classify.NoControl, 0, 0
 	}
@@ -173,6 +180,7 @@ func (j *judgement) execute(n *node) {
 	j.raise(body.Kind, body.Reason)
 	j.refuse(body.fault)
 	j.traits |= body.Traits &^ classify.Rowless
+	j.holds = append(j.holds, body.holds...)
 	j.missing = j.missing || body.missing
 	j.changesRows = j.changesRows || body.Kind == classify.Edit && !body.Is(classify.Rowless)
 	j.Tables = body.Tables
@@ -195,6 +203,8 @@ type outcome struct {
 	classify.Statement
 	fault               *classify.Fault
 	missing, usesValues bool
+	// holds are the types that its values may have.
+	holds []uint32
 }
 
 func (j *judgement) outcome() outcome {
@@ -205,9 +215,12 @@ func (j *judgement) outcome() outcome {
 	if s.Kind == classify.Edit && !j.changesRows {
 		s.Traits |= classify.Rowless
 	}
+	if s.Kind < classify.Unknown {
+		s.Traits &^= classify.Lingers
+	}
 	if s.Kind > classify.Read {
 		s.Traits &^= classify.Unfenced
 		s.Tables = append(j.tables(), s.Tables...)
 	}
-	return outcome{s, j.fault, j.missing, j.usesValues}
+	return outcome{s, j.fault, j.missing, j.usesValues, j.holds}
 }

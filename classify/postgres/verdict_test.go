@@ -130,6 +130,7 @@ func TestMasking(t *testing.T) {
 		{"alter user r encrypted password /* c */ E'hunter\\'2'", "alter user r encrypted password /* c */ '***'"},
 		{"ALTER ROLE r PASSWORD $x$hunter2$x$; SELECT 'kept'", "ALTER ROLE r PASSWORD '***'; SELECT 'kept'"},
 		{"ALTER ROLE r PASSWORD 'hunter'\n'2'", "ALTER ROLE r PASSWORD '***'"},
+		{"ALTER ROLE r PASWORD 'hunter2'", "ALTER ROLE r PASWORD '***'"},
 		{"ALTER ROLE r PASSWORD hunter2", "ALTER ROLE r PASSWORD '***'"},
 		{`ALTER ROLE r PASSWORD "hunter2"`, "ALTER ROLE r PASSWORD '***'"},
 		{"ALTER ROLE r PASSWORD 'hunter2", "ALTER ROLE r PASSWORD '***'"},

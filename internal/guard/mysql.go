@@ -24,8 +24,8 @@ const (
 	mysqlRestart          = "ROLLBACK AND CHAIN NO RELEASE"
 	mysqlAutocommitOff    = "SET SESSION autocommit = 0"
 	mysqlAutocommitOn     = "SET SESSION autocommit = 1"
-	mysqlSavepoint        = "SAVEPOINT writegate_bound"
-	mysqlRollbackTo       = "ROLLBACK TO SAVEPOINT writegate_bound"
+	mysqlSavepoint        = "SAVEPOINT " + SavepointPrefix + "bound"
+	mysqlRollbackTo       = "ROLLBACK TO " + mysqlSavepoint
 )
 
 var mysqlTableWord = regexp.MustCompile(`(?i)\b(?:FROM|TABLE)\b`)
@@ -69,7 +69,7 @@ const (
 	MySQLPlan
 	// MySQLWrite is covered by a permit.
 	MySQLWrite
-	// MySQLBoundedWrite is covered, and is undone if it touches too many rows.
+	// MySQLBoundedWrite is covered, and is undone if it touches too many rows or is cancelled.
 	MySQLBoundedWrite
 )
 
@@ -151,6 +151,9 @@ func (g *MySQL) Status() uint16 {
 // InTransaction reports whether the server has a transaction open.
 func (g *MySQL) InTransaction() bool { return g.status&mysql.SERVER_STATUS_IN_TRANS != 0 }
 
+// Autocommits reports whether the server would commit the next statement by itself.
+func (g *MySQL) Autocommits() bool { return g.autocommit() && !g.InTransaction() }
+
 // Transaction is the state in which the next statement runs.
 func (g *MySQL) Transaction() wire.Transaction {
 	switch {
@@ -197,7 +200,7 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 		}
 	}
 	g.running = mysqlStatement{right: right}
-	g.running.spends = g.tx.characterised && g.autocommit() && !g.InTransaction() && right == MySQLRead &&
+	g.running.spends = g.tx.characterised && g.Autocommits() && right == MySQLRead &&
 		statement.Verb == "SELECT" && MySQLReachesTable(sql)
 	guarded = statement.Access == classify.ReadWrite
 	g.tx.fresh = g.tx.fresh && right == MySQLInspect
@@ -279,7 +282,7 @@ func (g *MySQL) write(statement *classify.Statement, right MySQLRight) error {
 	if err != nil || right != MySQLBoundedWrite {
 		return err
 	}
-	if g.autocommit() && !g.InTransaction() {
+	if g.Autocommits() {
 		// START TRANSACTION would release the client's LOCK TABLES.
 		g.running.wrapped = true
 		_, err = g.must(mysqlAutocommitOff)

@@ -11,7 +11,7 @@ import (
 var ErrPostgresLost = errors.New("the database session could not be made read-only again")
 
 const (
-	fenceName  = "writegate_fence"
+	fenceName  = SavepointPrefix + "fence"
 	defaultOn  = "SET default_transaction_read_only = on"
 	defaultOff = "SET default_transaction_read_only = off"
 	readWrite  = "SET TRANSACTION READ WRITE"

@@ -84,7 +84,7 @@ func (p *preview) examineAlteration(a *alteration, f *finding) {
 		}
 	}
 	if f.Rows != nil {
-		f.say("The rows are all that the statement's tables hold.")
+		f.say("The count is every row that its tables hold.")
 	}
 }
 

@@ -29,6 +29,8 @@ type Job struct {
 	Classifier classify.Classifier
 	// Upstream is where a MySQL transaction's snapshot is compared with the latest rows.
 	Upstream config.Upstream
+	// Redefined says that the transaction holds code which Classifier cannot see, so no read is proven.
+	Redefined bool
 	// Timeout limits the counting for the whole request.
 	Timeout time.Duration
 }
@@ -152,6 +154,7 @@ func (p *preview) statements() iter.Seq2[int, *classify.Statement] {
 // examine gives nil for a statement that it has nothing to say about.
 func (p *preview) examine(i int, statement *classify.Statement) *finding {
 	defer p.earlier.ran(statement, p.Request.Transaction)
+	p.earlier.settings = p.earlier.settings || p.Request.Parts[p.part].Rescoped
 	if statement.Kind == classify.Read {
 		return nil
 	}

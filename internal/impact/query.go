@@ -121,6 +121,8 @@ func (p *preview) vet(query code) (sql string, params []int, err error) {
 	switch {
 	case verdict.Fault != nil || len(verdict.Statements) != 1:
 		return "", nil, errUnreadable
+	case p.Redefined:
+		return "", nil, obstacle("its transaction has defined code that a read might run")
 	case verdict.Kind != classify.Read:
 		return "", nil, obstacle("the statement " + verdict.Reason)
 	case verdict.Statements[0].Is(classify.Unfenced):

@@ -2,3 +2,6 @@
 // write runs. It follows the session's transaction and says which statements of the proxy's own go
 // around the client's. The wire packages send them.
 package guard
+
+// SavepointPrefix starts the names of the guard's savepoints.
+const SavepointPrefix = "writegate_"

@@ -1,0 +1,49 @@
+package proxy
+
+import (
+	"slices"
+	"strings"
+
+	"writegate/classify"
+	"writegate/internal/guard"
+)
+
+// What a classifier cannot know: the guard's own names, and what a transaction has not committed.
+
+var ownSavepoint = &classify.Fault{
+	Cause: classify.Forbidden, Message: "savepoint names that start with " + guard.SavepointPrefix + " are the proxy's own; choose another",
+}
+
+// withoutOwnNames refuses a savepoint that the server could take for one of the guard's.
+func withoutOwnNames(verdict *classify.Verdict) *classify.Verdict {
+	names := func(s classify.Statement) bool {
+		marks := s.Control == classify.Savepoint || s.Control == classify.Release || s.Control == classify.RollbackTo
+		return marks && strings.HasPrefix(s.Name, guard.SavepointPrefix)
+	}
+	if verdict.Fault != nil || !slices.ContainsFunc(verdict.Statements, names) {
+		return verdict
+	}
+	return &classify.Verdict{Kind: classify.Admin, Reason: "is refused", Fault: ownSavepoint, Masked: verdict.Masked}
+}
+
+const lingeringReason = "may run code that a view, type or cursor of its own transaction holds; commit that first, or declare the cursor NO SCROLL"
+
+// withLingering gives each statement that may reach a transaction's lingering code the kind of that code.
+func withLingering(verdict *classify.Verdict, kind classify.Kind) *classify.Verdict {
+	if kind == classify.Read || verdict.Fault != nil {
+		return verdict
+	}
+	raised := *verdict
+	raised.Statements = slices.Clone(verdict.Statements)
+	for i := range raised.Statements {
+		s := &raised.Statements[i]
+		if s.Kind >= kind || s.Control != classify.NoControl && s.Control != classify.Execute || s.Verb == "CLOSE" {
+			continue
+		}
+		s.Kind, s.Reason, s.Traits = kind, lingeringReason, s.Traits&^classify.Unfenced
+		if kind > raised.Kind {
+			raised.Kind, raised.Reason = kind, lingeringReason
+		}
+	}
+	return &raised
+}
