@@ -27,7 +27,7 @@ type Decision struct {
 // Errors that a Queue returns.
 var (
 	ErrFull       = errors.New("the agent has too many requests waiting")
-	ErrNotPending = errors.New("the request is no longer pending")
+	ErrNotPending = errors.New("no request with that id is pending")
 )
 
 // Queue holds the cards of every connection. It is safe for concurrent use. Callers do not change

@@ -154,6 +154,9 @@ func (s *session) relayColumns(x *exchange, n uint64) error {
 
 func (s *session) relayRows(x *exchange) error {
 	for {
+		if !x.mute && x.table == nil {
+			s.forwardBufferedRows(x)
+		}
 		size, err := s.peek(x, 1)
 		if err != nil {
 			return err
@@ -175,6 +178,22 @@ func (s *session) relayRows(x *exchange) error {
 			return err
 		}
 	}
+}
+
+// forwardBufferedRows passes the whole rows that have arrived, in one copy.
+func (s *session) forwardBufferedRows(x *exchange) {
+	data, at := s.fromServer.buf[s.fromServer.start:s.fromServer.end], 0
+	for len(data)-at > headerSize {
+		size, first := payloadSize(data[at:]), data[at+headerSize]
+		if size == 0 || size == maxPayload || size > len(data)-at-headerSize || first >= mysql.EOF_HEADER {
+			break
+		}
+		data[at+headerSize-1] = s.toClient.seq
+		s.toClient.seq++
+		x.rows++
+		at += headerSize + size
+	}
+	s.toClient.buf = append(s.toClient.buf, s.fromServer.take(at)...)
 }
 
 // relayEnd reads and passes an OK, EOF or error packet.

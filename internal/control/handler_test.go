@@ -106,7 +106,7 @@ func TestBadCallsChangeNothingAndSayWhy(t *testing.T) {
 		{approve, "{\"sql\": \"\xff\"}", 400, "UTF-8"},
 		{approve, `{"max_rows": -1}`, 400, "negative"},
 		{approve, `{"sql": "typo"}`, 409, "does not parse"},
-		{"POST /v1/requests/abc/approve", "", 404, "no longer pending"},
+		{"POST /v1/requests/abc/approve", "", 404, "is pending"},
 		{"GET /v1/requests/abc123/approve", "", 405, "takes POST"},
 		{"GET /v1/requests/ffff", "", 404, "no request"},
 		{unlock, `{"duration": "0s"}`, 400, "positive"},
