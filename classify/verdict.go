@@ -156,6 +156,8 @@ const (
 	Upload
 	// Counted is a write whose reply counts all the rows that its own text changes.
 	Counted
+	// Undercounted is a write that also changes rows through a function, which its reply leaves out.
+	Undercounted
 	// Rowless is an Edit whose text changes no rows: a locking read, a sequence call.
 	Rowless
 	// Diagnostic is a MySQL read that uses what the statement before it left: SHOW WARNINGS,

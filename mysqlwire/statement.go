@@ -31,6 +31,17 @@ type step struct {
 
 func (t *step) replace(sql []byte) { t.sql, t.replaced = sql, true }
 
+func (t *step) bounded(r *request) bool {
+	return t.covered && t.Is(classify.Counted) && r.permit.Bounded()
+}
+
+// staysInTransaction reports whether a transaction around the statement would hold what it writes.
+func (t *step) staysInTransaction() bool {
+	plain := t.Control == classify.NoControl || t.Control == classify.Execute
+	return t.Is(classify.Counted) ||
+		plain && (t.Kind == classify.Edit || t.Kind == classify.Unknown) && !t.Is(classify.Commits|classify.Autocommit)
+}
+
 // runStatement runs statement i. A database error is relayed and noted in the outcome. A denial is
 // returned, with the statement's reply taken back.
 func (s *session) runStatement(r *request, i int) error {
@@ -51,7 +62,7 @@ func (s *session) runStatement(r *request, i int) error {
 		t.replace([]byte(t.Guarded))
 	}
 
-	x := exchange{hold: right == guard.MySQLBoundedWrite, upload: t.covered && r.uploads && t.Is(classify.Upload)}
+	x := exchange{hold: t.bounded(r), upload: t.covered && r.uploads && t.Is(classify.Upload)}
 	last := i >= len(r.verdict.Statements)-1
 	if !last {
 		x.set = mysql.SERVER_MORE_RESULTS_EXISTS
@@ -130,7 +141,7 @@ func (s *session) plan(r *request, t *step, i int) error {
 func (s *session) right(r *request, t *step) guard.MySQLRight {
 	switch {
 	// A kill does not keep a write from committing by itself: SLEEP() and others swallow it.
-	case t.covered && t.Is(classify.Counted) && (r.permit.Bounded() || s.guard.Autocommits()):
+	case t.bounded(r), t.covered && s.guard.Autocommits() && t.staysInTransaction():
 		return guard.MySQLBoundedWrite
 	case t.covered:
 		return guard.MySQLWrite

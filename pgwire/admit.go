@@ -20,6 +20,8 @@ type grant struct {
 	request *wire.Request
 	results []*result
 	waiting int
+	// fetched says that SQL may have run a waiting portal, as a cursor.
+	fetched bool
 }
 
 // covering gives the grant if it covers a statement, and nil otherwise.
@@ -203,7 +205,7 @@ func (s *session) finishGrant() {
 	}
 	switch {
 	case outcome.Error != "":
-	case state.owed > 0:
+	case state.owed > 0, g.waiting > 0 && g.fetched:
 		outcome.Unseen = true
 	case g.waiting > 0:
 		outcome.Error = "the client did not execute the write"

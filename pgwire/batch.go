@@ -31,6 +31,8 @@ type batch struct {
 	ended, cut, flushed bool
 	// asks says that the gate must decide; stepped, that the session must for another reason.
 	asks, stepped bool
+	// fetches says that it has a FETCH or a MOVE.
+	fetches bool
 
 	// denial refuses the whole batch. oversize is the size of the unread message that caused it.
 	denial   *wire.Denial

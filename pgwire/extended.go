@@ -94,8 +94,9 @@ func (r *run) bind(m *message) {
 		by.waiting++
 	}
 	var text string
+	edited := p.grant != nil && p.grant.request.Parts[p.part].Edited
 	switch {
-	case p.grant != nil && p.grant.request.Parts[p.part].Edited:
+	case edited:
 		text = p.grant.request.Parts[p.part].SQL
 	case substituted(step.Statement):
 		if text = r.substitute(step.Statement); text == "" {
@@ -113,6 +114,12 @@ func (r *run) bind(m *message) {
 		return
 	}
 	r.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.count))
+	if edited && r.firstBind[m.statement] == m && !r.keepsColumns(m.statement) {
+		m.abandon()
+		r.closeName(showErrors, ofStatement, ownCName)
+		r.fail(errEditedColumns)
+		return
+	}
 	r.forward(m, appendMessage(nil, msgBind, cstring(string(bind.portal)), ownCName, bind.tail))
 	r.closeName(showErrors, ofStatement, ownCName)
 }

@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -32,7 +33,8 @@ func (p preview) Scope(ctx context.Context) (database, searchPath string, err er
 	if err != nil {
 		return "", "", err
 	}
-	return p.protocol.upstream.Database, *table.Rows[0][0], nil
+	// To a rule, an empty path is any path.
+	return p.protocol.upstream.Database, cmp.Or(*table.Rows[0][0], `""`), nil
 }
 
 // Query implements wire.Database.

@@ -69,6 +69,7 @@ func (b *batch) note(verdict *classify.Verdict) {
 	for i := range verdict.Statements {
 		statement := &verdict.Statements[i]
 		b.asks = b.asks || statement.Is(classify.Unfenced)
+		b.fetches = b.fetches || statement.Verb == "FETCH" || statement.Verb == "MOVE"
 		b.stepped = b.stepped || changesNames(statement) || substituted(statement)
 	}
 }

@@ -183,6 +183,9 @@ func (s *session) close() {
 func (s *session) dispatch(b *batch) error {
 	raw := s.in.unread()[:b.size]
 	s.in.consume(b.size)
+	if b.fetches && s.grant != nil {
+		s.grant.fetched = true
+	}
 	if !s.passes(b) {
 		if err := s.step(b, raw); err != nil {
 			return err

@@ -3,6 +3,7 @@ package proxy
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -145,8 +146,21 @@ func (a *admission) digest() digest {
 // maxRulesPerCard bounds what one approval adds to the access file.
 const maxRulesPerCard = 20
 
+var temporaryWord = regexp.MustCompile(`(?i)\b(?:pg_temp|temp|temporary)\b`)
+
+// makesTemporary errs towards yes, which only costs the session its offers of rules.
+func (a *admission) makesTemporary() bool {
+	return a.plan.any(func(s *step) bool {
+		return s.needs > classify.Edit && (temporaryWord.MatchString(s.sql) || temporaryWord.MatchString(s.Body))
+	})
+}
+
 // rules gives a rule for each statement that asks, or none if some statement cannot have one.
 func (a *admission) rules() (rules []locks.Rule) {
+	// A name on this card may lead to a temporary table, and in other sessions to a real one.
+	if a.temporary {
+		return nil
+	}
 	previous := ""
 	for i := range a.plan.steps {
 		s := &a.plan.steps[i]

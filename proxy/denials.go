@@ -28,7 +28,7 @@ var (
 // that a protocol can tell which it has dealt with.
 func newRevocation() *wire.Denial {
 	return wire.Deny(wire.Locked,
-		"the connection was locked, so this transaction's writes were rolled back; end it with ROLLBACK, and ask an operator to unlock the connection")
+		"the connection was locked, so this transaction's uncommitted writes were rolled back; end it with ROLLBACK, and ask an operator to unlock the connection")
 }
 
 var faultCodes = map[classify.Cause]wire.Code{

@@ -37,7 +37,7 @@ func withLingering(verdict *classify.Verdict, kind classify.Kind) *classify.Verd
 	raised.Statements = slices.Clone(verdict.Statements)
 	for i := range raised.Statements {
 		s := &raised.Statements[i]
-		if s.Kind >= kind || s.Control != classify.NoControl && s.Control != classify.Execute || s.Verb == "CLOSE" {
+		if s.Kind >= kind || !reachesLingering(s) {
 			continue
 		}
 		s.Kind, s.Reason, s.Traits = kind, lingeringReason, s.Traits&^classify.Unfenced
@@ -46,4 +46,8 @@ func withLingering(verdict *classify.Verdict, kind classify.Kind) *classify.Verd
 		}
 	}
 	return &raised
+}
+
+func reachesLingering(s *classify.Statement) bool {
+	return (s.Control == classify.NoControl || s.Control == classify.Execute) && s.Verb != "CLOSE"
 }

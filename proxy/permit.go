@@ -58,6 +58,7 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 	if err := a.server().recorder.Append(p.entry, true); err != nil {
 		return nil, a.deny(activity.Refused, unrecordedDenial(err))
 	}
+	a.temporary = a.temporary || a.makesTemporary()
 	_, p.secret = a.masked(a.entry.Statements, a.plan)
 	p.write, p.began = newWrite(a.session, &p.entry, a.plan), time.Now()
 	return p, nil

@@ -37,7 +37,7 @@ const unfencedReason = "is a read that could write unseen, inside a transaction 
 // newPlan follows a request through its transactions. own reports whether a session is the same agent's.
 func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan {
 	p := &plan{}
-	writes, rescoped := false, false
+	writes, rescoped, lingering := false, false, classify.Read
 	for i := range request.Parts {
 		part := &request.Parts[i]
 		p.first, rescoped = append(p.first, len(p.steps)), rescoped || part.Rescoped
@@ -53,13 +53,19 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 					s.needs = classify.Read
 				}
 			}
+			if reachesLingering(s.Statement) {
+				s.needs = max(s.needs, lingering)
+			}
 			// Ending a transaction undoes what was set inside it.
 			rescoped = rescoped || s.Is(classify.Settings|classify.Relexes) || s.needs >= classify.Unknown ||
 				s.Control == classify.Reset || s.Control == classify.Rollback || s.Control == classify.RollbackTo ||
 				s.Control == classify.Commit && request.Transaction != wire.NoTransaction
 			writes = writes || s.writes()
 			if s.Is(classify.Lingers) {
-				p.lingering = max(p.lingering, s.Kind)
+				lingering = max(lingering, s.Kind)
+				if !s.Is(classify.Commits) {
+					p.lingering = lingering
+				}
 			}
 			p.steps = append(p.steps, s)
 		}
@@ -121,5 +127,5 @@ func counted(s *step) bool { return s.Is(classify.Counted) }
 
 // uncounted is a statement that changes rows and does not say how many.
 func uncounted(s *step) bool {
-	return s.Kind == classify.Edit && !s.Is(classify.Counted|classify.Rowless)
+	return s.Kind == classify.Edit && (!s.Is(classify.Counted|classify.Rowless) || s.Is(classify.Undercounted))
 }

@@ -39,15 +39,13 @@ func (s *Server) Reload(cfg *config.Config) error {
 	if err := s.bind(cfg); err != nil {
 		return err
 	}
-	// Permission to write to one database is none to write to another.
 	for _, c := range before.connections {
-		if settings, ok := cfg.Connections[c.name]; (!ok || !sameDatabase(settings.Upstream, c.upstream)) && !c.access().Locked {
-			if err := c.lock("", "a reload changed its database"); err != nil {
-				c.log.Error("the lock could not be saved", "error", err)
-			}
+		if settings, ok := cfg.Connections[c.name]; !ok || databaseOf(settings.Upstream) != databaseOf(c.upstream) {
+			c.lockMoved("a reload changed its database")
 		}
 	}
 	after := s.adopt(cfg, certificate, before.connections)
+	s.noteDatabases()
 	s.serveListeners()
 
 	for _, c := range before.connections {
@@ -64,10 +62,6 @@ func (s *Server) Reload(cfg *config.Config) error {
 		_ = c.change("", func() error { return nil }) // an agent may have become read-only
 	}
 	return nil
-}
-
-func sameDatabase(a, b config.Upstream) bool {
-	return a.Dialect == b.Dialect && a.Host == b.Host && a.Port == b.Port && a.Database == b.Database
 }
 
 // adopt puts a config in force, keeping the connections whose upstream it leaves alone.

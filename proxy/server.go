@@ -94,6 +94,8 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 			c.log.Error("the connection is locked", "problem", c.seen.Problem)
 		}
 	}
+	s.lockMovedSinceLastRun()
+	s.noteDatabases()
 	s.background.Go(func() { s.sweep(s.ctx) })
 	return s, nil
 }

@@ -32,6 +32,9 @@ type session struct {
 	// key is Classify's buffer.
 	key []byte
 
+	// temporary says that a permitted request may have made a temporary table.
+	temporary bool
+
 	ledger  ledger
 	revoked atomic.Pointer[wire.Denial]
 	// phase holds a wire.Phase in its low byte, and above it a count of calls to Mark.

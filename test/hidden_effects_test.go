@@ -3,6 +3,7 @@ package test
 import (
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -45,16 +46,18 @@ func TestLockUndoesAWriteThatSwallowsItsKill(t *testing.T) {
 	p := lab.Start(t, classify.MySQL)
 	holder := lab.Connect(t, p.DB.URL)
 	holder.Exec(t, "DO GET_LOCK(DATABASE(), 0)")
-	for _, wait := range []string{"SLEEP(600)", "GET_LOCK(DATABASE(), 600)"} {
+	for _, sql := range []string{
+		"INSERT INTO notes (body) VALUES (SLEEP(600))", "INSERT INTO notes (body) VALUES (GET_LOCK(DATABASE(), 600))",
+		"SELECT add_note('x'), SLEEP(600)", "DO add_note('x'), SLEEP(600)",
+	} {
 		p.Unlock(t, "--mode", "full-access")
-		sql := "INSERT INTO notes (body) VALUES (" + wait + ")"
 		write := p.Connect(t).Go(sql)
 		lab.Until(t, "the write to run", func() bool {
 			return p.DB.Value(t, "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info = ?", sql) == "1"
 		})
 		p.Lock(t)
 		write.Denied(t, wire.Locked)
-		assert.Empty(t, p.Notes(t), wait)
+		assert.Empty(t, p.Notes(t), sql)
 	}
 }
 
@@ -121,4 +124,110 @@ func TestCardShowsTheUserVariablesOfAWrite(t *testing.T) {
 	assert.Contains(t, warnings[2], "@long starts with 'xxx")
 	approveCall(t, p, write)
 	assert.Equal(t, activity.Succeeded, p.Entry(t, "EXECUTE s").Status)
+}
+
+func TestWriteOfAMisjudgedReadNeverCommits(t *testing.T) {
+	for _, end := range []string{"COMMIT", "COMMIT AND CHAIN", "BEGIN", "SET autocommit = 1"} {
+		t.Run(end, func(t *testing.T) {
+			t.Parallel()
+			p := lab.Start(t, classify.MySQL)
+			p.Unlock(t, "--mode", "full-access")
+			agent := p.Connect(t)
+			agent.Exec(t, "SET autocommit = 0")
+			// A view that a procedure has just made is in no catalog yet.
+			p.DB.Exec(t, "CREATE PROCEDURE make_view() CREATE VIEW quiet AS SELECT add_note('unseen') AS n")
+			agent.Exec(t, "CALL make_view(); COMMIT; SELECT * FROM quiet")
+			require.Equal(t, "1", agent.Value(t, countNotes))
+			agent.Exec(t, end)
+			agent.Exec(t, "COMMIT")
+			assert.Empty(t, p.Notes(t))
+		})
+	}
+}
+
+func TestLockUndoesAReadOfAViewThatItsRequestMade(t *testing.T) {
+	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
+		p := lab.Start(t, dialect)
+		p.Unlock(t)
+		agent := p.Connect(t)
+		agent.Exec(t, lab.Pick(dialect, "BEGIN", "SET autocommit = 0"))
+		approveCall(t, p, agent.Go("CREATE VIEW quiet AS SELECT add_note('unseen') AS n; SELECT * FROM quiet"))
+		p.Lock(t)
+		agent.Go("COMMIT").Denied(t, wire.Locked)
+		assert.Empty(t, p.Notes(t))
+	})
+}
+
+func TestLogDoesNotCallUndoneWhatAProcedureMayHaveCommitted(t *testing.T) {
+	p := lab.Start(t, classify.MySQL)
+	p.DB.Exec(t, "CREATE PROCEDURE commits() BEGIN COMMIT; SELECT count(*) INTO @n FROM notes; END")
+	p.Unlock(t, "--mode", "full-access")
+	agent := p.Connect(t)
+	for _, sql := range []string{"SET autocommit = 0", insertNote, "CALL commits()", "ROLLBACK"} {
+		agent.Exec(t, sql)
+	}
+	assert.Len(t, p.Notes(t), 1)
+	assert.Nil(t, p.Entry(t, insertNote).Committed)
+}
+
+func TestCountBoundsAWriteThatAlsoWritesThroughAFunction(t *testing.T) {
+	p := lab.Start(t, classify.Postgres)
+	p.DB.Exec(t, "CREATE FUNCTION noted() RETURNS int LANGUAGE sql AS $$INSERT INTO notes (body) VALUES ('x') RETURNING 1$$")
+	p.Unlock(t)
+	write := p.Connect(t).Go("UPDATE orders SET total = noted() WHERE status = 'deleted'")
+	id, impact := impactCard(t, p)
+	require.True(t, impact.Exact, impact.Note)
+	p.DB.Exec(t, "UPDATE orders SET status = 'deleted'")
+	p.Approve(t, id)
+	write.Denied(t, wire.Rejected)
+	assert.Empty(t, p.Notes(t))
+}
+
+func TestCardOnATemporaryTableOffersNoRule(t *testing.T) {
+	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
+		p := lab.Start(t, dialect)
+		p.Unlock(t)
+		agent := p.Connect(t)
+		approveCall(t, p, agent.Go("CREATE TEMPORARY TABLE notes (body text)"))
+		write := agent.Go("DELETE FROM notes")
+		p.Fails(t, "approve", p.Card(t).ID, "--always")
+		approveCall(t, p, write)
+	})
+}
+
+func TestRuleFromAnEmptySearchPathIsNotForEveryPath(t *testing.T) {
+	p := lab.Start(t, classify.Postgres)
+	p.Unlock(t)
+	agent := p.Connect(t)
+	agent.Exec(t, "SELECT set_config('search_path', '', false)")
+	first := agent.Go("DELETE FROM notes")
+	p.Approve(t, p.Card(t).ID, "--always")
+	_ = first.Fails(t)
+	approveCall(t, p, p.Connect(t).Go("DELETE FROM notes"))
+}
+
+func TestRestartOnAnotherDatabaseLocks(t *testing.T) {
+	p := lab.Start(t, classify.Postgres)
+	p.Unlock(t, "--mode", "full-access")
+	p.Stop(t)
+	moved := lab.Start(t, classify.Postgres, lab.Set("state_dir", p.StateDir))
+	moved.Connect(t).Go(insertNote).Denied(t, wire.Locked)
+}
+
+func TestEditMayNotChangeColumnsThatTheDriverHasCached(t *testing.T) {
+	p := lab.Start(t, classify.Postgres)
+	p.Unlock(t)
+	conn, err := pgconn.Connect(t.Context(), p.URL(lab.Agent))
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	prepared, err := conn.Prepare(t.Context(), "s", insertNote+" RETURNING id", nil)
+	require.NoError(t, err)
+	send := func(returning string) *lab.Call {
+		write := lab.Go(func() (int64, error) { return 0, conn.ExecStatement(t.Context(), prepared, nil, nil, nil).Read().Err })
+		p.Approve(t, p.Card(t).ID, "--sql", insertNote+" RETURNING "+returning)
+		return write
+	}
+	assert.Contains(t, send("1.5::float4").Denied(t, wire.Rejected), "other columns")
+	assert.Empty(t, p.Notes(t))
+	send("id + 1").Succeeds(t)
 }

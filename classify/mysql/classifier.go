@@ -5,6 +5,7 @@ package mysql
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"writegate/classify"
@@ -118,6 +119,9 @@ func (p *parser) finish() {
 	}
 	if p.traits&classify.ExplainsWrite != 0 && (len(p.tables) > 1 || p.viewed) {
 		p.raise(classify.Edit, "plans a write over several tables, which locks rows")
+	}
+	if p.kind >= classify.Unknown && slices.Contains([]string{"CREATE VIEW", "ALTER VIEW", "RENAME TABLE"}, p.out.Verb) {
+		p.traits |= classify.Lingers
 	}
 	if p.kind == classify.Edit && !p.writes {
 		p.traits |= classify.Rowless

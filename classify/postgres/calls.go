@@ -188,6 +188,10 @@ func (w *walker) userType(q qualified) (found bool) {
 		if q.mayBeIn(t.Schema) {
 			found = true
 			w.use(&t.object)
+			// A table or a type that is made of it brings its checks to a new name.
+			if w.inCommand && !w.stored && w.isRisky(&t.object) {
+				w.traits |= classify.Lingers
+			}
 		}
 	}
 	return found

@@ -98,6 +98,7 @@ var (
 		classify.Sweeping: "Sweeping", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
 		classify.Chain: "Chain", classify.Upload: "Upload", classify.Counted: "Counted", classify.Rowless: "Rowless",
 		classify.Settings: "Settings", classify.Relexes: "Relexes", classify.Lingers: "Lingers",
+		classify.Undercounted: "Undercounted",
 	}
 )
 

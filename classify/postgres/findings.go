@@ -121,8 +121,7 @@ func (f *findings) absorb(inner *findings) {
 	f.traits |= inner.traits & (classify.Sweeping | classify.Settings | classify.Relexes)
 	f.missing = f.missing || inner.missing
 	if inner.changesRows {
-		// The reply does not count the rows that a function changes.
-		f.changesRows, f.traits = true, f.traits&^classify.Counted
+		f.changesRows, f.traits = true, f.traits|classify.Undercounted
 	}
 	f.assigns = f.assigns || inner.assigns
 	f.containers = f.containers || inner.containers

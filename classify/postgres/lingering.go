@@ -12,8 +12,16 @@ const (
 	cursorWithHold = 0x20
 )
 
-// definingCommands can put code behind a name that a read may use.
-var definingCommands = set(`ViewStmt RenameStmt AlterObjectSchemaStmt CreateSchemaStmt CreateDomainStmt AlterDomainStmt`)
+// namesCode reports whether a command can put code behind a name that a read may use.
+func namesCode(n *node) bool {
+	switch n.kind {
+	case "RenameStmt", "AlterObjectSchemaStmt":
+		return schemaObjects[objectType(n)]
+	case "CreateSchemaStmt":
+		return n.contains(func(n *node) bool { return n.is("ViewStmt") })
+	}
+	return n.is("ViewStmt") || n.is("CreateDomainStmt") || n.is("AlterDomainStmt")
+}
 
 func (j *judgement) declare(n *node) {
 	j.Verb = "DECLARE CURSOR"

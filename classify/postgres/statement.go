@@ -80,7 +80,7 @@ func (j *judgement) otherCommand(n *node) {
 	if isStandalone(n) {
 		j.traits |= classify.Standalone
 	}
-	if definingCommands[n.kind] {
+	if namesCode(n) {
 		j.traits |= classify.Lingers
 	}
 	if query := n.get("query"); n.is("CreateTableAsStmt") && query.is("ExecuteStmt") {
@@ -214,6 +214,9 @@ func (j *judgement) outcome() outcome {
 	s.Kind, s.Reason, s.Traits = j.kind, j.reason, j.traits
 	if s.Kind == classify.Edit && !j.changesRows {
 		s.Traits |= classify.Rowless
+	}
+	if !s.Is(classify.Counted) {
+		s.Traits &^= classify.Undercounted
 	}
 	if s.Kind < classify.Unknown {
 		s.Traits &^= classify.Lingers

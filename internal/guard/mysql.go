@@ -105,7 +105,7 @@ type mysqlTransaction struct {
 	fresh bool
 	// revoked says that a read-only stand-in has taken the transaction's place.
 	revoked bool
-	// lasting says that a rollback left rows in a table that cannot roll back.
+	// lasting says that a rollback may leave rows: in a table that cannot roll back, or that a procedure committed.
 	lasting bool
 }
 
@@ -199,6 +199,9 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 			return false, denial
 		}
 	}
+	if err := g.dropUnpermitted(statement, sql); err != nil {
+		return false, err
+	}
 	g.running = mysqlStatement{right: right}
 	g.running.spends = g.tx.characterised && g.Autocommits() && right == MySQLRead &&
 		statement.Verb == "SELECT" && MySQLReachesTable(sql)
@@ -222,6 +225,27 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 		g.sessionOpen = g.sessionOpen || statement.Kind >= classify.Unknown || statement.Is(classify.Unfenced)
 	}
 	return guarded, err
+}
+
+var mysqlAutocommitStaysOff = regexp.MustCompile(`(?i)^\s*SET\s+[\w@. ]*autocommit\s*=\s*(?:0|off|false)\s*;?\s*$`)
+
+// dropUnpermitted rolls back a writable transaction that is about to commit, if nothing in it had a
+// permit. A true reader loses nothing, and what a misjudged read wrote is undone.
+func (g *MySQL) dropUnpermitted(statement *classify.Statement, sql []byte) error {
+	if !g.writable() || g.tx.wrote {
+		return nil
+	}
+	switch {
+	case statement.Control == classify.Commit && statement.Is(classify.Chain):
+		_, err := g.must(mysqlRestart)
+		return err
+	case statement.Control == classify.Commit, statement.Control == classify.Begin,
+		statement.Is(classify.Autocommit) && statement.Kind == classify.Read && !g.autocommit() && !mysqlAutocommitStaysOff.Match(sql):
+		_, err := g.must(mysqlRollback)
+		g.settle(wire.RolledBack)
+		return err
+	}
+	return nil
 }
 
 // Prepare readies the session for a command that runs no statement. The right is MySQLRead or MySQLPlan.
@@ -390,4 +414,9 @@ func mysqlMayCommit(statement *classify.Statement) bool {
 func mysqlEnds(statement *classify.Statement) bool {
 	return statement.Control == classify.Commit || statement.Control == classify.Rollback ||
 		statement.Verb == "LOCK TABLE"
+}
+
+// mysqlRunsCode reports whether a statement is a CALL or a compound one, which may end transactions.
+func mysqlRunsCode(statement *classify.Statement) bool {
+	return statement.Is(classify.Commits) && statement.Is(classify.Standalone)
 }

@@ -36,6 +36,8 @@ func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
 	var denial *wire.Denial
 	if covered {
 		g.tx.unsettled, g.tx.wrote = true, true
+		// The flags look the same if it has committed and begun another transaction.
+		g.tx.lasting = g.tx.lasting || mysqlRunsCode(statement) && g.InTransaction()
 	}
 	if covered && !failed {
 		denial = count()
@@ -137,7 +139,7 @@ func mysqlFate(statement *classify.Statement, reply MySQLReply, wasOpen bool) wi
 			return wire.InDoubt
 		}
 		return wire.RolledBack
-	case statement.Kind == classify.Unknown && statement.Is(classify.Commits) && (failed || wasOpen):
+	case (mysqlRunsCode(statement) || statement.Kind == classify.Unknown && statement.Is(classify.Commits)) && (failed || wasOpen):
 		// A procedure may have committed, rolled back, or done both.
 		return wire.InDoubt
 	case !failed, wasOpen && statement.Is(classify.Commits):

@@ -2,6 +2,7 @@ package impact
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,14 +26,19 @@ func Variables(ctx context.Context, job Job) (sentences []string) {
 	defer p.close()
 	names := p.variables()
 	for _, name := range names[:min(len(names), maxVariables)] {
-		rows, err := p.lookup("SELECT QUOTE(LEFT(%s, %d)), CHAR_LENGTH(%[1]s) > %[2]d LIMIT 1", name, maxVariableRunes)
+		// In hex, no character set of the session's can blur it.
+		rows, err := p.lookup("SELECT HEX(QUOTE(LEFT(%s, %d))), CHAR_LENGTH(%[1]s) > %[2]d LIMIT 1", name, maxVariableRunes)
+		var value []byte
+		if len(rows) == 1 {
+			value, err = hex.DecodeString(rows[0][0])
+		}
 		switch {
 		case err != nil || len(rows) != 1:
 			sentences = append(sentences, fmt.Sprintf("It uses %s, whose value could not be read.", name))
 		case rows[0][1] == "1":
-			sentences = append(sentences, fmt.Sprintf("Before the request runs, %s starts with %s.", name, rows[0][0]))
+			sentences = append(sentences, fmt.Sprintf("Before the request runs, %s starts with %s.", name, value))
 		default:
-			sentences = append(sentences, fmt.Sprintf("Before the request runs, %s is %s.", name, rows[0][0]))
+			sentences = append(sentences, fmt.Sprintf("Before the request runs, %s is %s.", name, value))
 		}
 	}
 	if len(names) > maxVariables {

@@ -1,0 +1,62 @@
+package proxy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"writegate/internal/config"
+)
+
+// databasesFile says which database each connection led to when the proxy last ran.
+const databasesFile = "databases.json"
+
+// Permission to write to one database is none to write to another, so a connection that comes to
+// lead elsewhere is locked.
+
+func databaseOf(u config.Upstream) string {
+	_, address := u.Network()
+	return fmt.Sprintf("%s://%s/%s", u.Dialect, address, u.Database)
+}
+
+func (c *connection) lockMoved(reason string) {
+	if c.access().Locked {
+		return
+	}
+	if err := c.lock("", reason); err != nil {
+		c.log.Error("the lock could not be saved", "error", err)
+	}
+}
+
+// lockMovedSinceLastRun locks every connection if the file is there but cannot be read.
+func (s *Server) lockMovedSinceLastRun() {
+	var before map[string]string
+	text, err := os.ReadFile(filepath.Join(s.config().StateDir, databasesFile))
+	if err == nil {
+		err = json.Unmarshal(text, &before)
+	}
+	for _, c := range s.state.Load().connections {
+		switch was, known := before[c.name]; {
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
+			c.lockMoved(databasesFile + " cannot be read: " + err.Error())
+		case known && was != databaseOf(c.upstream):
+			c.lockMoved("its database changed while the proxy was stopped")
+		}
+	}
+}
+
+func (s *Server) noteDatabases() {
+	now := map[string]string{}
+	for _, c := range s.state.Load().connections {
+		now[c.name] = databaseOf(c.upstream)
+	}
+	text, _ := json.Marshal(now) // Strings always encode.
+	if err := renameio.WriteFile(filepath.Join(s.config().StateDir, databasesFile), text, 0o600); err != nil {
+		s.log.Error(databasesFile+" could not be saved", "error", err)
+	}
+}
