@@ -101,8 +101,12 @@ func (c *connection) enforce(access locks.Access) (rollbacks []chan struct{}) {
 		if s.mayWrite(access) {
 			continue
 		}
-		if phaseOf(s.phase.Load()) == wire.Held {
+		switch {
+		case phaseOf(s.phase.Load()) != wire.Held:
+		case access.Locked:
 			s.Withdraw(errRelocked)
+		default:
+			s.Withdraw(readOnlyAgentDenial(s.agent, "writes"))
 		}
 		if s.revoke(); s.Revoked() != nil {
 			rollbacks = append(rollbacks, s.rollBack())

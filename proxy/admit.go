@@ -90,7 +90,7 @@ func (a *admission) refusal() *wire.Denial {
 	case a.readOnlyAgent():
 		return readOnlyAgentDenial(a.agent, a.plan.reason)
 	case a.access.Locked:
-		return lockedDenial(a.connection.name, a.access, a.plan.reason)
+		return lockedDenial(a.connection.name, a.access, a.plan)
 	case a.plan.readOnly:
 		return errReadOnlyTransaction
 	default:

@@ -43,16 +43,19 @@ func faultDenial(fault *classify.Fault) *wire.Denial {
 	return &wire.Denial{Code: faultCodes[fault.Cause], Text: fault.Message, Position: fault.Position}
 }
 
-func lockedDenial(connection string, access locks.Access, reason string) *wire.Denial {
-	state := "is locked"
+func lockedDenial(connection string, access locks.Access, p *plan) *wire.Denial {
+	state, advice := "is locked", "To write,"
+	if p.kind == classify.Unknown && p.any(func(s *step) bool { return s.part.Verdict.Missing }) {
+		advice = "If it is meant as a read, check its names and arguments. To write,"
+	}
 	switch {
 	case access.Problem != "":
 		state = "is locked because the proxy cannot read its access file"
 	case access.Expired:
 		state = "has locked again at its deadline"
 	}
-	return wire.Deny(wire.Locked, "connection %q %s, so only reads run, and this statement %s. To write, ask an operator to unlock it",
-		connection, state, reason)
+	return wire.Deny(wire.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it",
+		connection, state, p.reason, advice)
 }
 
 func readOnlyAgentDenial(agent, reason string) *wire.Denial {
@@ -74,11 +77,13 @@ func unrecordedDenial(err error) *wire.Denial {
 	return wire.Deny(wire.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
 }
 
-func boundDenial(rows, bound int64) *wire.Denial {
-	return wire.Deny(wire.Rejected, "the write touched %d rows, past the bound of %d, so it was rolled back. Narrow it, or ask again", rows, bound)
+// In both of these, undone says how much of the request a rollback has taken back.
+
+func boundDenial(rows, bound int64, undone string) *wire.Denial {
+	return wire.Deny(wire.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or ask again", rows, bound, undone)
 }
 
-func outgrownDenial(rows, shown, bound int64) *wire.Denial {
-	return wire.Deny(wire.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so it was rolled back. Send it again to have it counted afresh",
-		rows, shown, bound)
+func outgrownDenial(rows, shown, bound int64, undone string) *wire.Denial {
+	return wire.Deny(wire.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so %s. Send it again to have it counted afresh",
+		rows, shown, bound, undone)
 }

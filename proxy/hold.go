@@ -195,6 +195,8 @@ func (a *admission) lapsed() *wire.Denial {
 		return errClientGone
 	case a.Revoked() != nil:
 		return a.Revoked()
+	case a.readOnlyAgent():
+		return readOnlyAgentDenial(a.agent, a.plan.reason)
 	case !a.mayWrite(a.connection.access()), a.connection.relocks.Load() != a.relocks:
 		return errRelocked
 	default:

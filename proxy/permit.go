@@ -1,8 +1,11 @@
 package proxy
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
+	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/wire"
 )
@@ -86,13 +89,27 @@ func (p *permit) Wrote(part, statement int, rows int64) *wire.Denial {
 		return nil
 	}
 	p.rows += rows
-	if shown, ok := p.bound.shown[p.plan.first[part]+statement]; ok && rows > allowance(shown) {
-		return outgrownDenial(rows, shown, allowance(shown))
+	i := p.plan.first[part] + statement
+	if shown, ok := p.bound.shown[i]; ok && rows > allowance(shown) {
+		return outgrownDenial(rows, shown, allowance(shown), p.undone(i))
 	}
 	if total := p.bound.total; total != nil && p.rows > *total {
-		return boundDenial(p.rows, *total)
+		return boundDenial(p.rows, *total, p.undone(i))
 	}
 	return nil
+}
+
+// undone says what a denial at step i takes back, which is what a database's error there would.
+func (p *permit) undone(i int) string {
+	earlier := p.plan.steps[:i]
+	switch {
+	case !slices.ContainsFunc(earlier, func(s step) bool { return s.writes() }):
+	case p.entry.Dialect == classify.MySQL:
+		return fmt.Sprintf("statement %d of the request was rolled back. Those before it stand: leave them out of what you send next", i+1)
+	case slices.ContainsFunc(earlier, func(s step) bool { return s.Control == classify.Commit }):
+		return "it was rolled back. What the request had committed stands: leave that out of what you send next"
+	}
+	return "it was rolled back"
 }
 
 // Finish implements wire.Permit.

@@ -231,3 +231,14 @@ func TestEditMayNotChangeColumnsThatTheDriverHasCached(t *testing.T) {
 	assert.Empty(t, p.Notes(t))
 	send("id + 1").Succeeds(t)
 }
+
+func TestDenialOfABoundSaysWhichStatementsStand(t *testing.T) {
+	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
+		p := lab.Start(t, dialect)
+		p.Unlock(t)
+		write := p.Connect(t).Go("DELETE FROM orders WHERE id < 4; DELETE FROM orders WHERE id > 7")
+		p.Approve(t, p.Card(t).ID, "--max-rows", "5")
+		assert.Contains(t, write.Denied(t, wire.Rejected), lab.Pick(dialect, "so it was rolled back. Narrow", "Those before it stand"))
+		assert.Equal(t, lab.Pick(dialect, "10", "7"), p.DB.Value(t, "SELECT count(*) FROM orders"))
+	})
+}

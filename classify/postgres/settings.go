@@ -134,5 +134,11 @@ func (w *walker) variableSet(n *node) {
 			return
 		}
 	}
+	if name == "role" {
+		if value, _ := w.setValue(n)(); value == "none" {
+			w.traits |= classify.Settings
+			return
+		}
+	}
 	w.setting(name, w.setValue(n))
 }

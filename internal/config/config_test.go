@@ -112,6 +112,8 @@ func TestFaultsNameTheLineAndKeepSecrets(t *testing.T) {
 	for _, c := range [][3]string{
 		{"read_only:", "readonly:", "line 22: agents.coder.readonly: unknown key; the keys here are connections, password, read_only"},
 		{"read_only: true", password, "line 22: agents.coder.password: is already set on line 20"},
+		{"read_only:", "\u00a0read_only:", "line 22: agents.coder: has a non-breaking space; indent with plain ones"},
+		{"read_only: true", "<<: {read_only: true}", "line 22: agents.coder: has a merge key, <<, which is not supported; write the keys out"},
 		{"  blog:", "  shop:", "line 15: connections.shop: is already set on line 7"},
 		{"  blog:", "  my blog:", "line 15: connections.my blog: a name has"},
 		{"${SHOP_URL}", "${NO_SUCH_VARIABLE}", "line 9: connections.shop.upstream: the variable NO_SUCH_VARIABLE is not set"},

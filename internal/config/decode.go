@@ -151,10 +151,14 @@ func (d *decoder) pairs(v value, visit func(key string, v value)) bool {
 		key, node := pair[0], pair[1]
 		child := v.child(node, "."+key.Value, key.Line)
 		line, repeated := first[key.Value]
-		// Neither of the first two is quoted: such a key may be the tail of a password.
+		// A faulty key is not quoted: it may be the tail of a password.
 		switch {
 		case v.Style == yaml.FlowStyle && child.absent():
 			d.fail(value{path: v.path, line: key.Line}, "has a key with no value; put single quotes around a value with a comma in it")
+		case strings.Contains(key.Value, "\u00a0"):
+			d.fail(value{path: v.path, line: key.Line}, "has a non-breaking space; indent with plain ones")
+		case key.Tag == "!!merge":
+			d.fail(value{path: v.path, line: key.Line}, "has a merge key, <<, which is not supported; write the keys out")
 		case !plainKey.MatchString(key.Value):
 			d.fail(value{path: v.path, line: key.Line}, "has a key that is not made of letters, digits, _, - and dots")
 		case repeated:

@@ -105,13 +105,22 @@ func (d *decoder) connection(name string, v value) Connection {
 	d.fields(v, fields{
 		"listen":                   func(v value) { c.Listen = d.listen(v) },
 		"upstream":                 func(v value) { c.Upstream = d.upstream(v) },
-		"read_functions":           func(v value) { c.Vouched.Functions = list(d, v, d.text) },
+		"read_functions":           func(v value) { c.Vouched.Functions = list(d, v, d.function) },
 		"read_settings":            func(v value) { c.Vouched.Settings = list(d, v, d.text) },
 		"statement_timeout":        func(v value) { c.StatementTimeout = d.timeout(v) },
 		"idle_transaction_timeout": func(v value) { c.IdleTransactionTimeout = d.timeout(v) },
 		"max_sessions":             func(v value) { c.MaxSessions = integer(d, v, 1, maxCount) },
 	}, "listen", "upstream")
 	return c
+}
+
+// function takes a name with or without the empty parentheses that a refusal spells it with.
+func (d *decoder) function(v value) string {
+	name := strings.TrimSuffix(d.text(v), "()")
+	if strings.ContainsAny(name, "()") {
+		d.fail(v, "must be a function's name without its arguments; it covers every overload")
+	}
+	return name
 }
 
 func (d *decoder) upstream(v value) Upstream {
