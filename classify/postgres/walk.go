@@ -71,6 +71,9 @@ func (w *walker) walk(n *node) {
 	case "IntoClause":
 		w.effect(classify.Schema, "creates the table "+n.get("rel").relationName().String())
 		w.name(n.get("rel").relationName())
+		if rel := n.get("rel"); rel.str("relpersistence") == "t" || isTemporary(rel.str("schemaname")) {
+			w.raise(classify.Schema, "plans a temporary table, which creates the session's temporary schema")
+		}
 		return
 	case "LockingClause":
 		w.effect(classify.Edit, "locks rows")

@@ -102,7 +102,7 @@ func TestFaultDatabaseRestarts(t *testing.T) {
 		cable.trigger.Store(new("COMMIT"))
 		commit := committer.Go("COMMIT")
 		lab.Until(t, "the first commit", func() bool { return len(p.Notes(t)) == 1 })
-		cable.trigger.Store(new(lab.Pick(dialect, "COMMIT", "implicit")))
+		cable.trigger.Store(new("COMMIT"))
 		autocommit := lone.Go("INSERT INTO notes (body) VALUES ('implicit')")
 		lab.Until(t, "the second commit", func() bool { return len(p.Notes(t)) == 2 })
 		cable.trigger.Store(nil)

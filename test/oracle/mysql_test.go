@@ -183,6 +183,8 @@ func (s *mysqlSession) answer(m message) error {
 	case prepare:
 		return s.statement(m.statement)
 	case changeUser:
+		// The statements are gone, and their ids may be given out again.
+		clear(s.statements)
 		return s.logIn()
 	default:
 		packet, err := s.read()

@@ -53,8 +53,8 @@ func TestOracle(t *testing.T) {
 			nothingVouched := lab.Set("connections."+lab.Connection+".read_functions", nil)
 			return lab.StartOn(t, db.DB, withoutGuard(t, db), nothingVouched).URL(lab.Agent)
 		}
-		t.Run("guard on", func(t *testing.T) { unchanged(t, db, lab.StartOn(t, db.DB).URL(lab.Agent), length(1000, 130_000)) })
-		t.Run("guard off", func(t *testing.T) { unchanged(t, db, unguarded(t), length(2000, 130_000)) })
+		t.Run("guard on", func(t *testing.T) { unchanged(t, db, lab.StartOn(t, db.DB).URL(lab.Agent), length(1000, 250_000)) })
+		t.Run("guard off", func(t *testing.T) { unchanged(t, db, unguarded(t), length(2000, 250_000)) })
 		t.Run("replies", func(t *testing.T) { sameReplies(t, db) })
 		t.Run("control", func(t *testing.T) { control(t, db) })
 		t.Run("direct", func(t *testing.T) { direct(t, db) })

@@ -3,9 +3,7 @@ package oracle
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -89,36 +87,4 @@ func (d *difference) String() string {
 // like keeps the search for a smaller culprit from wandering to another difference.
 func (d *difference) like(other *difference) bool {
 	return d.want[0].code == other.want[0].code && d.got[0].code == other.got[0].code
-}
-
-var (
-	// statedLimit matches the refusals of reads that the manual lists.
-	statedLimit = regexp.MustCompile(`other statements ran between this portal's Bind and its Execute|client_encoding may have changed|` +
-		`EXECUTE cannot run a statement that controls`)
-	// blockRule matches PostgreSQL's errors and warnings about what belongs in a transaction block.
-	blockRule = regexp.MustCompile("\x00C(25P01|25001)\x00")
-)
-
-// excuse names a difference that is by design, and is empty for any other.
-func (d *difference) excuse() string {
-	want, got := d.want[0], d.got[0]
-	switch {
-	case got.own && want.code == got.code:
-		return "the same error in the proxy's words"
-	case got.own && slices.ContainsFunc(d.want, func(r reply) bool { return r.code == got.code }):
-		return "the same error, before the request's earlier statements run"
-	case got.own && want.code != "":
-		return "another error in the same place"
-	case got.own && got.code == "26000" && d.sends(prepare, "EXECUTE"):
-		return "EXECUTE of no statement fails at Bind"
-	case got.own && statedLimit.MatchString(got.bytes):
-		return "refused by a stated limit"
-	case blockRule.MatchString(want.bytes) && d.sends(query, ";"):
-		return "no implicit block around several statements"
-	}
-	return ""
-}
-
-func (d *difference) sends(kind verb, text string) bool {
-	return slices.ContainsFunc(d.trial, func(m message) bool { return m.verb == kind && strings.Contains(strings.ToUpper(m.text), text) })
 }
