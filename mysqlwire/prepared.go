@@ -134,7 +134,7 @@ func (s *session) lookUp(body []byte) (*prepared, *wire.Denial) {
 		return nil, errMalformed
 	}
 	id := binary.LittleEndian.Uint32(body)
-	if id == math.MaxUint32 && s.newest != 0 && s.login.server.isMariaDB() {
+	if id == math.MaxUint32 && s.newest != 0 {
 		id = s.newest
 		binary.LittleEndian.PutUint32(body, id)
 	}

@@ -235,7 +235,7 @@ func TestImpactOfASlowCountIsAnEstimateAndNoBound(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)
 		p.Unlock(t)
-		write := p.Connect(t).Go("DELETE FROM orders WHERE id = 1 AND " + lab.Pick(dialect, "pg_sleep(3)::text = ''", "SLEEP(3) = 0"))
+		write := p.Connect(t).Go("DELETE FROM orders WHERE id < 2 AND " + lab.Pick(dialect, "pg_sleep(3)::text = ''", "SLEEP(3) = 0"))
 		id, impact := impactCard(t, p)
 		assert.True(t, impact.Estimate, impact.Note)
 		assert.False(t, impact.Exact)
