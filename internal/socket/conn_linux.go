@@ -33,6 +33,7 @@ type conn struct {
 	net.Conn
 	raw    syscall.RawConn
 	forget func()
+	pacer  pacer
 
 	// readMu is held while the coroutine runs or waits, and guards the three fields after it.
 	readMu sync.Mutex
@@ -90,12 +91,16 @@ func (c *conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
+	if c.pacer.due() {
+		time.Sleep(pause)
+	}
 	c.readMu.Lock()
 	c.into = p
 	got, alive := c.resume()
 	c.into = nil
 	c.readMu.Unlock()
 	if alive && (got.err == nil || !c.retiring.Load() || !errors.Is(got.err, os.ErrDeadlineExceeded)) {
+		c.pacer.read(got.n, len(p))
 		return got.n, got.err
 	}
 	c.retire() // waits until the caller's deadline is back
@@ -151,6 +156,7 @@ func (c *conn) retire() {
 func (c *conn) Write(p []byte) (int, error) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
+	c.pacer.wrote()
 	c.unsent, c.writeErr = p, nil
 	if err := c.raw.Write(c.sendFunc); err != nil {
 		c.writeErr = errors.Unwrap(err)
