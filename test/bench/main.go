@@ -53,8 +53,8 @@ func run(ctx context.Context) error {
 	}
 	b := &bench{only: regexp.MustCompile(""), rigs: map[classify.Dialect]*rig{}}
 	flag.TextVar(b.only, "scenarios", b.only, "run the scenarios whose names match this `regexp`")
-	flag.IntVar(&b.rounds, "rounds", 5, "turns that each path gets")
-	flag.IntVar(&b.seconds, "seconds", 3, "length of a turn")
+	flag.IntVar(&b.rounds, "rounds", 9, "turns that each path gets")
+	flag.IntVar(&b.seconds, "seconds", 2, "length of a turn")
 	copyMB := flag.Int("copy-mb", 1000, "size of the COPY, in megabytes")
 	flag.IntVar(&b.idleCount, "idle", 2000, "number of idle sessions")
 	flag.StringVar(&b.binary, "binary", filepath.Join(filepath.Dir(self), "writegate"), "the writegate to measure")
