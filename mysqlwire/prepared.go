@@ -77,6 +77,10 @@ func (s *session) prepare(sql []byte) error {
 		s.memory.give(len(sql))
 		return err
 	}
+	if s.prepared[x.statement] != nil {
+		s.memory.give(len(sql))
+		return errBadReply
+	}
 	p.id, p.params, p.sql = x.statement, x.params, bytes.Clone(sql)
 	if s.prepared == nil {
 		s.prepared = map[uint32]*prepared{}

@@ -209,10 +209,10 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 		return s.invokeText(x, t.sql, c.values)
 	}
 	var err error
-	x.cursor = c.flags != 0 && !t.covered
+	// A write gets no cursor, so that all of it runs now. MySQL 9.6 crashes at a fetch from EXPLAIN ANALYZE's.
+	x.cursor = c.flags != 0 && !t.covered && (t.Verb != "EXPLAIN" || s.login.server.isMariaDB())
 	switch {
-	case t.covered:
-		// Without a cursor, so that all of it runs now.
+	case t.covered, c.flags != 0 && !x.cursor:
 		err = s.invoke(x, p.id, 0, c.values)
 	case c.body == nil:
 		err = s.invoke(x, p.id, c.flags, c.values)

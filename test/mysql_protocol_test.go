@@ -258,3 +258,16 @@ func TestMySQLKillTakesEitherID(t *testing.T) {
 	assert.Equal(t, "1 \x00", killer.replies()[0][:3])
 	assert.Error(t, c.Ping())
 }
+
+func TestMySQLExplainAnalyzeOpensNoCursor(t *testing.T) {
+	p := mysqlStart(t)
+	c := mysqlConnect(t, p.URL(lab.Agent))
+	explain := "EXPLAIN ANALYZE"
+	if p.DB.MariaDB {
+		explain = "EXPLAIN"
+	}
+	id := c.prepare(explain + " SELECT t.id FROM customers t LEFT JOIN customers u ON u.id = t.id ORDER BY t.id")
+	c.send(mysqlExecute(id, 1, ""), mysqlCommand(mysql.COM_STMT_FETCH, string(id)+"\x01\x00\x00\x00"))
+	assert.NotEmpty(t, c.replies())
+	assert.Equal(t, "5", p.DB.Value(t, "SELECT count(*) FROM customers"), "the server lives")
+}
