@@ -1,6 +1,7 @@
 package mysqlwire
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -209,8 +210,8 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 		return s.invokeText(x, t.sql, c.values)
 	}
 	var err error
-	// A write gets no cursor, so that all of it runs now. MySQL 9.6 crashes at a fetch from EXPLAIN ANALYZE's.
-	x.cursor = c.flags != 0 && !t.covered && (t.Verb != "EXPLAIN" || s.login.server.isMariaDB())
+	// A write gets no cursor, so that all of it runs now.
+	x.cursor = c.flags != 0 && !t.covered && !s.crashesAtFetch(t)
 	switch {
 	case t.covered, c.flags != 0 && !x.cursor:
 		err = s.invoke(x, p.id, 0, c.values)
@@ -221,6 +222,11 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 	}
 	p.serverHasTypes = x.Failure == nil && !t.covered
 	return err
+}
+
+// crashesAtFetch spots EXPLAIN ANALYZE, a fetch from whose cursor ends MySQL 9.6 with a segfault.
+func (s *session) crashesAtFetch(t *step) bool {
+	return t.Verb == "EXPLAIN" && !s.login.server.isMariaDB() && bytes.Contains(bytes.ToUpper(t.sql), []byte("ANALYZE"))
 }
 
 // conclude lets the guard, the permit and the session's own state follow a reply. undo, if not nil,

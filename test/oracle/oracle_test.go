@@ -136,6 +136,10 @@ func direct(t *testing.T, db *database) {
 	var total tally
 	changed, before := 0, db.state()
 	for _, one := range newGenerator(db, anything, "direct", 0).trials(length(60, 2000)) {
+		// This crashes MySQL 9.6 when no proxy is in the way.
+		if d := (difference{trial: one}); d.sends(prepare, "ANALYZE") && d.sends(fetch, "") {
+			continue
+		}
 		played, err := db.play(db.URL, []trial{one})
 		require.NoError(t, err, script([]trial{one}))
 		total.add(played)
