@@ -56,7 +56,8 @@ func (s *Server) noteDatabases() {
 		now[c.name] = databaseOf(c.upstream)
 	}
 	text, _ := json.Marshal(now) // Strings always encode.
-	if err := renameio.WriteFile(filepath.Join(s.config().StateDir, databasesFile), text, 0o600); err != nil {
+	dir := s.config().StateDir
+	if err := renameio.WriteFile(filepath.Join(dir, databasesFile), text, 0o600, renameio.WithTempDir(dir)); err != nil {
 		s.log.Error(databasesFile+" could not be saved", "error", err)
 	}
 }

@@ -48,7 +48,7 @@ func (w *walker) useRenamed(n *node) {
 		relations = w.findRelations(n.get("relation").relationName())
 	}
 	for _, r := range relations {
-		if r.Kind != Table && r.Kind != MaterializedView {
+		if r.runsWhenRead() {
 			w.use(&r.object)
 		}
 	}

@@ -33,6 +33,8 @@ func (w *walker) rangeVar(n *node) {
 	}
 }
 
+func (r *relation) runsWhenRead() bool { return r.Kind != Table && r.Kind != MaterializedView }
+
 func aliasOf(rangeVar *node) string {
 	if alias := rangeVar.get("alias"); alias != nil {
 		return alias.str("aliasname")
@@ -58,7 +60,7 @@ func (w *walker) read(n *node) (views []*relation) {
 	w.scope.add(aliasOf(n), item)
 	for _, r := range found {
 		w.holds = append(w.holds, r.RowType)
-		if r.Kind != Table && r.Kind != MaterializedView {
+		if r.runsWhenRead() {
 			w.use(&r.object)
 			views = append(views, r)
 		}

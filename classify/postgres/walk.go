@@ -69,9 +69,11 @@ func (w *walker) walk(n *node) {
 		w.rangeVar(n)
 		return
 	case "IntoClause":
-		w.effect(classify.Schema, "creates the table "+n.get("rel").relationName().String())
-		w.name(n.get("rel").relationName())
-		if rel := n.get("rel"); rel.str("relpersistence") == "t" || isTemporary(rel.str("schemaname")) {
+		rel := n.get("rel")
+		q := rel.relationName()
+		w.effect(classify.Schema, "creates the table "+q.String())
+		w.name(q)
+		if rel.str("relpersistence") == "t" || isTemporary(q.schema) {
 			w.raise(classify.Schema, "plans a temporary table, which creates the session's temporary schema")
 		}
 		return

@@ -51,11 +51,12 @@ func Variables(ctx context.Context, job Job) (sentences []string) {
 func (p *preview) variables() (names []string) {
 	for i, statement := range p.statements() {
 		part := &p.Request.Parts[p.part]
-		sql := part.Verdict.Text(part.SQL, i) + "\n" + statement.Body
-		if statement.Kind == classify.Read || statement.Kind == classify.Admin || !strings.Contains(sql, "@") {
+		sql := part.Verdict.Text(part.SQL, i)
+		if statement.Kind == classify.Read || statement.Kind == classify.Admin ||
+			!strings.Contains(sql, "@") && !strings.Contains(statement.Body, "@") {
 			continue
 		}
-		for t := range p.dialect.tokens(p.decode(sql)) {
+		for t := range p.dialect.tokens(p.decode(sql + "\n" + statement.Body)) {
 			if t.kind != variable || strings.HasPrefix(t.text, "@@") || slices.Contains(names, t.text) {
 				continue
 			}

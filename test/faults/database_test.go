@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -27,34 +26,11 @@ type cable struct {
 
 // startWithCable runs a proxy that reaches its database through a cable.
 func startWithCable(t *testing.T, db *testdb.DB) (*lab.Proxy, *cable) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
 	c := &cable{}
-	var links sync.WaitGroup
-	t.Cleanup(func() {
-		listener.Close()
-		links.Wait()
-	})
-	links.Go(func() {
-		for {
-			near, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			links.Go(func() { c.carry(near, db.Server.Addr) })
-		}
-	})
-	url := testdb.URL(db.Dialect, testdb.User, testdb.Password, listener.Addr().String(), db.Name)
-	return lab.StartOn(t, db, lab.Set("connections.shop.upstream", url)), c
+	return lab.StartOn(t, db, lab.Set("connections.shop.upstream", lab.Relay(t, db, c.carry))), c
 }
 
-func (c *cable) carry(near net.Conn, addr string) {
-	defer near.Close()
-	far, err := net.Dial("tcp", addr)
-	if err != nil {
-		return
-	}
-	defer far.Close()
+func (c *cable) carry(near, far net.Conn) {
 	var deaf atomic.Bool
 	go func() {
 		defer near.Close()

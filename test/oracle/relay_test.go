@@ -12,9 +12,7 @@ import (
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/stretchr/testify/require"
 
-	"writegate/internal/testdb"
 	"writegate/test/lab"
 )
 
@@ -27,30 +25,13 @@ type rewriter interface {
 // withoutGuard puts a relay between the proxy and the database. It makes every session and transaction
 // writable, and tells the proxy that they are read-only, so the classifier stands alone.
 func withoutGuard(t *testing.T, db *database) lab.Option {
-	listener, err := net.Listen("tcp", testdb.Loopback(0))
-	require.NoError(t, err)
-	var running sync.WaitGroup
-	t.Cleanup(func() {
-		listener.Close()
-		running.Wait()
+	url := lab.Relay(t, db.DB, func(proxy, server net.Conn) {
+		r := lab.Pick[rewriter](db.Dialect, &postgresRewriter{}, &mysqlRewriter{})
+		var replies sync.WaitGroup
+		replies.Go(func() { relay(server, proxy, r.toProxy) })
+		relay(proxy, server, r.toServer)
+		replies.Wait()
 	})
-	running.Go(func() {
-		for {
-			proxy, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server, err := net.Dial("tcp", db.Server.Addr)
-			if err != nil {
-				proxy.Close()
-				continue
-			}
-			r := lab.Pick[rewriter](db.Dialect, &postgresRewriter{}, &mysqlRewriter{})
-			running.Go(func() { relay(proxy, server, r.toServer) })
-			running.Go(func() { relay(server, proxy, r.toProxy) })
-		}
-	})
-	url := testdb.URL(db.Dialect, testdb.User, testdb.Password, listener.Addr().String(), db.Name)
 	return lab.Set("connections."+lab.Connection+".upstream", url+"?sslmode=disable")
 }
 
