@@ -1,5 +1,10 @@
 package classify
 
+import (
+	"slices"
+	"strings"
+)
+
 // Verdict is the judgement of one text, which may hold any number of statements. Verdicts are shared
 // between sessions, so nobody changes one.
 type Verdict struct {
@@ -101,6 +106,24 @@ type Statement struct {
 // Is reports whether the statement has any of the traits.
 func (s *Statement) Is(t Traits) bool { return s.Traits&t != 0 }
 
+// HoldsState reports whether the statement may leave its session with something that no rollback takes
+// away and no read could have got: a lock, a role or a setting.
+func (s *Statement) HoldsState() bool {
+	command, _, _ := strings.Cut(s.Verb, " ")
+	switch {
+	case s.Kind == Read, s.Control == Cancel, s.Control == Kill:
+		return false
+	case s.Kind == Admin:
+		defines := slices.Contains([]string{"CREATE", "ALTER", "DROP", "RENAME", "COMMENT"}, command) && len(s.Tables) == 0
+		return !defines && command != "GRANT" && command != "REVOKE"
+	case s.Kind == Unknown:
+		return command != "NOTIFY"
+	default:
+		// PostgreSQL's LOCK ends with its transaction. MySQL's commits, and lasts.
+		return command == "LOCK" && s.Is(Commits) || command == "FLUSH" || command == "HANDLER" || command == "SET"
+	}
+}
+
 // Control marks a statement that changes state which the proxy follows.
 type Control uint8
 
@@ -137,7 +160,7 @@ const (
 )
 
 // Traits are facts about a statement that the gate and the guards act on.
-type Traits uint16
+type Traits uint32
 
 // The traits.
 const (

@@ -118,7 +118,7 @@ func (s *session) plan(r *request, t *step, i int) error {
 		}
 	}
 	if t.covered {
-		if denial := r.permit.Check(); denial != nil {
+		if denial := r.permit.Check(r.part, i, !t.Is(classify.Commits)); denial != nil {
 			return denial
 		}
 	}
@@ -233,6 +233,9 @@ func (s *session) crashesAtFetch(t *step) bool {
 // has a write that succeeded rolled back.
 func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *wire.Denial) error {
 	permit, part, rows := r.permit, r.part, x.touched()
+	if t.covered && x.Failure != nil && !t.Is(classify.Commits) {
+		permit.Learnt(part, i, wire.RolledBack)
+	}
 	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return cmp.Or(undo, permit.Wrote(part, i, rows)) })
 	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
 		return refusal

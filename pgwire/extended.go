@@ -15,7 +15,7 @@ var errStalePortal = wire.Deny(wire.Unsupported, "other statements ran between t
 func (r *run) portalStep(p *portal) (guard.PostgresStep, *grant) {
 	b := r.batch
 	alone := b.binds == 1 && r.executed[p]
-	step := guard.PostgresStep{Statement: first(p.verdict), Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
+	step := guard.PostgresStep{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
 	if len(p.verdict.Statements) == 0 {
 		return step, nil
 	}

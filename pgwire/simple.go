@@ -52,7 +52,7 @@ func (r *run) piece(p *piece) error {
 	if len(verdict.Statements) > 0 {
 		statement, by = &verdict.Statements[p.number], r.permitted.covering(p.index, p.number)
 	}
-	if !r.enter(guard.PostgresStep{Statement: statement, Alone: alone, Block: !alone}, by) {
+	if !r.enter(guard.PostgresStep{Statement: statement, Part: p.index, Number: p.number, Alone: alone, Block: !alone}, by) {
 		return nil
 	}
 	// The server would skip a Query behind a statement of the guard's that failed.

@@ -168,7 +168,7 @@ func (r *run) enter(step guard.PostgresStep, by *grant) bool {
 	var denial *wire.Denial
 	switch {
 	case by != nil && r.guard.Open():
-		denial = by.permit.Check()
+		denial = by.permit.Check(step.Part, step.Number, !r.guard.Loose())
 	case by != nil && r.guard.Status() != guard.PostgresFailed, by == nil && unfenced && r.guard.Writable():
 		denial = wire.Deny(wire.Locked, "the lock changed while the request ran; roll back and try again")
 	}

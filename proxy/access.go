@@ -8,11 +8,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/locks"
-	"writegate/wire"
 )
-
-// rollbackTime is how long a lock waits for a rollback, before it ends the session instead.
-const rollbackTime = 5 * time.Second
 
 func (c *connection) access() locks.Access { return c.server.locks.Access(c.name) }
 
@@ -52,7 +48,7 @@ func (c *connection) change(operator string, apply func() error) error {
 	c.announce(operator, access)
 	c.accessMu.Unlock()
 
-	timeout := time.After(rollbackTime)
+	timeout := time.After(2 * rollbackTime)
 	for _, done := range rollbacks {
 		select {
 		case <-done:
@@ -86,50 +82,6 @@ func (c *connection) allow(operator string, rules []locks.Rule) error {
 		reason += fmt.Sprintf(" [%s, %s] %s", rule.Agent, rule.Mode, rule.Statement)
 	}
 	return c.widen(operator, "allow", reason, func() error { return c.server.locks.AddRules(c.name, rules...) })
-}
-
-// enforce denies what is held and undoes what is uncommitted in each session that may not write.
-// It gives the rollbacks to wait for.
-func (c *connection) enforce(access locks.Access) (rollbacks []chan struct{}) {
-	if access.Locked {
-		if !c.seen.Locked {
-			c.relocks.Add(1)
-		}
-		c.server.queue.WithdrawAll(c.name, errRelocked)
-	}
-	for _, s := range c.open() {
-		if s.mayWrite(access) {
-			continue
-		}
-		switch {
-		case phaseOf(s.phase.Load()) != wire.Held:
-		case access.Locked:
-			s.Withdraw(errRelocked)
-		default:
-			s.Withdraw(readOnlyAgentDenial(s.agent, "writes"))
-		}
-		if s.revoke(); s.Revoked() != nil {
-			rollbacks = append(rollbacks, s.rollBack())
-		}
-	}
-	return rollbacks
-}
-
-// rollBack has the protocol carry out the session's revocation, once.
-func (s *session) rollBack() chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if revocation := s.Revoked(); s.rollback == nil || revocation != s.rolledBack && revocation != nil {
-		done := make(chan struct{})
-		s.rollback, s.rolledBack = done, revocation
-		s.server().background.Go(func() {
-			defer close(done)
-			// Closing the database's session rolls back too, and needs no answer.
-			defer time.AfterFunc(rollbackTime, func() { s.peer.End(revocation) }).Stop()
-			s.peer.Revoke()
-		})
-	}
-	return s.rollback
 }
 
 // announce tells receivers and watchers of the access, if it is news.

@@ -181,7 +181,7 @@ func (a *admission) scope() bool {
 func (a *admission) impactJob() impact.Job {
 	job := impact.Job{
 		Dialect: a.connection.upstream.Dialect, Upstream: a.connection.upstream, Request: a.request,
-		Timeout: a.server().config().Approvals.ImpactTimeout, Redefined: a.ledger.lingers() != classify.Read,
+		Timeout: a.server().config().Approvals.ImpactTimeout, Redefined: a.tx.lingers() != classify.Read,
 	}
 	if snapshot := a.connection.catalog.Load().Current(); snapshot != nil {
 		job.Classifier = snapshot.Classifier

@@ -69,7 +69,7 @@ func (a *admission) completeCard(deadline time.Time) (rules []locks.Rule) {
 	a.scope()
 	card := &a.entry
 	card.Status, card.Deadline = activity.Pending, &deadline
-	transaction, unlisted := a.ledger.summary()
+	transaction, unlisted := a.tx.summary()
 	card.Transaction = transaction
 	if unlisted > 0 {
 		card.Warnings = append(card.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))

@@ -20,15 +20,40 @@ var (
 	errFailed       = wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again")
 	errOverloaded   = wire.Deny(wire.Overloaded, "too many large requests are in progress; try again, or send smaller ones")
 
+	errCommitCancelled = wire.Deny(wire.Locked, "the connection was locked while the transaction was committing, and the database cancelled the commit")
+	errCommitUnseen    = wire.Deny(wire.Terminated, "the connection was locked while the transaction was committing, and the database did not answer. "+
+		"It is not known whether it committed; check the data before sending it again")
+
 	errReadOnlyTransaction = wire.Deny(wire.Locked,
 		"this transaction is read-only, because it began while the connection was locked or the client asked for READ ONLY; roll back and retry")
 )
 
+// In these, lasting names a request of the transaction that a rollback may not take back, or is empty.
+
 // newRevocation is the denial of a transaction that a lock has undone. Each is its own value, so
 // that a protocol can tell which it has dealt with.
-func newRevocation() *wire.Denial {
-	return wire.Deny(wire.Locked,
-		"the connection was locked, so this transaction's uncommitted writes were rolled back; end it with ROLLBACK, and ask an operator to unlock the connection")
+func newRevocation(lasting string) *wire.Denial {
+	return wire.Deny(wire.Locked, "the connection was locked, so %s; end it with ROLLBACK, and ask an operator to unlock the connection", undoneText(lasting))
+}
+
+func releasedDenial(lasting string) *wire.Denial {
+	text := "the connection was locked, so this session was ended to release the locks, roles and settings that approved statements may have left in it"
+	if lasting != "" {
+		text += ". What request " + lasting + " did may stand"
+	}
+	return wire.Deny(wire.Terminated, "%s; connect again", text)
+}
+
+func undoneText(lasting string) string {
+	if lasting == "" {
+		return "this transaction's uncommitted writes were rolled back"
+	}
+	return "this transaction cannot commit. Request " + lasting + " cannot be taken back, so what it did may stand"
+}
+
+func interruptedDenial(id string) *wire.Denial {
+	return wire.Deny(wire.Terminated, "the connection was locked while request %s ran, so the session was ended. "+
+		"It is not known how much of the request stands; check the data before sending it again", id)
 }
 
 var faultCodes = map[classify.Cause]wire.Code{

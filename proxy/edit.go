@@ -41,7 +41,7 @@ func (a *admission) edited(sql string) (*wire.Request, *plan, error) {
 		}
 	}
 	verdict, _ := a.connection.classify(sql, a.detachedEnv())
-	verdict = withLingering(verdict, a.ledger.lingers())
+	verdict = withLingering(verdict, a.tx.lingers())
 	if err := checkEdit(original, verdict); err != nil {
 		return nil, nil, err
 	}

@@ -61,7 +61,7 @@ func TestFaultPanicEndsOnlyItsSession(t *testing.T) {
 		"in a rollback": func(s wire.Session) {
 			require.NoError(t, b.SetMode("ops", b.name, locks.FullAccess))
 			permit, _ := s.Admit(t.Context(), newRequest(s, insertNote))
-			require.Nil(t, permit.Check())
+			require.Nil(t, permit.Check(0, 0, true))
 			require.NoError(t, b.Lock("ops", b.name))
 			assert.NotNil(t, s.MayCommit())
 		},
@@ -111,12 +111,12 @@ func TestFaultPermitDoesNotOutliveALock(t *testing.T) {
 	s := b.open(t)
 	require.NoError(t, b.Unlock("ops", b.name, locks.FullAccess, time.Hour))
 	permit, _ := s.Admit(t.Context(), newRequest(s, insertNote+"; COMMIT; SELECT pg_sleep(60); DELETE FROM notes"))
-	require.Nil(t, permit.Check())
+	require.Nil(t, permit.Check(0, 0, true))
 	s.Settle(wire.Committed)
 
 	require.NoError(t, b.Lock("ops", b.name))
 	require.NoError(t, b.Unlock("ops", b.name, locks.Supervised, time.Hour))
-	assert.NotNil(t, permit.Check())
+	assert.NotNil(t, permit.Check(0, 0, true))
 }
 
 // The race detector is what fails here, if a losing edit is validated against what the winner changes.
@@ -198,7 +198,7 @@ func TestLimitLongTransactionKeepsNoTexts(t *testing.T) {
 		request := newRequest(s, "INSERT INTO notes (body) VALUES ($1)")
 		request.Parts[0].Params = []*string{new(strings.Repeat("x", valueBytes))}
 		permit, _ := s.Admit(t.Context(), request)
-		require.Nil(t, permit.Check())
+		require.Nil(t, permit.Check(0, 0, true))
 		permit.Finish(wire.Outcome{Rows: 1})
 	}
 	assert.Less(t, live()-before, int64(writes*valueBytes/4))

@@ -130,7 +130,7 @@ func TestAWriteRunsOnceAndOnlyIfPermitted(t *testing.T) {
 		if permit != nil {
 			require.Equal(t, activity.Running, entry.Status, "seed %d", seed)
 			s.Began()
-			denial = permit.Check()
+			denial = permit.Check(0, 0, true)
 		}
 		events.Wait()
 		vanish()
@@ -176,7 +176,7 @@ func TestTheLogSaysWhichWritesCommitted(t *testing.T) {
 			s.Marked(&request.Parts[0].Verdict.Statements[0])
 			continue
 		}
-		require.Nil(t, permit.Check())
+		require.Nil(t, permit.Check(0, 0, true))
 		permit.Finish(wire.Outcome{Rows: 1})
 	}
 	s.Settle(wire.Committed)

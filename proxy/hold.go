@@ -20,7 +20,7 @@ import (
 func (a *admission) hold() (wire.Permit, *wire.Denial) {
 	limits := a.server().config().Approvals
 	timeout := limits.Timeout
-	if a.ledger.size() > 0 {
+	if a.tx.size() > 0 {
 		timeout = min(timeout, limits.TimeoutHoldingLocks)
 	}
 	deadline := time.Now().Add(timeout).UTC()

@@ -40,6 +40,7 @@ type permit struct {
 	bound   bound
 	entry   activity.Entry
 	write   *write
+	effects map[*step]*effect
 	// relocks is the connection's count when the request arrived.
 	relocks uint64
 	began   time.Time
@@ -57,7 +58,8 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 		a.entry.DecidedAt = new(time.Now().UTC())
 	}
 	a.entry.Status, a.entry.DecidedBy, a.entry.MaxRows = activity.Running, by, limit.most()
-	p := &permit{session: a.session, plan: a.plan, bound: limit, entry: a.logged(), relocks: a.relocks}
+	p := &permit{session: a.session, plan: a.plan, bound: limit, entry: a.logged(), relocks: a.relocks, effects: map[*step]*effect{}}
+	p.entry.Outcome = activity.Uncommitted
 	if err := a.server().recorder.Append(p.entry, true); err != nil {
 		return nil, a.deny(activity.Refused, unrecordedDenial(err))
 	}
@@ -70,14 +72,46 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 // Covers implements wire.Permit.
 func (p *permit) Covers(part, statement int) bool { return p.plan.step(part, statement).writes() }
 
-// Check implements wire.Permit. The write enters the ledger before the lock is read, so a lock
-// either is seen here or finds the write there. A lock that has been lifted again has still ended the permit.
-func (p *permit) Check() *wire.Denial {
-	p.session.ledger.add(p.write)
-	if p.session.connection.relocks.Load() != p.relocks {
-		p.session.revoke()
+// Check implements wire.Permit. The statement enters the transaction before the lock is read, so a lock
+// either is seen here or finds it there. A lock that has been lifted again has still ended the permit.
+func (p *permit) Check(part, statement int, atomic bool) *wire.Denial {
+	s, step := p.session, p.plan.step(part, statement)
+	e := p.effects[step]
+	// A statement that was checked when it was prepared may run in a later transaction.
+	checked := e != nil && !e.reopen()
+	if e == nil {
+		e = p.write.start(step.slot, atomic)
+		p.effects[step] = e
 	}
-	return p.session.MayCommit()
+	if !checked {
+		s.tx.add(e)
+	}
+	s.tx.mu.Lock()
+	defer s.tx.mu.Unlock()
+	if s.connection.relocks.Load() != p.relocks || !s.mayWrite(s.connection.access()) || s.Revoked() != nil {
+		if !checked {
+			e.learn(wire.RolledBack)
+		}
+		if s.tx.state != txRevoked {
+			s.tx.state = txWritten
+		}
+		s.tx.revoke()
+		return s.Revoked()
+	}
+	if s.tx.unstoppable = nil; !atomic {
+		s.tx.unstoppable = e
+	}
+	if step.HoldsState() {
+		s.holdsState.Store(true)
+	}
+	return nil
+}
+
+// Learnt implements wire.Permit.
+func (p *permit) Learnt(part, statement int, fate wire.Fate) {
+	if e, checked := p.effects[p.plan.step(part, statement)]; checked {
+		e.learn(fate)
+	}
 }
 
 // Bounded implements wire.Permit.
@@ -124,5 +158,7 @@ func (p *permit) Finish(outcome wire.Outcome) {
 		entry.Error = hiddenError
 	}
 	p.write.finish(entry)
+	p.session.answering.Store(p.session.phase.Load())
+	p.session.tx.locked(func() { p.session.tx.unstoppable = nil })
 	p.session.meter.Ran(entry.Kind, entry.Status, took)
 }

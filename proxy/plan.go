@@ -24,6 +24,8 @@ type step struct {
 	*classify.Statement
 	part *wire.Part
 	sql  string
+	// slot is its place in the record, which keeps a text with a password whole.
+	slot int
 	// needs is the permission that the statement takes. Read is none.
 	needs classify.Kind
 	// rescoped says that something earlier in the request may change where its names lead.
@@ -68,6 +70,12 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 				}
 			}
 			p.steps = append(p.steps, s)
+		}
+	}
+	for i := 1; i < len(p.steps); i++ {
+		s, before := &p.steps[i], &p.steps[i-1]
+		if s.slot = before.slot; s.part != before.part || s.part.Verdict.Masked == "" {
+			s.slot++
 		}
 	}
 	p.follow(request, lifted, writes)

@@ -35,8 +35,11 @@ type session struct {
 	// temporary says that a permitted request may have made a temporary table.
 	temporary bool
 
-	ledger  ledger
-	revoked atomic.Pointer[wire.Denial]
+	tx tx
+	// holdsState says that a permitted statement may have left a lock, a role or a setting in the session.
+	holdsState atomic.Bool
+	// answering is phase as it was when the last permitted request finished.
+	answering atomic.Uint64
 	// phase holds a wire.Phase in its low byte, and above it a count of calls to Mark.
 	phase  atomic.Uint64
 	ending atomic.Bool
@@ -46,9 +49,9 @@ type session struct {
 	withdraw context.CancelCauseFunc
 	upstream net.Conn
 	watch    watch
-	// rollback is closed once the last revocation has been carried out.
-	rollback   chan struct{}
-	rolledBack *wire.Denial
+	// takingBack is closed once the work that a lock started for the cause takenBack is done.
+	takingBack chan struct{}
+	takenBack  *wire.Denial
 }
 
 func (s *session) server() *Server { return s.connection.server }
@@ -83,7 +86,12 @@ func (s *session) Record(read *wire.Read) {
 }
 
 // Mark implements wire.Session.
-func (s *session) Mark(phase wire.Phase) { s.phase.Store((s.phase.Load()>>8+1)<<8 | uint64(phase)) }
+func (s *session) Mark(phase wire.Phase) {
+	if phase == wire.IdleInTransaction {
+		s.tx.requestEnded()
+	}
+	s.phase.Store((s.phase.Load()>>8+1)<<8 | uint64(phase))
+}
 
 func phaseOf(mark uint64) wire.Phase { return wire.Phase(mark & 0xff) }
 
@@ -179,6 +187,6 @@ func (s *session) describe() control.Session {
 	s.mu.Unlock()
 	return control.Session{
 		ID: s.id, Connection: s.connection.name, Agent: s.agent, Client: s.address, Started: s.started.UTC(),
-		State: phaseNames[phaseOf(mark)], Since: since.UTC(), Uncommitted: s.ledger.size(),
+		State: phaseNames[phaseOf(mark)], Since: since.UTC(), Uncommitted: s.tx.size(),
 	}
 }

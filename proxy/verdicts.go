@@ -32,7 +32,7 @@ var unproven = &classify.Verdict{
 // Generation implements wire.Session.
 func (s *session) Generation() uint64 {
 	run := s.connection.catalog.Load()
-	return run.generation(run.Current()) | uint64(s.ledger.lingers())<<60
+	return run.generation(run.Current()) | uint64(s.tx.lingers())<<60
 }
 
 func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
@@ -44,7 +44,7 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 
 // Classify implements wire.Session.
 func (s *session) Classify(sql []byte, env classify.Env) *classify.Verdict {
-	return withLingering(s.recall(sql, env), s.ledger.lingers())
+	return withLingering(s.recall(sql, env), s.tx.lingers())
 }
 
 // recall goes through the cache, whose key holds all that a cacheable verdict depends on.

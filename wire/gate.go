@@ -88,7 +88,7 @@ type Session interface {
 	CaptureRows() int
 
 	// MayCommit is asked before anything that commits a transaction which has written. A denial
-	// sets Revoked.
+	// sets Revoked. After nil there is no revocation until Settle, or until the session is marked idle.
 	MayCommit() *Denial
 	// Revoked is set from a re-lock until Settle. Meanwhile every statement gets it, except that
 	// ROLLBACK succeeds; ROLLBACK and the failed COMMIT each end the transaction.
@@ -97,6 +97,9 @@ type Session interface {
 	Began()
 	// Marked notes a Savepoint, Release or RollbackTo that succeeded in a writable transaction.
 	Marked(statement *classify.Statement)
+	// Undone notes that the server has rolled back, though the client has not ended the transaction:
+	// the whole of it, or back to its last savepoint.
+	Undone(whole bool)
 	// Settle notes how a transaction that was writable or has written ended, in the client's eyes.
 	// A write outside a transaction is settled too. It may come before or after Permit.Finish.
 	Settle(fate Fate)
@@ -137,4 +140,6 @@ const (
 	RolledBack
 	// InDoubt is a commit that was sent and never answered.
 	InDoubt
+	// Partial is a statement of which some stands and some does not.
+	Partial
 )

@@ -92,8 +92,13 @@ type Table struct {
 type Permit interface {
 	// Covers reports whether a statement runs with the second guard off. The rest are reads.
 	Covers(part, statement int) bool
-	// Check is asked before each covered statement is sent. A denial sets Session.Revoked.
-	Check() *Denial
+	// Check is asked before each covered statement is sent, once or more. A denial sets
+	// Session.Revoked. atomic says that all of the statement shares its transaction's fate. One that
+	// does not is let finish at a deadline, and is in doubt after a rollback unless Learnt says more.
+	Check(part, statement int, atomic bool) *Denial
+	// Learnt gives a checked statement a fate apart from its transaction's, as soon as that is known:
+	// it failed and was undone by itself, or it stands already. It may come after Finish.
+	Learnt(part, statement int, fate Fate)
 	// Bounded reports whether Wrote may deny. If so, a covered statement must be one that can be
 	// rolled back, and its result is kept from the client until Wrote has answered.
 	Bounded() bool

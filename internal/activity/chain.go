@@ -115,7 +115,7 @@ func (c *chain) writeOrOwe(d *draft) error {
 	err := c.write(d)
 	if err != nil {
 		c.outage.records++
-		if !d.Status.open() && (c.open[d.ID] || d.Committed != nil && len(c.owed) < maxOwed) {
+		if !d.Status.open() && (c.open[d.ID] || (d.Outcome != "" || d.narrows()) && len(c.owed) < maxOwed) {
 			c.owed[d.ID] = d
 		}
 	}
@@ -139,7 +139,7 @@ func (c *chain) write(d *draft) error {
 		return fmt.Errorf("the entry cannot be recorded: %w", err)
 	}
 	next := link{Seq: c.last.Seq + 1, Open: len(c.open), Prev: c.last.Hash}
-	switch was, is := c.open[e.ID], e.Status.open(); {
+	switch was, is := c.open[e.ID], e.unfinished(); {
 	case is && !was:
 		next.Open++
 	case was && !is:
@@ -163,7 +163,7 @@ func (c *chain) remember(d *draft, offset int64) {
 	id := d.ID
 	delete(c.owed, id)
 	delete(c.open, id)
-	if d.Status.open() {
+	if d.unfinished() {
 		c.open[id] = true
 	}
 	for _, key := range []textKey{d.statements, d.original} {

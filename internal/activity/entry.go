@@ -37,6 +37,7 @@ type Entry struct {
 	// Tool is the SQL verb, or the operator's command.
 	Tool       string      `json:"tool"`
 	Status     Status      `json:"status"`
+	Outcome    Outcome     `json:"outcome,omitempty"`
 	Statements []Statement `json:"statements"`
 	Rows       *int64      `json:"rows"`
 	DurationMS float64     `json:"duration_ms"`
@@ -67,7 +68,7 @@ type Entry struct {
 	// always-allowed has them.
 	Rules       []string     `json:"rules,omitempty"`
 	Transaction *Transaction `json:"transaction,omitempty"`
-	// Committed is unset until the fate of a write's transaction is known.
+	// Committed is set when the outcome is committed or rolled back.
 	Committed *bool `json:"committed,omitempty"`
 	// Original is what the agent sent, when Statements is an operator's edit.
 	Original []Statement `json:"original,omitempty"`
@@ -86,6 +87,8 @@ type Statement struct {
 	// Body is the prepared text that an EXECUTE runs.
 	Body   string  `json:"body,omitempty"`
 	Impact *Impact `json:"impact,omitempty"`
+	// Outcome is set for a statement that was let write and was sent.
+	Outcome Outcome `json:"outcome,omitempty"`
 }
 
 // Transaction is the open transaction that a request arrived in.

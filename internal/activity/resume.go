@@ -108,22 +108,15 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// findOpen reads back only as far as the oldest of the count requests that were left pending or
-// running, and owes each its ending.
+// findOpen reads back only as far as the oldest of the count requests that were left
+// unfinished, and owes each its ending.
 func (c *chain) findOpen(file *os.File, count int) error {
 	if count == 0 {
 		return nil
 	}
-	return scanLatest(source{file, true}, func(s *summary, at place) bool {
-		if !Status(s.status).open() {
-			return true
-		}
-		if e, err := at.load(); err == nil {
-			if e.Status == Pending {
-				e.Status, e.Error = Withdrawn, "the proxy stopped while the request was held; it did not run"
-			} else {
-				e.Status, e.Error = Unknown, "the proxy stopped before it saw the outcome"
-			}
+	return scanLatest(source{file, true}, func(_ *summary, at place) bool {
+		if e, err := at.load(); err == nil && e.unfinished() {
+			e.abandon()
 			c.open[e.ID], c.owed[e.ID] = true, newDraft(&e)
 		}
 		return len(c.open) < count

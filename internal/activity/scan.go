@@ -167,6 +167,7 @@ func (p place) load() (Entry, error) {
 	if !whole {
 		r.Warnings = append(r.Warnings, "its SQL was not found, because the log has been altered")
 	}
+	r.deriveOutcome()
 	return r.Entry, nil
 }
 

@@ -39,7 +39,7 @@ func stored(e *Entry) Entry {
 func storedStatements(statements []Statement) []Statement {
 	out := make([]Statement, len(statements))
 	for i, s := range statements {
-		out[i] = Statement{SQL: validText(s.SQL), Body: validText(s.Body), Params: append([]*string{}, s.Params...)}
+		out[i] = Statement{SQL: validText(s.SQL), Body: validText(s.Body), Params: append([]*string{}, s.Params...), Outcome: s.Outcome}
 		for j, param := range s.Params {
 			if param != nil && !utf8.ValidString(*param) {
 				out[i].Params[j] = new(validText(*param))
@@ -117,7 +117,7 @@ func eachText(statements []Statement, visit func(*string)) {
 func withoutTexts(statements []Statement) []Statement {
 	out := make([]Statement, len(statements))
 	for i, s := range statements {
-		out[i].Impact = s.Impact
+		out[i].Impact, out[i].Outcome = s.Impact, s.Outcome
 	}
 	return out
 }
@@ -128,7 +128,7 @@ func restoreTexts(statements, earlier []Statement) bool {
 		return false
 	}
 	for i, s := range earlier {
-		s.Impact = statements[i].Impact
+		s.Impact, s.Outcome = statements[i].Impact, statements[i].Outcome
 		statements[i] = s
 	}
 	return true

@@ -40,11 +40,11 @@ type feed struct {
 type progress struct {
 	id      string
 	status  activity.Status
-	settled bool
+	outcome activity.Outcome
 }
 
 func progressOf(entry *activity.Entry) progress {
-	return progress{entry.ID, entry.Status, entry.Committed != nil}
+	return progress{entry.ID, entry.Status, entry.Outcome}
 }
 
 func (a *api) events(c call) (any, error) {

@@ -52,6 +52,8 @@ const (
 // PostgresStep is a statement of the client's that is about to be parsed, bound or executed.
 type PostgresStep struct {
 	Statement *classify.Statement
+	// Part and Number are its place in its request.
+	Part, Number int
 	// Covered says that a permit lets the statement write.
 	Covered bool
 	// Alone says that the request has no other statement.
