@@ -165,7 +165,7 @@ func (r *run) params(m *message) []*string {
 	arguments, of := r.arguments(m), m.statement
 	if of == nil {
 		of = new(statement)
-	} else if len(arguments.formats) > 0 && !r.barred {
+	} else if len(arguments.formats) > 0 && !r.barred && !r.setsTransaction() {
 		for i := range arguments.count {
 			if arguments.formats.binary(i) && of.paramType(i) == 0 {
 				r.learnTypes(r.ctx, of)

@@ -28,9 +28,10 @@ func (r *run) enterPrepared(prepared *statement) bool {
 	if bind := r.firstBind[prepared]; bind != nil && r.denial == nil {
 		return r.enter(r.portalStep(bind.portal))
 	}
-	step := guard.PostgresStep{Statement: &plainRead}
-	if statement := first(prepared.verdict); statement.Kind == classify.Read {
-		step.Statement = &classify.Statement{Control: statement.Control}
+	statement := first(prepared.verdict)
+	step := guard.PostgresStep{Statement: &classify.Statement{Verb: statement.Verb}}
+	if statement.Kind == classify.Read {
+		step.Statement.Control = statement.Control
 	}
 	r.guard.Enter(step)
 	return true

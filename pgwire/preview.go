@@ -19,7 +19,6 @@ const (
 	maxPreviewRows = 1000
 	// describeTime bounds the wait for a statement's types, which takes locks on its tables.
 	describeTime = 2 * time.Second
-	asideName    = "writegate_aside"
 )
 
 var errNoAside = errors.New("the transaction has failed, or cannot be stepped out of")
@@ -29,19 +28,27 @@ type preview struct{ *run }
 
 // Scope implements wire.Database.
 func (p preview) Scope(ctx context.Context) (database, searchPath string, err error) {
-	table, err := p.read(ctx, "SHOW search_path", nil, noValues)
+	path, err := p.show(ctx, "search_path")
 	if err != nil {
 		return "", "", err
 	}
 	// To a rule, an empty path is any path.
-	return p.protocol.upstream.Database, cmp.Or(*table.Rows[0][0], `""`), nil
+	return p.protocol.upstream.Database, cmp.Or(path, `""`), nil
+}
+
+// show gives a setting's value, and takes no snapshot.
+func (p preview) show(ctx context.Context, name string) (string, error) {
+	table, err := p.read(ctx, &classify.Statement{Verb: "SHOW"}, "SHOW "+name, nil, noValues)
+	if err != nil {
+		return "", err
+	}
+	return *table.Rows[0][0], nil
 }
 
 // Query implements wire.Database.
 func (p preview) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
-	// A transaction's first query fixes its snapshot, and after that its isolation cannot be set.
-	if p.guard.Status() == guard.PostgresInBlock && p.setsTransaction() {
-		return nil, errors.New("the request sets its transaction's characteristics first")
+	if err := p.maySnapshot(ctx); err != nil {
+		return nil, err
 	}
 	source := p.sources[part]
 	arguments := p.arguments(source)
@@ -68,22 +75,43 @@ func (p preview) Query(ctx context.Context, sql string, part int, params []int) 
 		}
 		tail = append(binary.BigEndian.AppendUint32(tail, uint32(length)), values[i]...)
 	}
-	return p.read(ctx, sql, types, append(tail, 0, 0))
+	return p.read(ctx, &plainRead, sql, types, append(tail, 0, 0))
 }
 
-func (p preview) setsTransaction() bool {
-	return slices.ContainsFunc(p.sources, func(m *message) bool {
-		return slices.ContainsFunc(m.verdict.Statements, func(s classify.Statement) bool { return s.Control == classify.SetTransaction })
-	})
+// maySnapshot says why a preview must not run ahead of the request. A transaction's first query
+// fixes its snapshot. After that its isolation cannot be set, and a lock comes too late to show it
+// what the lock's last holder wrote.
+func (p preview) maySnapshot(ctx context.Context) error {
+	if p.setsTransaction() {
+		return errors.New("the request sets its transaction's characteristics first")
+	}
+	if !p.holdsInBlock(func(s classify.Statement) bool { return s.Verb == "LOCK TABLE" }) {
+		return nil
+	}
+	level, err := p.show(ctx, "transaction_isolation")
+	if err == nil && (level == "repeatable read" || level == "serializable") {
+		return errors.New("the request must take its lock before its transaction reads")
+	}
+	return err
 }
 
-func (p preview) read(ctx context.Context, sql string, types []uint32, tail []byte) (*wire.Table, error) {
+func (r *run) setsTransaction() bool {
+	return r.holdsInBlock(func(s classify.Statement) bool { return s.Control == classify.SetTransaction })
+}
+
+// holdsInBlock reports whether the request meets an open block, and has a statement that passes the test.
+func (r *run) holdsInBlock(test func(classify.Statement) bool) bool {
+	return r.guard.Status() == guard.PostgresInBlock &&
+		slices.ContainsFunc(r.sources, func(m *message) bool { return slices.ContainsFunc(m.verdict.Statements, test) })
+}
+
+func (p preview) read(ctx context.Context, statement *classify.Statement, sql string, types []uint32, tail []byte) (*wire.Table, error) {
 	encoded, denial := p.charset.Load().encode(sql)
 	if denial != nil {
 		return nil, denial
 	}
 	outcome := result{keep: maxPreviewRows}
-	err := p.aside(ctx, func() { p.sendOwn(reply{show: showNothing, result: &outcome}, encoded, types, tail) })
+	err := p.aside(ctx, statement, func() { p.sendOwn(reply{show: showNothing, result: &outcome}, encoded, types, tail) })
 	switch {
 	case err != nil:
 		return nil, err
@@ -107,7 +135,7 @@ func (s *session) learnTypes(ctx context.Context, prepared *statement) {
 	ctx, done := context.WithTimeout(ctx, describeTime)
 	defer done()
 	described := new(statement)
-	_ = s.aside(ctx, func() {
+	_ = s.aside(ctx, &plainRead, func() {
 		name := cstring(prepared.name)
 		if !prepared.parsed.Load() {
 			name = ownCName
@@ -120,15 +148,12 @@ func (s *session) learnTypes(ctx context.Context, prepared *statement) {
 
 // aside sends messages of the proxy's own in a read-only transaction or savepoint that is then
 // rolled back, so that the client's transaction is as it was whether they fail or not.
-func (s *session) aside(ctx context.Context, send func()) error {
+func (s *session) aside(ctx context.Context, read *classify.Statement, send func()) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	open, shut := []string{"BEGIN READ ONLY"}, []string{"ROLLBACK"}
-	if s.guard.Status() == guard.PostgresInBlock {
-		open = []string{"SAVEPOINT " + asideName, "SET TRANSACTION READ ONLY"}
-		shut = []string{"ROLLBACK TO " + asideName, "RELEASE " + asideName}
-	} else if s.guard.Status() == guard.PostgresFailed || s.guard.Transaction() != wire.NoTransaction {
+	open, shut := s.guard.Aside(read)
+	if open == nil {
 		return errNoAside
 	}
 	if _, ok := s.try(open...); ok {

@@ -11,7 +11,6 @@ import (
 var ErrPostgresLost = errors.New("the database session could not be made read-only again")
 
 const (
-	fenceName  = SavepointPrefix + "fence"
 	defaultOn  = "SET default_transaction_read_only = on"
 	defaultOff = "SET default_transaction_read_only = off"
 	readWrite  = "SET TRANSACTION READ WRITE"
@@ -23,10 +22,10 @@ type Postgres struct {
 	gate     PostgresGate
 	status   PostgresStatus
 	implicit PostgresImplicit
+	fence    fence
 
 	open       bool // the gate knows of a transaction that it has not been told the fate of
 	writable   bool // the server may let this transaction write, so reads need the fence
-	fenced     bool // the innermost savepoint is the fence, which is read-only
 	marked     bool // the client has made a savepoint in this transaction
 	wrapped    bool // the transaction block is the guard's own, and ends with the request
 	loose      bool // the default is off, for one statement that runs outside a block
@@ -44,7 +43,7 @@ func NewPostgres(link PostgresLink, gate PostgresGate, readOnly bool) *Postgres 
 // because only the guard's own steps end it.
 func (g *Postgres) Quiet() bool {
 	if g.open {
-		return g.fenced && !g.wrapped
+		return g.fence == fenceUp && !g.wrapped
 	}
 	return !g.wrapped && !g.suspect
 }
@@ -107,7 +106,7 @@ func (g *Postgres) Observe(status PostgresStatus, failed bool) {
 	switch {
 	case status == PostgresFailed:
 		// The client's way out of a failure leaves the fence behind.
-		g.fenced = false
+		g.fence = fenceDown
 	case status == PostgresIdle && !g.loose && failed:
 		g.ended(wire.RolledBack)
 	case status == PostgresIdle && !g.loose:
@@ -127,7 +126,7 @@ func (g *Postgres) Enter(step PostgresStep) {
 		g.suspect = true
 	}
 	if g.writable {
-		g.setFence(!step.Covered && !controlsTransaction(step.Statement))
+		g.link.Send(g.moveFence(fenceFor(step))...)
 	}
 }
 
@@ -200,7 +199,7 @@ func (g *Postgres) Leave(statement *classify.Statement, tag string) error {
 		}
 		g.leaveEnd(statement, fate)
 	case classify.Savepoint, classify.Release, classify.RollbackTo:
-		g.status, g.marked, g.fenced = PostgresInBlock, true, false
+		g.status, g.marked, g.fence = PostgresInBlock, true, fenceDown
 		if g.open {
 			g.gate.Marked(statement)
 		}
@@ -310,7 +309,7 @@ func (g *Postgres) Revoke() error {
 	if status, _ := g.link.Try("BEGIN READ ONLY", PostgresFailure); status != PostgresFailed {
 		return ErrPostgresLost
 	}
-	g.status, g.writable, g.fenced, g.committing = PostgresFailed, false, false, false
+	g.status, g.writable, g.fence, g.committing = PostgresFailed, false, fenceDown, false
 	return nil
 }
 
@@ -343,19 +342,8 @@ func (g *Postgres) ended(fate wire.Fate) {
 	if g.open {
 		g.gate.Settle(fate)
 	}
-	g.open, g.writable, g.fenced, g.marked, g.wrapped, g.committing = false, false, false, false, false, false
-}
-
-// setFence raises or lowers the fence. Releasing a savepoint restores write access, and portals
-// and settings made inside it live on.
-func (g *Postgres) setFence(up bool) {
-	switch {
-	case up && !g.fenced:
-		g.link.Send("SAVEPOINT "+fenceName, "SET TRANSACTION READ ONLY")
-	case !up && g.fenced:
-		g.link.Send("RELEASE " + fenceName)
-	}
-	g.fenced = up
+	g.open, g.writable, g.marked, g.wrapped, g.committing = false, false, false, false, false
+	g.fence = fenceDown
 }
 
 // between reports whether the next statement can still choose its transaction.
