@@ -120,7 +120,7 @@ func (s *Statement) HoldsState() bool {
 		return command != "NOTIFY"
 	default:
 		// PostgreSQL's LOCK ends with its transaction. MySQL's commits, and lasts.
-		return command == "LOCK" && s.Is(Commits) || command == "FLUSH" || command == "HANDLER" || command == "SET"
+		return s.Is(SessionLock) || command == "LOCK" && s.Is(Commits) || command == "FLUSH" || command == "HANDLER" || command == "SET"
 	}
 }
 
@@ -197,4 +197,6 @@ const (
 	// Lingers is an Unknown or Admin statement that leaves its code where the rest of its transaction
 	// can run it unseen: in a view that the catalog does not show yet, or a cursor that can go back.
 	Lingers
+	// SessionLock takes a lock that lasts as long as the session, though its kind is less than Unknown.
+	SessionLock
 )

@@ -104,8 +104,10 @@ func (s *session) inspect(now time.Time) (moved bool) {
 			}
 		})
 	case phase == wire.IdleInTransaction && limits.IdleTransactionTimeout > 0 && lasted >= limits.IdleTransactionTimeout:
-		s.end(wire.Deny(wire.IdleTooLong, "the transaction was idle for %s, so it was rolled back and the session ended; connect again",
-			limits.IdleTransactionTimeout))
+		var lasting string
+		s.tx.locked(func() { lasting = s.tx.lasting() })
+		s.end(wire.Deny(wire.IdleTooLong, "the transaction was idle for %s, so the session was ended and %s; connect again",
+			limits.IdleTransactionTimeout, undoneText(lasting)))
 	}
 	return false
 }

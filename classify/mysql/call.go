@@ -5,7 +5,7 @@ import "writegate/classify"
 // effects are the built-in functions that are more than plain reads.
 var effects = map[string]finding{
 	"LOAD_FILE":  {kind: classify.Admin, reason: "calls LOAD_FILE(), which reads a file on the server"},
-	"GET_LOCK":   {kind: classify.Edit, reason: "calls GET_LOCK(), which takes a lock that other sessions wait for"},
+	"GET_LOCK":   {kind: classify.Edit, traits: classify.SessionLock, reason: "calls GET_LOCK(), which takes a lock that other sessions wait for"},
 	"NEXTVAL":    {kind: classify.Edit, reason: "advances a sequence"},
 	"SETVAL":     {kind: classify.Edit, reason: "sets a sequence"},
 	"ROW_COUNT":  {traits: classify.Diagnostic},

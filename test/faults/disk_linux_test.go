@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,6 +66,10 @@ func TestFaultFullDisk(t *testing.T) {
 		assert.Equal(t, new(true), p.Entry(t, "early").Committed)
 		assert.Equal(t, new(false), p.Entry(t, changeOrder).Committed)
 		assert.Equal(t, activity.Refused, entryOf(t, p, card.ID).Status)
+
+		lab.Until(t, "the lock to be recorded", func() bool {
+			return slices.ContainsFunc(p.Activity(t), func(e activity.Entry) bool { return e.Tool == "lock" })
+		})
 
 		// So has the access file, or a restart would lift the lock.
 		lab.Until(t, "the lock to be saved", func() bool {
