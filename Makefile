@@ -8,7 +8,7 @@ DB ?= postgres
 PACKAGES ?= ./...
 NEED := scripts/need.sh go cc
 
-.PHONY: help build demo test lint bench reliability dist clean
+.PHONY: help build demo test lint bench reliability conformance dist clean
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
@@ -40,6 +40,11 @@ bench: build ## Compare with a direct connection, PgBouncer and HAProxy; ARGS=-h
 reliability: ## Run the oracle, fault, limit and soak tests at full length
 	@$(NEED) postgres mysql
 	WRITEGATE_LONG=1 go test -v -count=1 -timeout=4h -run='Oracle|Fault|Limit|Soak' $(ARGS) ./test/...
+
+conformance: build ## Run PostgreSQL's and two drivers' own tests, direct and through the proxy; ARGS=-help lists the flags
+	@$(NEED) postgres mysql bzip2
+	@go build -o bin/conformance ./test/conformance
+	@exec bin/conformance $(ARGS)
 
 dist: ## Build an archive and a .deb in dist/
 	@$(NEED)

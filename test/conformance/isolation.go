@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"writegate/classify"
+	"writegate/internal/testdb"
+)
+
+// isolation is PostgreSQL's isolation specs, which interleave the steps of several sessions.
+type isolation struct{ source *source }
+
+func openIsolation(ctx context.Context, s *settings) (*suite, error) {
+	source, err := fetchSource(ctx, s.cache)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := source.schedule("isolation/isolation_schedule")
+	return &suite{cases: slices.Concat(groups...), version: source.version, run: isolation{source}.run, independent: true}, err
+}
+
+// run gives each spec its own database and proxy, because a spec that fails leaves its tables behind.
+func (i isolation) run(ctx context.Context, r route, names []string, report func(string, result) error) error {
+	server, err := testdb.NewServer(classify.Postgres, testdb.Options{})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	return r.each(ctx, names, func(ctx context.Context, name string) error {
+		db, err := createDatabase(ctx, server, "spec_"+strings.ReplaceAll(strings.ToLower(name), "-", "_"))
+		if err != nil {
+			return err
+		}
+		at, stop, err := r.connect(ctx, db)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		output, err := client{
+			args: []string{filepath.Join(i.source.installed, "lib/pgxs/src/test/isolation/isolationtester"), "dbname=" + db.Name},
+			// The tester cancels a step that has waited for twice this many seconds.
+			env:   append(at.regressEnv("isolation/"+name), "PG_TEST_TIMEOUT_DEFAULT=20"),
+			input: filepath.Join(i.source.tests, "isolation/specs", name+".spec"),
+		}.run(ctx)
+		if err != nil {
+			return err
+		}
+		return report(name, i.source.judge("isolation", name, output))
+	})
+}
