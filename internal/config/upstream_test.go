@@ -87,7 +87,6 @@ func TestUpstreamCertificatesAreVerified(t *testing.T) {
 		"other.example.com/d?sslmode=verify-ca&" + wrong:  false,
 		"db.example.com/d?sslmode=require":                true,
 		"db.example.com/d?sslmode=require&" + wrong:       false,
-		"db.example.com/d?sslmode=verify-ca":              false,
 		"localhost/d?" + wrong:                            false,
 		"db.example.com/d?sslrootcert=" + systemRoots:     false,
 		"db.example.com/d?sslmode=verify-full&" + right:   true,

@@ -37,9 +37,18 @@ func (u Upstream) tlsAttempts() ([]*tls.Config, error) {
 	if mode == "verify-full" {
 		return []*tls.Config{config}, nil
 	}
+	// Anyone can get a certificate that the machine's store trusts, so only the host name tells servers apart.
+	switch roots := u.Params["sslrootcert"]; {
+	case mode == "verify-ca" && (roots == "" || roots == systemRoots):
+		return nil, errors.New("sslmode=verify-ca needs sslrootcert to name a CA file, since it would otherwise accept " +
+			"any publicly trusted certificate; name the file, or use sslmode=verify-full")
+	case roots == systemRoots:
+		return nil, errors.New("sslrootcert=system needs sslmode=verify-full, since a weaker mode would accept " +
+			"any publicly trusted certificate")
+	}
 	// The weaker modes skip the host name, which crypto/tls allows only by skipping everything.
 	config.InsecureSkipVerify = true
-	if mode == "verify-ca" || u.Params["sslrootcert"] != "" {
+	if u.Params["sslrootcert"] != "" {
 		config.VerifyConnection = verifyChain(config.RootCAs)
 	}
 	switch mode {
