@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 
@@ -17,11 +18,18 @@ import (
 const databasesFile = "databases.json"
 
 // Permission to write to one database is none to write to another, so a connection that comes to
-// lead elsewhere is locked.
+// lead elsewhere is locked. The user counts too, because some providers choose the database by it.
 
 func databaseOf(u config.Upstream) string {
 	_, address := u.Network()
-	return fmt.Sprintf("%s://%s/%s", u.Dialect, address, u.Database)
+	return fmt.Sprintf("%s://%s@%s/%s", u.Dialect, url.User(u.User), address, u.Database)
+}
+
+// leadsTo reports whether an entry of the file names the upstream's database. An entry without a
+// user is compared by the rest.
+func leadsTo(entry string, u config.Upstream) bool {
+	_, address := u.Network()
+	return entry == databaseOf(u) || entry == fmt.Sprintf("%s://%s/%s", u.Dialect, address, u.Database)
 }
 
 func (c *connection) lockMoved(reason string) {
@@ -44,7 +52,7 @@ func (s *Server) lockMovedSinceLastRun() {
 		switch was, known := before[c.name]; {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			c.lockMoved(databasesFile + " cannot be read: " + err.Error())
-		case known && was != databaseOf(c.upstream):
+		case known && !leadsTo(was, c.upstream):
 			c.lockMoved("its database changed while the proxy was stopped")
 		}
 	}
