@@ -6,7 +6,7 @@ type Classifier interface {
 	// Classify never returns nil and never panics on any input.
 	Classify(sql string, env Env) *Verdict
 	// Shape appends a key for sql to dst without allocating. Two texts with the same key, Database,
-	// Charset and Mode have the same verdict, if that verdict is Cacheable. It reports false for
+	// Charset, Mode and ParamTypes have the same verdict, if that verdict is Cacheable. It reports false for
 	// anything unusual.
 	Shape(dst, sql []byte, env Env) ([]byte, bool)
 	// Pattern spells one statement without its values, comments and spacing, as always-allow rules
@@ -22,6 +22,9 @@ type Env struct {
 	Charset string
 	// Mode holds the sql_mode flags that change how MySQL reads text.
 	Mode Mode
+	// ParamTypes are the types that a PostgreSQL client declared for its placeholders, apart from
+	// built-in ones.
+	ParamTypes []uint32
 	// Prepared gives the text of a prepared statement, for EXECUTE. It may be nil.
 	Prepared func(name string) (sql string, ok bool)
 }

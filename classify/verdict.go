@@ -101,6 +101,9 @@ type Statement struct {
 	// bound value instead, counted from 1.
 	Target      uint64
 	TargetParam int
+	// ModeParam, if not 0, is the bound value that decides whether PostgreSQL's lo_open writes,
+	// counted from 1. Kind leaves that call out until postgres.WithMode has seen the value.
+	ModeParam int
 }
 
 // Is reports whether the statement has any of the traits.

@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
+	"writegate/internal/config"
 	"writegate/internal/guard"
 	"writegate/wire"
 )
@@ -67,6 +68,13 @@ func (s *session) dial() error {
 		s.protocol.server.Store(nil)
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
+	_ = s.upstream.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+	server, err := config.IdentifyMySQL(conn)
+	if err != nil {
+		return err
+	}
+	_ = s.upstream.SetDeadline(time.Time{})
+	s.gate.Reached(server)
 	return s.ctx.Err()
 }
 

@@ -53,6 +53,7 @@ func (*readGate) Admit(context.Context, *wire.Request) (wire.Permit, *wire.Denia
 	return nil, wire.Deny(wire.Rejected, "no")
 }
 
+func (*readGate) Reached(string)                     {}
 func (*readGate) Lifted() bool                       { return true }
 func (*readGate) Generation() uint64                 { return 0 }
 func (*readGate) Refuse(*wire.Request, *wire.Denial) {}

@@ -40,7 +40,7 @@ func (r *run) enterPrepared(prepared *statement) bool {
 func (r *run) parse(m *message) {
 	if refused(m.verdict) || r.denial != nil && m.preparesCode() {
 		m.abandon()
-		r.fail(r.denial)
+		r.failText(r.denial, string(m.statement.sql))
 		return
 	}
 	if !r.enterPrepared(m.statement) {

@@ -78,7 +78,7 @@ func (builtIns) Revoked() *wire.Denial              { return nil }
 func (builtIns) Reserve(int) (func(), *wire.Denial) { return func() {}, nil }
 func (builtIns) Vouched() classify.Vouched          { return classify.Vouched{} }
 
-func (builtIns) FunctionName(_ context.Context, oid uint32) (string, bool) {
+func (builtIns) FunctionName(_ context.Context, _ string, oid uint32) (string, bool) {
 	return `"pg_catalog"."lo_open"`, oid%2 == 0
 }
 

@@ -34,6 +34,8 @@ type reply struct {
 	result *result
 	// denial replaces the server's error.
 	denial *wire.Denial
+	// explains says that the server's error is about the denied text, and is passed on.
+	explains bool
 	// shift is added to an error's position.
 	shift int
 	// adopts marks a BEGIN inside the guard's own block, which the server warns of.

@@ -23,7 +23,7 @@ import (
 // Catalog is what the protocol needs to know of a connection beyond the gate.
 type Catalog interface {
 	// FunctionName gives the quoted, qualified name of the function that a fast-path call names.
-	FunctionName(ctx context.Context, oid uint32) (name string, ok bool)
+	FunctionName(ctx context.Context, server string, oid uint32) (name string, ok bool)
 	Vouched() classify.Vouched
 }
 

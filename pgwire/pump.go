@@ -244,6 +244,8 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 	switch {
 	case r.show == showNothing:
 		hide = true
+	case r.explains && whole:
+		hide, instead = true, explained(message, denial, charset)
 	case denial != nil:
 		hide, instead = true, appendDenial(nil, "ERROR", denial, charset)
 	case r.shift > 0 && whole:

@@ -2,12 +2,12 @@ package pgwire
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"writegate/classify"
+	"writegate/classify/postgres"
 	"writegate/internal/guard"
 	"writegate/wire"
 )
@@ -85,20 +85,16 @@ func (s *session) resolveCall(b *batch, m *message, f fields) *wire.Denial {
 	if f.take(2); !f.done() {
 		return errMalformed
 	}
-	name, ok := s.protocol.catalog.FunctionName(s.ctx, oid)
+	name, ok := s.protocol.catalog.FunctionName(s.ctx, s.server, oid)
 	if !ok {
 		return wire.Deny(wire.Unsupported, "no function has the OID %d", oid)
 	}
 	spelled := make([]string, arguments.count)
-	for i, value := range arguments.values(nil) {
+	for i := range spelled {
 		spelled[i] = "$" + strconv.Itoa(i+1)
-		// Whether lo_open is a read depends on its mode, an integer.
-		if i == 1 && strings.Contains(name, "lo_open") && len(value) == 4 && arguments.formats.binary(i) {
-			spelled[i] = strconv.Itoa(int(int32(binary.BigEndian.Uint32(value))))
-		}
 	}
 	m.text = fmt.Appendf(nil, "SELECT %s(%s)", name, strings.Join(spelled, ", "))
-	m.verdict = s.gate.Classify(m.text, s.env)
+	m.verdict = withMode(s.gate.Classify(m.text, s.env), arguments)
 	s.tick++
 	b.note(m.verdict)
 	return nil
@@ -162,7 +158,13 @@ func (s *session) judge(prepared *statement) *classify.Verdict {
 	generation := s.gate.Generation()
 	if prepared.verdict == nil || prepared.generation != generation || prepared.executes || prepared.verdict.Missing {
 		s.lookedUp = false
-		prepared.verdict, prepared.generation = s.gate.Classify(prepared.sql, s.env), generation
+		env := s.env
+		for _, oid := range prepared.declared {
+			if oid >= postgres.FirstUserOID {
+				env.ParamTypes = append(env.ParamTypes, oid)
+			}
+		}
+		prepared.verdict, prepared.generation = s.gate.Classify(prepared.sql, env), generation
 		prepared.executes = s.lookedUp
 	}
 	return prepared.verdict
@@ -197,7 +199,7 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *wire.Denial {
 		m.unknown, b.stepped = true, true
 		return nil
 	}
-	m.verdict = s.judge(m.statement)
+	m.verdict = withMode(s.judge(m.statement), bind.arguments)
 	b.note(m.verdict)
 	m.portal = &portal{statement: m.statement, verdict: m.verdict, tick: s.tick}
 	if m.verdict.Kind != classify.Read || len(body) <= maxLoggedBindBytes {

@@ -29,6 +29,8 @@ type session struct {
 	protocol *Protocol
 	entrance wire.Gate
 	gate     wire.Session
+	// server identifies the server that the session is on.
+	server string
 	// ctx ends with the session. A cause that is a denial is passed to the client.
 	ctx  context.Context
 	stop context.CancelCauseFunc

@@ -18,7 +18,7 @@ func (r *run) query(m *message) error {
 		part = &r.request.Parts[index]
 	}
 	if r.denial != nil && part.Verdict.Fault != nil {
-		r.fail(r.denial)
+		r.failText(r.denial, part.SQL)
 		return nil
 	}
 	if r.permitted == nil && r.denial == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"writegate/internal/config"
 	"writegate/internal/guard"
 	"writegate/internal/socket"
 	"writegate/wire"
@@ -22,12 +23,14 @@ import (
 func (s *session) dial(l *login) error {
 	ctx, cancel := context.WithTimeout(s.ctx, wire.MaxLoginTime)
 	defer cancel()
-	upstream, err := s.protocol.connect(ctx, l.startup.settings)
+	upstream, server, err := s.protocol.connect(ctx, l.startup.settings)
 	if err != nil {
 		return s.dialFailed(l.gate, err)
 	}
 	s.upstream, s.link.conn = upstream, upstream.Conn
 	s.pid.Store(upstream.PID)
+	s.server = server
+	s.gate.Reached(server)
 
 	reported := upstream.ParameterStatuses
 	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"
@@ -41,35 +44,36 @@ func (s *session) dial(l *login) error {
 	return nil
 }
 
-func (p *Protocol) connect(ctx context.Context, settings map[string]string) (*pgconn.HijackedConn, error) {
-	config, err := p.upstream.Postgres()
+func (p *Protocol) connect(ctx context.Context, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
+	login, err := p.upstream.Postgres()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	dial := config.DialFunc
-	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+	dial := login.DialFunc
+	login.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
 		return socket.Wrap(conn), nil
 	}
-	maps.Copy(config.RuntimeParams, settings)
-	config.RuntimeParams[readOnlyDefault] = "on"
-	config.RuntimeParams["standard_conforming_strings"] = "on"
-	conn, err := pgconn.ConnectConfig(ctx, config)
+	maps.Copy(login.RuntimeParams, settings)
+	login.RuntimeParams[readOnlyDefault] = "on"
+	login.RuntimeParams["standard_conforming_strings"] = "on"
+	conn, err := pgconn.ConnectConfig(ctx, login)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	if err = errors.Join(checkReadOnly(ctx, conn), conn.SyncConn(ctx)); err != nil {
+	server, err = config.IdentifyPostgres(ctx, conn)
+	if err = errors.Join(err, checkReadOnly(ctx, conn), conn.SyncConn(ctx)); err != nil {
 		_ = conn.Close(ctx)
-		return nil, err
+		return nil, "", err
 	}
-	upstream, err := conn.Hijack()
+	upstream, err = conn.Hijack()
 	if err == nil {
 		upstream.Frontend = nil // its buffers would outweigh the session's own
 	}
-	return upstream, err
+	return upstream, server, err
 }
 
 // checkReadOnly catches a pooler that drops startup parameters. Servers before 14 must be asked.

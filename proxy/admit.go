@@ -152,7 +152,7 @@ func (a *admission) asWrite(s *step) (locks.Write, bool) {
 }
 
 func (a *admission) pattern(sql string) string {
-	snapshot := a.connection.catalog.Load().Current()
+	snapshot := a.catalog().Current()
 	if snapshot == nil {
 		return sql
 	}
@@ -183,7 +183,7 @@ func (a *admission) impactJob() impact.Job {
 		Dialect: a.connection.upstream.Dialect, Upstream: a.connection.upstream, Request: a.request,
 		Timeout: a.server().config().Approvals.ImpactTimeout, Redefined: a.tx.lingers() != classify.Read,
 	}
-	if snapshot := a.connection.catalog.Load().Current(); snapshot != nil {
+	if snapshot := a.catalog().Current(); snapshot != nil {
 		job.Classifier = snapshot.Classifier
 	}
 	return job

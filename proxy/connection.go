@@ -47,9 +47,9 @@ type connection struct {
 	relocks atomic.Uint64
 }
 
-// catalogRun is a catalog cache and its timer. A change to what is vouched for makes a new one.
+// catalogRun holds the catalogs and their timers. A change to what is vouched for makes a new one.
 type catalogRun struct {
-	*catalog.Cache
+	*catalog.Servers
 	serial uint64
 	stop   context.CancelFunc
 }
@@ -87,8 +87,8 @@ func (c *connection) configure(settings config.Connection) {
 		return
 	}
 	ctx, stop := context.WithCancel(c.server.ctx)
-	run := &catalogRun{Cache: catalog.New(c.upstream, settings.Vouched, c.log), stop: stop}
-	c.server.background.Go(func() { run.Run(ctx) })
+	run := &catalogRun{Servers: catalog.NewServers(c.upstream, settings.Vouched, c.log), stop: stop}
+	c.server.background.Go(func() { run.Run(ctx, c.reachedServers) })
 	if before := c.catalog.Load(); before != nil {
 		run.serial = before.serial + 1
 		defer before.stop()
@@ -117,8 +117,16 @@ func (c *connection) open() []*session {
 // Vouched implements pgwire.Catalog.
 func (c *connection) Vouched() classify.Vouched { return c.settings.Load().Vouched }
 
+// reachedServers lists the servers that the sessions are on.
+func (c *connection) reachedServers() (servers []string) {
+	for _, s := range c.open() {
+		servers = append(servers, s.reachedServer())
+	}
+	return servers
+}
+
 // FunctionName implements pgwire.Catalog.
-func (c *connection) FunctionName(ctx context.Context, oid uint32) (string, bool) {
-	name, _, ok := c.catalog.Load().FunctionName(ctx, oid)
+func (c *connection) FunctionName(ctx context.Context, server string, oid uint32) (string, bool) {
+	name, _, ok := c.catalog.Load().Of(server).FunctionName(ctx, oid)
 	return name, ok
 }

@@ -40,7 +40,7 @@ func (a *admission) edited(sql string) (*wire.Request, *plan, error) {
 			return nil, nil, errors.New("the edit has a character that the client's character set lacks")
 		}
 	}
-	verdict, _ := a.connection.classify(sql, a.detachedEnv())
+	verdict, _ := a.connection.classify(a.reachedServer(), sql, a.detachedEnv())
 	verdict = withLingering(verdict, a.tx.lingers())
 	if err := checkEdit(original, verdict); err != nil {
 		return nil, nil, err

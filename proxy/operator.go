@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/catalog"
 	"writegate/internal/control"
 	"writegate/locks"
 )
@@ -165,7 +167,10 @@ func (s *Server) Classify(name, sql string) (*classify.Verdict, error) {
 	if err != nil {
 		return nil, err
 	}
-	verdict, _ := c.classify(sql, classify.Env{Database: c.upstream.Database, Charset: "utf8mb4"})
+	ctx, done := context.WithTimeout(c.server.ctx, refreshTime)
+	defer done()
+	c.catalog.Load().Locate(ctx)
+	verdict, _ := c.classify(catalog.Latest, sql, classify.Env{Database: c.upstream.Database, Charset: "utf8mb4"})
 	if verdict == unproven {
 		return nil, errNoCatalog
 	}

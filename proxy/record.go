@@ -49,7 +49,7 @@ func (a *admission) masked(statements []activity.Statement, p *plan) ([]activity
 			}
 			statement = activity.Statement{SQL: display(a.request, s.part.Verdict.Masked)}
 		} else if statement.Body != "" {
-			if verdict, _ := a.connection.classify(s.Body, a.detachedEnv()); verdict.Masked != "" {
+			if verdict, _ := a.connection.classify(a.reachedServer(), s.Body, a.detachedEnv()); verdict.Masked != "" {
 				statement.Body, hidden = display(a.request, verdict.Masked), true
 			}
 		}

@@ -29,6 +29,8 @@ type session struct {
 	meter    *metrics.Agent
 	reads    *activity.ReadRecorder
 
+	// reached identifies the server that the session is on, once it has logged in there.
+	reached atomic.Pointer[string]
 	// key is Classify's buffer.
 	key []byte
 

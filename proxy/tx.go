@@ -215,6 +215,6 @@ func (s *session) Settle(fate wire.Fate) {
 	// The session's next statement must be judged by what this one made. If the catalog cannot be
 	// read now, its timer tries again.
 	if slices.ContainsFunc(effects, func(e *effect) bool { return e.write.changesCatalog && (fate != wire.RolledBack || !e.atomic) }) {
-		_ = s.connection.refresh()
+		_ = s.connection.refresh(s.reachedServer())
 	}
 }

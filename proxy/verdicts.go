@@ -29,10 +29,26 @@ var unproven = &classify.Verdict{
 	Fault: &classify.Fault{Cause: classify.Unchecked, Message: "the statement cannot be checked, because " + errNoCatalog.Error()},
 }
 
+// Reached implements wire.Session.
+func (s *session) Reached(server string) {
+	s.reached.Store(&server)
+	s.connection.catalog.Load().Follow(server)
+}
+
+func (s *session) reachedServer() string {
+	if server := s.reached.Load(); server != nil {
+		return *server
+	}
+	return catalog.Latest
+}
+
+// catalog is the catalog of the session's own server.
+func (s *session) catalog() *catalog.Cache { return s.connection.catalog.Load().Of(s.reachedServer()) }
+
 // Generation implements wire.Session.
 func (s *session) Generation() uint64 {
 	run := s.connection.catalog.Load()
-	return run.generation(run.Current()) | uint64(s.tx.lingers())<<60
+	return run.generation(run.Of(s.reachedServer()).Current()) | uint64(s.tx.lingers())<<60
 }
 
 func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
@@ -51,14 +67,18 @@ func (s *session) Classify(sql []byte, env classify.Env) *classify.Verdict {
 func (s *session) recall(sql []byte, env classify.Env) *classify.Verdict {
 	c := s.connection
 	run := c.catalog.Load()
-	snapshot := run.Current()
+	snapshot := run.Of(s.reachedServer()).Current()
 	if snapshot == nil || len(sql) > maxShapedBytes {
-		verdict, _ := c.classify(string(sql), env)
+		verdict, _ := c.classify(s.reachedServer(), string(sql), env)
 		return verdict
 	}
 	key := binary.LittleEndian.AppendUint64(s.key[:0], run.generation(snapshot))
 	key = binary.LittleEndian.AppendUint32(key, uint32(env.Mode))
 	key = append(append(append(append(key, env.Database...), 0), env.Charset...), 0)
+	key = binary.AppendUvarint(key, uint64(len(env.ParamTypes)))
+	for _, oid := range env.ParamTypes {
+		key = binary.LittleEndian.AppendUint32(key, oid)
+	}
 	key, shaped := snapshot.Shape(key, sql, env)
 	if shaped {
 		if cap(key) <= keptKeyBytes {
@@ -71,31 +91,30 @@ func (s *session) recall(sql []byte, env classify.Env) *classify.Verdict {
 		}
 	}
 	c.meter.CacheMisses.Inc()
-	verdict, by := c.classify(string(sql), env)
+	verdict, by := c.classify(s.reachedServer(), string(sql), env)
 	if shaped && by == snapshot && verdict.Cacheable && !verdict.Missing && verdict.Masked == "" {
 		c.verdicts.Add(string(key), verdict)
 	}
 	return verdict
 }
 
-// classify judges a text, with a fresher catalog if it names something unknown. It also gives the
-// snapshot that it used.
-func (c *connection) classify(sql string, env classify.Env) (*classify.Verdict, *catalog.Snapshot) {
-	run := c.catalog.Load()
+// classify judges a text by one server's catalog, with a fresher copy if it names something unknown.
+// It also gives the snapshot that it used.
+func (c *connection) classify(server, sql string, env classify.Env) (*classify.Verdict, *catalog.Snapshot) {
 	var verdict *classify.Verdict
-	snapshot := run.Current()
+	snapshot := c.catalog.Load().Of(server).Current()
 	if snapshot != nil {
 		if verdict = c.server.judge(snapshot, sql, env); !verdict.Missing {
 			return verdict, snapshot
 		}
 	}
-	if err := c.refresh(); err != nil {
+	if err := c.refresh(server); err != nil {
 		if verdict != nil && verdict.Kind != classify.Read {
 			return verdict, nil
 		}
 		return unproven, nil
 	}
-	fresh := c.catalog.Load().Current()
+	fresh := c.catalog.Load().Of(server).Current()
 	switch {
 	case fresh == nil:
 		return unproven, nil
@@ -106,10 +125,10 @@ func (c *connection) classify(sql string, env classify.Env) (*classify.Verdict, 
 	}
 }
 
-func (c *connection) refresh() error {
+func (c *connection) refresh(server string) error {
 	ctx, done := context.WithTimeout(c.server.ctx, refreshTime)
 	defer done()
-	return c.catalog.Load().Refresh(ctx)
+	return c.catalog.Load().Of(server).Refresh(ctx)
 }
 
 // judge has large texts take turns, since a syntax tree is many times the size of its text.

@@ -65,6 +65,9 @@ type Peer interface {
 // Session is the gate as one session sees it. Calls for one request come from one goroutine at a
 // time; Mark, Record, Withdraw, Revoked and Sibling may come from any.
 type Session interface {
+	// Reached names the server that the session's login led to, before the first call of Classify.
+	// The session is judged by that server's catalog alone.
+	Reached(server string)
 	// Classify judges a text, and does not keep sql.
 	Classify(sql []byte, env classify.Env) *classify.Verdict
 	// Generation changes whenever Classify may judge a text anew. A verdict kept for a prepared

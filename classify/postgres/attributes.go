@@ -91,9 +91,9 @@ func (w *walker) columnRef(n *node) {
 func (w *walker) attributeOfValue(name string) {
 	q := qualified{name: name}
 	if _, ok := builtinFunctions[name]; ok && name != "set_config" && name != "setval" {
-		w.builtin(name, 1, nil)
+		w.builtin(name, exactly(1), nil)
 	}
-	for _, f := range w.findFunctions(q, 1) {
+	for _, f := range w.findFunctions(q, exactly(1)) {
 		w.use(&f.object)
 	}
 	if types := w.types[nameKey(name)]; slices.ContainsFunc(types, func(t *dataType) bool { return !t.Row }) {
@@ -125,9 +125,15 @@ func (w *walker) attribute(item fromItem, name string) {
 		w.attributeOfValue(name)
 		return
 	}
-	for _, f := range w.findFunctions(qualified{name: name}, 1) {
+	for _, f := range w.findFunctions(qualified{name: name}, exactly(1)) {
 		if f.TakesAnyRow || w.mayTake(f.Function, item) {
 			w.use(&f.object)
+		}
+	}
+	// With the name of a domain over the row's type, x.name is a cast.
+	for _, t := range w.types[nameKey(name)] {
+		if t.Domain && w.isRow(t.OID) {
+			w.use(&t.object)
 		}
 	}
 }

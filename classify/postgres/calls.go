@@ -8,14 +8,8 @@ import (
 	"writegate/classify"
 )
 
-const (
-	// anyCount stands for an unknown number of arguments.
-	anyCount = -1
-	// openForWriting is INV_WRITE, in lo_open's mode.
-	openForWriting = 0x20000
-	// maxNesting bounds SQL within strings within SQL.
-	maxNesting = 4
-)
+// maxNesting bounds SQL within strings within SQL.
+const maxNesting = 4
 
 // typedByValue are the built-ins that make a value whose type an argument decides.
 var typedByValue = set(`json_populate_record json_populate_recordset jsonb_populate_record jsonb_populate_recordset
@@ -25,19 +19,15 @@ var typedByValue = set(`json_populate_record json_populate_recordset jsonb_popul
 var systemDomains = set("cardinal_number character_data sql_identifier time_stamp yes_or_no")
 
 func (w *walker) funcCall(n *node) {
-	count := len(n.list("args"))
-	if n.has("agg_within_group") {
-		count += len(n.list("agg_order"))
-	}
 	q := n.dotted("funcname")
 	if w.printed && q.schema == "" {
 		q.schema = "pg_catalog"
 	}
-	w.call(q, count, n)
+	w.call(q, w.arityOf(n), n)
 }
 
 // call judges every function that the name may lead to. site is nil if the arguments are not known.
-func (w *walker) call(q qualified, count int, site *node) {
+func (w *walker) call(q qualified, count arity, site *node) {
 	_, found := builtinFunctions[q.name]
 	if found = found && q.mayBeBuiltin(); found {
 		w.builtin(q.name, count, site)
@@ -50,7 +40,7 @@ func (w *walker) call(q qualified, count int, site *node) {
 		w.use(&f.object)
 	}
 	// A call with a type's name is a cast.
-	if count == 1 && w.userType(q) {
+	if count.allows(1) && w.userType(q) {
 		found = true
 	}
 	if !found && !w.vouches(q.schema, q.name) {
@@ -70,7 +60,7 @@ func (w *walker) callAll(refs ...FunctionRef) {
 		if f := w.functionByID[ref.OID]; f != nil {
 			w.use(&f.object)
 		} else {
-			w.call(qualified{"pg_catalog", ref.Name}, anyCount, nil)
+			w.call(qualified{"pg_catalog", ref.Name}, anyArity, nil)
 		}
 	}
 }
@@ -98,7 +88,9 @@ func (w *walker) areQueries(args ...node) bool {
 	return true
 }
 
-func (w *walker) builtin(name string, count int, site *node) {
+// builtin judges a call of a built-in. A rule that trusts an argument by its position must hold
+// whichever arguments the server drops: a literal is never dropped, so one that is first stays first.
+func (w *walker) builtin(name string, count arity, site *node) {
 	args := site.list("args")
 	arg := func(i int) *node {
 		if i < len(args) {
@@ -116,11 +108,11 @@ func (w *walker) builtin(name string, count int, site *node) {
 	case "pg_show_all_settings":
 		w.showSetting("", false)
 	case "lo_open":
-		if mode, ok := w.integer(arg(1)); ok && mode&openForWriting != 0 {
-			r = builtinFunctions["lowrite"]
+		if count.allows(2) {
+			w.openLargeObject(args)
 		}
 	case "ts_rewrite": // only the form with two arguments runs a query
-		if count == 3 || len(args) == 2 && w.areQueries(args[1]) {
+		if count.fewest >= 3 || len(args) == 2 && w.areQueries(args[1]) {
 			return
 		}
 	case "ts_stat", "query_to_xml", "query_to_xmlschema", "query_to_xml_and_xmlschema":
@@ -132,8 +124,8 @@ func (w *walker) builtin(name string, count int, site *node) {
 			return
 		}
 	}
-	w.containers = w.containers || unifying[name] && count != 1 && !w.printed
-	if typedByValue[name] && (!strings.HasPrefix(name, "json") || !arg(0).is("TypeCast")) {
+	w.containers = w.containers || unifying[name] && count.most > 1 && !w.printed
+	if typedByValue[name] && (!strings.HasPrefix(name, "json") || !namesItsType(arg(0))) {
 		w.use(&w.anyDomain)
 	}
 	if r.kind > max(w.kind, classify.Read) && (r.kind == classify.Admin || !w.vouches("pg_catalog", name)) {

@@ -37,8 +37,8 @@ type Function struct {
 	Optional int
 	Defaults string
 	Variadic bool
-	// TakesAnyRow says that the first argument is a system table's row, or of a pseudo-type such as
-	// record or anyelement.
+	// TakesAnyRow says that the first argument is a system table's row, an array of those, or of a
+	// pseudo-type such as record or anyelement.
 	TakesAnyRow bool
 	// ResultTypes are the types of the result and of the output arguments.
 	ResultTypes []uint32
@@ -99,14 +99,18 @@ type Type struct {
 	Parts        []uint32
 	// Row says that it is a composite type.
 	Row, Domain bool
+	// OverSystemRow says that it is a domain over a system table's row.
+	OverSystemRow bool
 	// Checks are a domain's constraints, as expressions.
 	Checks []string
 }
 
-// Cast is a cast that runs a function.
+// Cast is a cast. Its Function is zero if it runs none.
 type Cast struct {
 	Source, Target       uint32
 	TargetName           string
 	Implicit, Assignment bool
 	Function             FunctionRef
+	// FromSystemRow says that the source is a system table's row.
+	FromSystemRow bool
 }

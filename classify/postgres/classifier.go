@@ -160,7 +160,11 @@ func (t *text) judge(p *piece) outcome {
 		return outcome{fault: fault}
 	}
 	j := judgement{walker: walker{classifier: t.classifier, planOnly: t.planOnly}, text: t, source: p.sql[p.start:p.end]}
-	j.containers = p.containers
+	j.containers, j.bound = p.containers, p.params > 0
+	for _, oid := range t.env.ParamTypes {
+		j.useTypes(oid)
+		j.missing = j.missing || t.typeByID[oid] == nil
+	}
 	j.judge(tree)
 	if !j.usesValues || !p.abridged || j.Control == classify.Prepare {
 		return j.outcome()

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"slices"
 	"strings"
 
 	"writegate/classify"
@@ -45,6 +46,7 @@ func (w *walker) defineFunction(f *Function) {
 
 func (w *walker) sqlFunction(f *Function) {
 	w.parameters, w.assigns = f.ArgNames, true
+	w.typedParameters = !slices.ContainsFunc(f.ArgTypes, takesVoid)
 	w.useTypes(f.ResultTypes...)
 	for _, clause := range f.Settings {
 		name, value, _ := strings.Cut(clause, "=")

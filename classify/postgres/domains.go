@@ -29,18 +29,36 @@ func (c *classifier) findRiskyDomains() (risky []*dataType) {
 	return risky
 }
 
-// useHeldDomains uses the risky domains that a statement's literals may be taken for.
+// useHeldDomains uses the risky domains that a statement's literals or parameters may be taken for.
 func (w *walker) useHeldDomains() {
 	if w.kind >= classify.Unknown || len(w.holds) == 0 || len(w.riskyDomains()) == 0 {
 		return
 	}
 	held := w.builtFrom(w.holds...)
+	var contained map[uint32]bool
+	if w.bound {
+		contained = w.insideContainers(held)
+	}
 	for _, t := range w.riskyDomains() {
 		if held[t.OID] {
 			w.usesValues = true
-			if w.containers {
+			if w.containers || contained[t.OID] {
 				w.use(&t.object)
 			}
 		}
 	}
+}
+
+// insideContainers gives the types within the arrays, ranges and nested rows among the held types.
+// A parameter that is compared with such a column has the column's type, domains and all.
+func (c *classifier) insideContainers(held map[uint32]bool) map[uint32]bool {
+	var containers []uint32
+	for oid := range held {
+		for _, part := range c.typeByID[oid].Parts {
+			if t := c.typeByID[part]; t != nil && !t.Domain {
+				containers = append(containers, part)
+			}
+		}
+	}
+	return c.builtFrom(containers...)
 }

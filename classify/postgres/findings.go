@@ -33,6 +33,8 @@ type findings struct {
 	castsParts, assigns bool
 	// containers says that a literal may be an array, a row or a range.
 	containers bool
+	// bound says that values arrive as parameters, whose types the server infers.
+	bound bool
 }
 
 func (f *findings) raise(kind classify.Kind, reason string) {

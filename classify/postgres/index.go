@@ -130,13 +130,13 @@ func (c *classifier) indexTypes() {
 			}
 		}
 	}
-	c.rowsConvert = slices.ContainsFunc(c.catalog.Casts, func(k Cast) bool { return k.Implicit && c.isRow(k.Source) })
+	c.rowsConvert = slices.ContainsFunc(c.catalog.Casts, func(k Cast) bool { return k.Implicit && (k.FromSystemRow || c.isRow(k.Source)) })
 	c.riskyDomains = sync.OnceValue(c.findRiskyDomains)
 	c.riskyCasts = sync.OnceValue(func() (risky []*cast) {
 		for i := range c.catalog.Casts {
 			k := &cast{Cast: &c.catalog.Casts[i]}
 			k.use, k.judge = "may cast a value to "+quoteName(k.TargetName), func(w *walker) { w.callAll(k.Function) }
-			if c.isRisky(&k.object) {
+			if k.Function.OID != 0 && c.isRisky(&k.object) {
 				risky = append(risky, k)
 			}
 		}
@@ -147,7 +147,7 @@ func (c *classifier) indexTypes() {
 // isRow reports whether the type is a composite one, or a domain or array over one.
 func (c *classifier) isRow(oid uint32) bool {
 	t := c.typeByID[oid]
-	return t != nil && (t.Row || slices.ContainsFunc(t.Parts, c.isRow))
+	return t != nil && (t.Row || t.OverSystemRow || slices.ContainsFunc(t.Parts, c.isRow))
 }
 
 // builtFrom gives the types with all their parts, at any depth.
@@ -168,13 +168,13 @@ func (c *classifier) vouches(schema, name string) bool {
 	return !isTemporary(schema) && (c.vouchedFunctions[qualified{"", name}] || c.vouchedFunctions[qualified{schema, name}])
 }
 
-func (w *walker) findFunctions(q qualified, args int) (found []*function) {
+func (w *walker) findFunctions(q qualified, count arity) (found []*function) {
 	for _, f := range w.functions[nameKey(q.name)] {
 		// The search path never leads to a temporary function, and no query calls a procedure.
 		if !q.mayBeIn(f.Schema) || q.schema == "" && isTemporary(f.Schema) || f.Procedure && !w.inCommand {
 			continue
 		}
-		if args == anyCount || f.Procedure || args >= len(f.ArgTypes)-f.Optional && (f.Variadic || args <= len(f.ArgTypes)) {
+		if f.Procedure || count.fits(f.Function) {
 			found = append(found, f)
 		}
 	}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"slices"
 	"strconv"
 
 	"writegate/classify"
@@ -21,6 +22,62 @@ func namesCode(n *node) bool {
 		return n.contains(func(n *node) bool { return n.is("ViewStmt") })
 	}
 	return n.is("ViewStmt") || n.is("CreateDomainStmt") || n.is("AlterDomainStmt")
+}
+
+// replacesCode reports whether a command can put other code behind a function, an operator or a cast
+// that the catalog takes for a read. A new name needs no care, since calling it is Unknown anyway.
+func (j *judgement) replacesCode(n *node) bool {
+	object := objectType(n)
+	switch {
+	case n.is("CreateFunctionStmt"):
+		return !n.has("is_procedure") && j.passesAsRead(n.dotted("funcname").name) && !j.definesRead(n)
+	case n.is("AlterFunctionStmt"):
+		return slices.ContainsFunc(n.list("actions"), func(action node) bool { return action.str("defname") == "set" }) &&
+			j.passesAsRead(n.get("func").dotted("objname").name)
+	case n.is("RenameStmt") && (object == "FUNCTION" || object == "ROUTINE" || object == "AGGREGATE"):
+		return j.passesAsRead(n.str("newname"))
+	case n.is("DefineStmt") && object == "AGGREGATE":
+		return j.passesAsRead(n.dotted("defnames").name)
+	case n.is("DefineStmt") && object == "OPERATOR":
+		name := n.dotted("defnames").name
+		return builtinOperators[name] || len(j.operators[name]) > 0
+	case n.is("RuleStmt"):
+		return n.str("event") == "CMD_SELECT"
+	}
+	return n.is("CreateCastStmt") && n.has("func")
+}
+
+// passesAsRead reports whether some call of that name may be judged a read.
+func (c *classifier) passesAsRead(name string) bool {
+	_, builtin := builtinFunctions[name]
+	return builtin || len(c.types[nameKey(name)]) > 0 ||
+		slices.ContainsFunc(c.functions[nameKey(name)], func(f *function) bool { return !c.isRisky(&f.object) })
+}
+
+// definesRead reports whether a CREATE FUNCTION has a body in SQL that is a read.
+func (j *judgement) definesRead(n *node) bool {
+	j.usesValues = true
+	body, inSQL := walker{classifier: j.classifier}, n.has("sql_body")
+	body.assigns = true
+	for _, parameter := range n.list("parameters") {
+		body.parameters = append(body.parameters, parameter.str("name"))
+		body.query(parameter.get("argType"))
+		body.query(parameter.get("defexpr"))
+	}
+	body.query(n.get("returnType"))
+	body.query(n.get("sql_body"))
+	for _, option := range n.list("options") {
+		switch option.str("defname") {
+		case "language":
+			inSQL = option.str("arg") == "sql"
+		case "as":
+			body.definition(option.get("arg").list("items")[0].text)
+		case "set":
+			body.query(option.get("arg"))
+		}
+	}
+	body.resolve()
+	return inSQL && body.kind == classify.Read && body.fault == nil
 }
 
 func (j *judgement) declare(n *node) {

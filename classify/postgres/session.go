@@ -141,7 +141,7 @@ func (j *judgement) loneCall(n *node) {
 	call := targets[0].get("val")
 	q, args := call.dotted("funcname"), call.list("args")
 	if !call.is("FuncCall") || !call.only("funcname", "args", "funcformat") || !q.mayBeBuiltin() ||
-		len(j.findFunctions(q, len(args))) > 0 {
+		len(j.findFunctions(q, j.arityOf(call))) > 0 {
 		return
 	}
 	switch {

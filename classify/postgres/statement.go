@@ -80,7 +80,7 @@ func (j *judgement) otherCommand(n *node) {
 	if isStandalone(n) {
 		j.traits |= classify.Standalone
 	}
-	if namesCode(n) {
+	if namesCode(n) || j.replacesCode(n) {
 		j.traits |= classify.Lingers
 	}
 	if query := n.get("query"); n.is("CreateTableAsStmt") && query.is("ExecuteStmt") {
@@ -172,13 +172,16 @@ func (j *judgement) execute(n *node) {
 	j.Control, j.Name, j.usesValues = classify.Execute, strings.Clone(n.str("name")), true
 	// The arguments are evaluated even under a plain EXPLAIN.
 	planOnly := j.planOnly
-	j.planOnly, j.evaluates = false, true
+	j.planOnly, j.evaluates, j.bound = false, true, n.has("params")
 	j.query(n.get("params"))
 
 	body := j.text.prepared(j.Name, planOnly)
 	j.Body = body.sql
 	j.raise(body.Kind, body.Reason)
 	j.refuse(body.fault)
+	if params, mode := n.list("params"), body.ModeParam; mode > 0 && (mode > len(params) || !j.opensForReading(&params[mode-1])) {
+		j.raise(classify.Unknown, opensForWriting)
+	}
 	j.traits |= body.Traits &^ classify.Rowless
 	j.holds = append(j.holds, body.holds...)
 	j.missing = j.missing || body.missing
@@ -211,7 +214,7 @@ func (j *judgement) outcome() outcome {
 	j.resolve()
 	j.settle()
 	s := j.Statement
-	s.Kind, s.Reason, s.Traits = j.kind, j.reason, j.traits
+	s.Kind, s.Reason, s.Traits, s.ModeParam = j.kind, j.reason, j.traits, j.modeParam
 	if s.Kind == classify.Edit && !j.changesRows {
 		s.Traits |= classify.Rowless
 	}

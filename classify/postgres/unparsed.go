@@ -50,7 +50,7 @@ func (t *text) guess(p *piece) outcome {
 		}
 		if q := (qualified{name: name}); !seen[name] {
 			seen[name] = true
-			j.call(q, anyCount, nil)
+			j.call(q, anyArity, nil)
 			j.read(&node{kids: []node{{field: "relname", text: name}}})
 			if _, system := systemRelation(q); system && strings.HasPrefix(name, "pg_") {
 				j.raise(classify.Admin, "has syntax that the proxy does not know, and names a system table")

@@ -15,6 +15,10 @@ type walker struct {
 	// nested counts the definitions that the walk is inside; parameters are a function's.
 	nested     int
 	parameters []string
+	// typedParameters says that no parameter can be void.
+	typedParameters bool
+	// modeParam is the parameter that is lo_open's mode, or 0.
+	modeParam int
 	// stored is set in a definition from the catalog, whose names a fresher copy would not explain.
 	stored bool
 	// printed is set in a view's query, where the server has qualified every function outside pg_catalog.
@@ -99,7 +103,7 @@ func (w *walker) expression(n *node) {
 	case "FuncCall":
 		w.funcCall(n)
 	case "RangeTableSample":
-		w.call(n.dotted("method"), anyCount, nil)
+		w.call(n.dotted("method"), anyArity, nil)
 	case "TypeName":
 		w.typeName(n.dotted("names"))
 	case "A_Indirection":

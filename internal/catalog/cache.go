@@ -26,6 +26,7 @@ const (
 	loadTimeout = time.Minute
 	// However many callers ask, loads begin no more often than this.
 	loadsPerSecond, loadBurst = 50, 20
+	dialsPerLoad              = 16
 )
 
 var errClosed = errors.New("the catalog's cache is closed")
@@ -33,14 +34,21 @@ var errClosed = errors.New("the catalog's cache is closed")
 // Snapshot is a classifier for the catalog as it was at one moment.
 type Snapshot struct {
 	classify.Classifier
-	// Generation changes only when the catalog's content did.
+	// Generation changes only when the catalog's content did. No two snapshots of a Servers share one.
 	Generation uint64
 }
 
-// Cache holds the latest snapshot of one database.
+// Cache holds the latest snapshot of one database on one server.
 type Cache struct {
+	server      pin
+	generations *atomic.Uint64
+	// needed is when Servers last saw a use for the cache. Its lock guards the field.
+	needed time.Time
+
 	current atomic.Pointer[Snapshot]
 	up      atomic.Bool
+	// moved says that the last load found only other servers.
+	moved   atomic.Bool
 	log     *slog.Logger
 	limiter *rate.Limiter
 	// life ends when Run returns.
@@ -67,14 +75,14 @@ type load struct {
 
 // New makes an empty cache. It does not connect until Run or Refresh is called.
 func New(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *Cache {
-	c := &Cache{log: log, limiter: rate.NewLimiter(loadsPerSecond, loadBurst)}
+	c := &Cache{generations: new(atomic.Uint64), log: log, limiter: rate.NewLimiter(loadsPerSecond, loadBurst)}
 	c.life, c.end = context.WithCancel(context.Background())
 	switch upstream.Dialect {
 	case classify.Postgres:
-		c.calls = &postgresSource{session: postgresSession{upstream: upstream}}
+		c.calls = &postgresSource{session: postgresSession{upstream: upstream, pin: &c.server}}
 		c.loader = newLoader(c.calls, func(fresh *postgres.Catalog) classify.Classifier { return postgres.New(fresh, vouched) })
 	case classify.MySQL:
-		c.loader = newLoader(&mysqlSource{upstream: upstream},
+		c.loader = newLoader(&mysqlSource{upstream: upstream, pin: &c.server},
 			func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
 	}
 	return c
@@ -117,9 +125,15 @@ func (c *Cache) serve(l *load) {
 		return
 	}
 	l.err = c.load()
+	// A balancer may lead to the right server at another try.
+	for try := 1; try < dialsPerLoad && !c.moved.Load() && errors.Is(l.err, errMoved); try++ {
+		l.err = c.load()
+	}
 	c.up.Store(l.err == nil)
+	c.moved.Store(errors.Is(l.err, errMoved))
 	switch {
 	case c.life.Err() != nil:
+	case errors.Is(l.err, errMoved):
 	case l.err != nil && !c.failing:
 		c.log.Error("cannot read the database's catalog", "error", l.err)
 	case l.err == nil && c.failing:
@@ -135,11 +149,7 @@ func (c *Cache) load() error {
 	if err != nil || classifier == nil {
 		return err
 	}
-	snapshot := &Snapshot{Classifier: classifier, Generation: 1}
-	if before := c.Current(); before != nil {
-		snapshot.Generation = before.Generation + 1
-	}
-	c.current.Store(snapshot)
+	c.current.Store(&Snapshot{Classifier: classifier, Generation: c.generations.Add(1)})
 	return nil
 }
 

@@ -16,6 +16,8 @@ type mysqlSource struct {
 	conn     *client.Conn
 	server   mysql.Server
 	reader   mysqlReader
+	// pin, if not nil, is the only server that the session may be on.
+	pin *pin
 }
 
 // catalog reads a fresh copy. A session that has died while idle is replaced once.
@@ -55,6 +57,9 @@ func (s *mysqlSource) use(ctx context.Context, work func(*client.Conn) error) (e
 		}
 	}()
 	if fresh {
+		if err := s.pin.check(config.IdentifyMySQL(s.conn)); err != nil {
+			return err
+		}
 		if err := s.prepare(); err != nil {
 			return err
 		}

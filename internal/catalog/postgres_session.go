@@ -27,6 +27,8 @@ const beginReading = `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
 type postgresSession struct {
 	upstream config.Upstream
 	conn     *pgconn.PgConn
+	// pin, if not nil, is the only server that the session may be on.
+	pin *pin
 }
 
 // read runs work in one snapshot. It tries twice, since the session may have died while idle, or an
@@ -67,11 +69,13 @@ func (s *postgresSession) connect(ctx context.Context) error {
 	if s.conn, err = pgconn.ConnectConfig(ctx, login); err != nil {
 		return err
 	}
+	err = s.pin.check(config.IdentifyPostgres(ctx, s.conn))
 	// Such a database may hold text that is not UTF-8, which the server would refuse to send.
-	if s.conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
-		if err = s.exec(ctx, "SET client_encoding = SQL_ASCII"); err != nil {
-			s.close()
-		}
+	if err == nil && s.conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
+		err = s.exec(ctx, "SET client_encoding = SQL_ASCII")
+	}
+	if err != nil {
+		s.close()
 	}
 	return err
 }

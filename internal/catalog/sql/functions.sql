@@ -3,7 +3,7 @@ SELECT p.oid::int8, n.nspname AS schema, p.proname AS name, l.lanname AS languag
   p.provolatile = 'v' AS volatile, p.prosecdef AS securityDefiner, p.prokind = 'p' AS procedure,
   p.proargtypes::oid[]::int8[] AS argTypes, p.proargnames AS argNames,
   p.pronargdefaults AS optional, pg_get_expr(p.proargdefaults, 0) AS defaults, p.provariadic <> 0 AS variadic,
-  first.oid < 16384 AND first.typtype IN ('p', 'c') AS takesAnyRow,
+  first.oid < 16384 AND (first.typtype IN ('p', 'c') OR element.typtype = 'c') AS takesAnyRow,
   (p.prorettype || p.proallargtypes)::int8[] AS resultTypes,
   CASE WHEN l.lanname IN ('sql', 'internal') THEN p.prosrc END AS body, p.prosqlbody IS NOT NULL AS standard,
   p.proconfig AS settings,
@@ -15,6 +15,7 @@ FROM pg_proc p
 JOIN pg_namespace n ON n.oid = p.pronamespace
 JOIN pg_language l ON l.oid = p.prolang
 LEFT JOIN pg_type first ON first.oid = p.proargtypes[0]
+LEFT JOIN pg_type element ON element.oid = first.typelem
 LEFT JOIN pg_depend d ON d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e'
 LEFT JOIN pg_extension e ON e.oid = d.refobjid
 WHERE p.oid >= 16384

@@ -1,0 +1,190 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+
+	"writegate/classify"
+	"writegate/internal/config"
+)
+
+// Latest stands for the server that the address led to most recently.
+const Latest = ""
+
+// keepUnused is how long a server's catalog outlasts its last session.
+const keepUnused = time.Minute
+
+// errMoved is the failure of a load that could reach only other servers than its cache's.
+var errMoved = errors.New("the database's address now leads to another server")
+
+// pin ties a cache to one server, named as config.IdentifyPostgres and config.IdentifyMySQL do. A
+// new pin takes the first server that it is offered.
+type pin struct{ server atomic.Pointer[string] }
+
+func (p *pin) accepts(server string) bool {
+	if p.server.Load() == nil {
+		p.server.CompareAndSwap(nil, new(server))
+	}
+	return *p.server.Load() == server
+}
+
+// check takes the result of identifying a session's server. A nil pin allows any.
+func (p *pin) check(server string, err error) error {
+	if err == nil && p != nil && !p.accepts(server) {
+		return errMoved
+	}
+	return err
+}
+
+// Servers keeps a Cache for each server behind one address. There is usually one, but a cutover
+// leaves sessions on the old server, and a balancer spreads them over several.
+type Servers struct {
+	upstream    config.Upstream
+	vouched     classify.Vouched
+	log         *slog.Logger
+	generations atomic.Uint64
+	latest      atomic.Pointer[Cache]
+	// caches is replaced whole, so that finding one takes no lock.
+	caches atomic.Pointer[[]*Cache]
+
+	// mu orders changes to caches and latest, and guards closed.
+	mu      sync.Mutex
+	closed  bool
+	running sync.WaitGroup
+}
+
+// NewServers starts to load the catalog of whichever server answers. The caller must call Run.
+func NewServers(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *Servers {
+	s := &Servers{upstream: upstream, vouched: vouched, log: log}
+	s.caches.Store(new([]*Cache))
+	s.latest.Store(s.add(Latest))
+	return s
+}
+
+// Up reports whether the last load from the latest server succeeded.
+func (s *Servers) Up() bool { return s.latest.Load().Up() }
+
+// Of gives the cache of a server, which is empty at first.
+func (s *Servers) Of(server string) *Cache {
+	if c := s.find(server); c != nil {
+		return c
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.findOrAdd(server)
+}
+
+// Follow notes that a login has just led to the server.
+func (s *Servers) Follow(server string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.latest.Store(s.findOrAdd(server))
+}
+
+// Locate logs in to learn which server the address leads to now. If that fails, the latest stays.
+func (s *Servers) Locate(ctx context.Context) {
+	var found pin
+	if s.upstream.Dialect == classify.MySQL {
+		source := mysqlSource{upstream: s.upstream, pin: &found}
+		_ = source.use(ctx, func(*client.Conn) error { return nil })
+		source.close()
+	} else {
+		session := postgresSession{upstream: s.upstream, pin: &found}
+		_ = session.connect(ctx)
+		session.close()
+	}
+	if server := found.server.Load(); server != nil {
+		s.Follow(*server)
+	}
+}
+
+func (s *Servers) find(server string) *Cache {
+	if server == Latest {
+		return s.latest.Load()
+	}
+	for _, c := range *s.caches.Load() {
+		if c.server.accepts(server) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (s *Servers) findOrAdd(server string) *Cache {
+	if c := s.find(server); c != nil {
+		return c
+	}
+	s.log.Info("the database's address leads to another server, whose catalog is read too")
+	return s.add(server)
+}
+
+func (s *Servers) add(server string) *Cache {
+	c := New(s.upstream, s.vouched, s.log)
+	c.generations, c.needed = &s.generations, time.Now()
+	if server != Latest {
+		c.server.accepts(server)
+	}
+	s.caches.Store(new(append(slices.Clone(*s.caches.Load()), c)))
+	if s.closed {
+		c.end()
+	} else {
+		s.running.Go(func() { c.Run(c.life) })
+	}
+	return c
+}
+
+// Run drops the caches that are no longer needed, until ctx ends, and then closes the rest. inUse
+// lists the servers that sessions are on.
+func (s *Servers) Run(ctx context.Context, inUse func() []string) {
+	defer s.close()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.prune(inUse)
+		}
+	}
+}
+
+func (s *Servers) prune(list func() []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A server that has gone, or restarted, gives way to whichever answers now.
+	if s.latest.Load().moved.Load() {
+		s.latest.Store(s.add(Latest))
+	}
+	var kept []*Cache
+	inUse := list()
+	for _, c := range *s.caches.Load() {
+		server := c.server.server.Load()
+		if c == s.latest.Load() || server != nil && slices.Contains(inUse, *server) {
+			c.needed = time.Now()
+			kept = append(kept, c)
+		} else if c.Up() && time.Since(c.needed) < keepUnused {
+			kept = append(kept, c)
+		} else {
+			c.end()
+		}
+	}
+	s.caches.Store(&kept)
+}
+
+func (s *Servers) close() {
+	s.mu.Lock()
+	s.closed = true
+	for _, c := range *s.caches.Load() {
+		c.end()
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+}

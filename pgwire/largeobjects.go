@@ -1,0 +1,27 @@
+package pgwire
+
+import (
+	"encoding/binary"
+	"strconv"
+
+	"writegate/classify"
+	"writegate/classify/postgres"
+)
+
+// withMode completes a verdict that depends on the mode which is bound for lo_open.
+func withMode(verdict *classify.Verdict, bound arguments) *classify.Verdict {
+	return postgres.WithMode(verdict, func(param int) (int64, bool) {
+		if param > bound.count {
+			return 0, false
+		}
+		value := bound.values(nil)[param-1]
+		if !bound.formats.binary(param - 1) {
+			number, err := strconv.ParseInt(string(value), 10, 32)
+			return number, err == nil
+		}
+		if len(value) != 4 {
+			return 0, false
+		}
+		return int64(binary.BigEndian.Uint32(value)), true
+	})
+}
