@@ -97,6 +97,9 @@ type Statement struct {
 	// Body is the text that Prepare stores or Execute runs. An Execute has the kind, tables and
 	// traits of its body.
 	Body string
+	// Shows has, for each column that is the value of one of PostgreSQL's two read-only settings, the
+	// setting's name. It is nil if no column is.
+	Shows []string
 	// Target is the session that Cancel or Kill aims at. If TargetParam is not 0, the id is that
 	// bound value instead, counted from 1.
 	Target      uint64

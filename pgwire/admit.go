@@ -19,7 +19,8 @@ type grant struct {
 	permit  wire.Permit
 	request *wire.Request
 	results []*result
-	waiting int
+	// waiting are the portals that have been bound and not executed.
+	waiting map[*portal]bool
 	// fetched says that SQL may have run a waiting portal, as a cursor.
 	fetched bool
 }
@@ -38,7 +39,9 @@ func (r *run) admit() {
 	if !r.guard.Clear() {
 		return
 	}
+	database := preview{r, make(chan struct{}, 1)}
 	r.request = r.describe()
+	r.request.Database = database
 	if r.denial = r.doomed(); r.denial != nil {
 		r.gate.Refuse(r.request, r.denial)
 		return
@@ -51,8 +54,19 @@ func (r *run) admit() {
 	permit, denial := r.gate.Admit(r.ctx, r.request)
 	released()
 	telling.Wait()
+	if denial == nil {
+		database.finish()
+	} else {
+		// The server raises the denial, in its place among the request's statements. Those may take
+		// long, so a Close first shows that the database answers at all.
+		r.unlessStalled(denial, func() {
+			database.finish()
+			r.closeName(showErrors, ofStatement, ownCName)
+			r.link.drain()
+		})
+	}
 	if r.denial = denial; permit != nil {
-		r.permitted = &grant{permit: permit, request: r.request}
+		r.permitted = &grant{permit: permit, request: r.request, waiting: map[*portal]bool{}}
 		r.grant = r.permitted
 	}
 	r.apply()
@@ -61,7 +75,7 @@ func (r *run) admit() {
 // describe puts the batch as the gate wants it.
 func (r *run) describe() *wire.Request {
 	request := &wire.Request{
-		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(), Database: preview{r},
+		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(),
 	}
 	if r.barred {
 		// There is no execution to hold, even if the lock has been lifted since.
@@ -184,7 +198,7 @@ func (r *run) params(m *message) []*string {
 
 // reviewGrant finishes the grant unless a portal of its may still be executed.
 func (s *session) reviewGrant() {
-	if s.grant != nil && (s.grant.waiting == 0 || !s.guard.Open() || s.link.state().failure != "") {
+	if s.grant != nil && (len(s.grant.waiting) == 0 || !s.guard.Open() || s.link.state().failure != "") {
 		s.finishGrant()
 	}
 }
@@ -205,10 +219,16 @@ func (s *session) finishGrant() {
 	}
 	switch {
 	case outcome.Error != "":
-	case state.owed > 0, g.waiting > 0 && g.fetched:
+	case state.owed > 0, len(g.waiting) > 0 && g.fetched:
 		outcome.Unseen = true
-	case g.waiting > 0:
+	case len(g.waiting) > 0:
 		outcome.Error = "the client did not execute the write"
+		for p := range g.waiting {
+			// Code that a statement names may have run when it was bound.
+			if p.verdict.Kind < classify.Unknown {
+				g.permit.Learnt(p.part, 0, wire.RolledBack)
+			}
+		}
 	}
 	g.permit.Finish(outcome)
 }

@@ -14,7 +14,8 @@ var errStalePortal = wire.Deny(wire.Unsupported, "other statements ran between t
 // portalStep is the step of a portal's statement, and the grant that covers it.
 func (r *run) portalStep(p *portal) (guard.PostgresStep, *grant) {
 	b := r.batch
-	alone := b.binds == 1 && r.executed[p]
+	// DISCARD ALL commits by itself, so what follows it in the batch has another transaction.
+	alone := b.binds == 1 && r.executed[p] || first(p.verdict).Control == classify.Reset && first(p.verdict).Is(classify.Standalone)
 	step := guard.PostgresStep{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
 	if len(p.verdict.Statements) == 0 {
 		return step, nil
@@ -92,7 +93,7 @@ func (r *run) bind(m *message) {
 		return
 	}
 	if by != nil {
-		by.waiting++
+		by.waiting[p] = true
 	}
 	var text string
 	edited := p.grant != nil && p.grant.request.Parts[p.part].Edited
@@ -161,30 +162,31 @@ func (r *run) execute(m *message) error {
 		r.fail(errStalePortal)
 		return nil
 	}
+	owed := r.reply(m)
+	owed.off = r.columnsOff(statement)
 	if !r.enter(step, by) {
 		return nil
 	}
+	if ok, err := r.executes(step); !ok {
+		return err
+	}
 	if p.started && by != nil || by == nil && statement.Control == classify.NoControl {
 		p.started = true
-		r.forward(m, message)
+		r.link.send(owed, message)
+		r.touch(m)
 		return nil
 	}
-	return r.executeFirst(m, statement, by)
+	return r.executeFirst(m, owed, statement, by)
 }
 
 // executeFirst runs a covered statement or one with a Control.
-func (r *run) executeFirst(m *message, statement *classify.Statement, by *grant) error {
-	p, message, owed := m.portal, r.bytes(m), r.reply(m)
+func (r *run) executeFirst(m *message, owed reply, statement *classify.Statement, by *grant) error {
+	p, message := m.portal, r.bytes(m)
 	owed.result = &result{}
 	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
-	if statement.Control == classify.Commit {
-		if ok, err := r.commit(); !ok {
-			return err
-		}
-	}
 	limit := 0
 	if p.started = true; by != nil {
-		by.waiting--
+		delete(by.waiting, p)
 		owed.result, owed.verdict = r.watch(by), nil
 		if by.permit.Bounded() && statement.Is(classify.Counted) {
 			// A suspended portal does not say how many rows it changed.

@@ -17,6 +17,7 @@ const (
 	showAll     showing = iota
 	showResults         // all but ReadyForQuery, which the session sends itself
 	showRows            // nor the command tag, until the session knows that it stands
+	showNotices         // only notices and an error, which come of the client's work when it is committed
 	showErrors          // only an error, since it stands in the way of the client's own message
 	showNothing
 )
@@ -40,6 +41,8 @@ type reply struct {
 	shift int
 	// adopts marks a BEGIN inside the guard's own block, which the server warns of.
 	adopts bool
+	// off are the columns in which a read-only setting is to be shown as off.
+	off []int
 
 	// verdict, if not nil, has the answer logged as a read: always for a Query or an Execute, and
 	// for a Parse or a Bind if it fails. text is a Query's SQL, which the link copies.

@@ -13,6 +13,7 @@ import (
 const (
 	codeCancelled         = "57014"
 	codeActiveTransaction = "25001"
+	codeNoTransaction     = "25P01"
 )
 
 // appendReport frames an ErrorResponse or a NoticeResponse of the proxy's own.

@@ -28,11 +28,14 @@ func (s ownStatements) Send(sql ...string) {
 	}
 }
 
+// Commit implements guard.PostgresLink.
+func (s ownStatements) Commit() { s.sendOwn(reply{show: showNotices}, []byte("COMMIT"), nil, noValues) }
+
 // Wait implements guard.PostgresLink.
 func (s ownStatements) Wait() bool { return s.link.drain() }
 
 // Sync implements guard.PostgresLink. It gives 0 if the database has gone.
-func (s ownStatements) Sync() guard.PostgresStatus { return s.sync(showErrors) }
+func (s ownStatements) Sync() guard.PostgresStatus { return s.sync(showNotices) }
 
 // Fail implements guard.PostgresLink.
 func (s ownStatements) Fail(denial *wire.Denial) { s.fail(denial) }

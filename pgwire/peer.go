@@ -53,19 +53,13 @@ func (s *session) Cancel(cause *wire.Denial) {
 	}
 }
 
-// End implements wire.Peer.
-func (s *session) End(cause *wire.Denial) {
-	if cause == nil {
-		s.stop(context.Canceled)
-		return
-	}
-	s.stop(cause)
-}
-
 // Revoke implements wire.Peer.
 func (s *session) Revoke() {
 	denial := s.gate.Revoked()
-	watchdog := time.AfterFunc(revokeTime, func() { s.End(denial) })
+	if denial == nil {
+		return
+	}
+	watchdog := time.AfterFunc(revokeTime, func() { s.stop(denial) })
 	defer watchdog.Stop()
 	for s.ctx.Err() == nil && s.mustRollBack() {
 		if s.turn.TryLock() {
@@ -78,6 +72,9 @@ func (s *session) Revoke() {
 			s.Cancel(nil)
 			time.Sleep(cancelInterval)
 		}
+	}
+	if s.ctx.Err() != nil {
+		s.End(denial)
 	}
 }
 
@@ -95,7 +92,7 @@ func (s *session) rollBack() {
 	s.link.drain()
 	skipping := s.link.state().skipping
 	if err := s.guard.Revoke(); err != nil {
-		s.End(s.rolledBack.Load())
+		s.stop(s.rolledBack.Load())
 	} else if skipping {
 		s.resumeSkipping()
 	}

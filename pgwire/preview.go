@@ -24,11 +24,41 @@ const (
 var errNoAside = errors.New("the transaction has failed, or cannot be stepped out of")
 
 // preview is wire.Database for a request that is being decided.
-type preview struct{ *run }
+type preview struct {
+	*run
+	// using holds a token while a call uses the session, which may be after the call has returned.
+	using chan struct{}
+}
+
+// detach does a call's work, and returns when ctx ends even if the database has yet to answer, so
+// that a decision never waits for a stalled database.
+func detach[T any](ctx context.Context, p preview, work func() (T, error)) (none T, _ error) {
+	select {
+	case p.using <- struct{}{}:
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	var value T
+	err, done := guard.ErrPostgresLost, make(chan struct{})
+	go func() {
+		p.background(func() { value, err = work() })
+		close(done)
+		<-p.using
+	}()
+	select {
+	case <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// finish waits until no call uses the session, and lets none start.
+func (p preview) finish() { p.using <- struct{}{} }
 
 // Scope implements wire.Database.
 func (p preview) Scope(ctx context.Context) (database, searchPath string, err error) {
-	path, err := p.show(ctx, "search_path")
+	path, err := detach(ctx, p, func() (string, error) { return p.show(ctx, "search_path") })
 	if err != nil {
 		return "", "", err
 	}
@@ -47,6 +77,10 @@ func (p preview) show(ctx context.Context, name string) (string, error) {
 
 // Query implements wire.Database.
 func (p preview) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+	return detach(ctx, p, func() (*wire.Table, error) { return p.query(ctx, sql, part, params) })
+}
+
+func (p preview) query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
 	if err := p.maySnapshot(ctx); err != nil {
 		return nil, err
 	}

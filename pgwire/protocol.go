@@ -13,6 +13,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"writegate/classify"
@@ -35,6 +36,8 @@ type Protocol struct {
 	saltKey     string
 	credentials sync.Map // agent → *credential
 	cancellable sync.Map // cancel key → *session
+	// unchecked says that the upstream has refused checkSetting, as a pooler or a server on Windows does.
+	unchecked atomic.Bool
 }
 
 // New makes the protocol for one upstream.

@@ -84,9 +84,9 @@ func (p *pump) relay() error {
 		}
 		have := min(size, len(data)-at)
 		var instead []byte
-		if r := p.current; (kind == msgDataRow || kind == msgCopyData) && r != nil && p.outcome.keep == 0 {
+		if r := p.current; (kind == msgDataRow || kind == msgCopyData) && r != nil && p.outcome.keep == 0 && r.off == nil {
 			p.rows++
-			p.hidden = r.show >= showErrors
+			p.hidden = r.show >= showNotices
 		} else {
 			if have < min(size, maxInspectedBytes) {
 				break
@@ -128,12 +128,12 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 		return false, nil, nil
 	}
 	r := p.current
-	hide = r.show >= showErrors
+	hide = r.show >= showNotices
 	switch kind {
 	case msgError:
 		return p.failed(message, whole)
 	case msgNotice:
-		hide = hide || r.adopts && string(reportField(body, 'C')) == codeActiveTransaction
+		hide = r.show > showNotices || r.adopts && string(reportField(body, 'C')) == codeActiveTransaction
 	case msgParameterDescription:
 		if f := (fields{rest: body}); r.statement != nil {
 			r.statement.types = f.oids()
@@ -144,6 +144,10 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 			p.end(true, 0)
 		}
 	case msgDataRow:
+		if r.off != nil && whole {
+			hide, instead = true, turnOff(message, r.off)
+			body = instead[headerBytes:]
+		}
 		p.rows++
 		p.capture(body)
 	case msgCopyInResponse:
@@ -166,7 +170,7 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 		hide = r.show != showAll
 		p.end(true, guard.PostgresStatus(body[0]))
 	}
-	return hide, nil, nil
+	return hide, instead, nil
 }
 
 // overtake sends a message that belongs to no reply ahead of held results, which may be thrown away.

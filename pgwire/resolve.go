@@ -70,7 +70,7 @@ func (b *batch) note(verdict *classify.Verdict) {
 		statement := &verdict.Statements[i]
 		b.asks = b.asks || statement.Is(classify.Unfenced)
 		b.fetches = b.fetches || statement.Verb == "FETCH" || statement.Verb == "MOVE"
-		b.stepped = b.stepped || changesNames(statement) || substituted(statement)
+		b.stepped = b.stepped || changesNames(statement) || substituted(statement) || statement.Shows != nil
 	}
 }
 
@@ -245,7 +245,8 @@ func (s *session) resolveExecute(b *batch, m *message, f fields) *wire.Denial {
 	if !m.stale {
 		p.tick = s.tick
 	}
-	b.stepped = b.stepped || m.stale || p.verdict.Kind != classify.Read || changesNames(statement) || statement.Is(classify.Unfenced)
+	b.stepped = b.stepped || m.stale || p.verdict.Kind != classify.Read || changesNames(statement) ||
+		statement.Is(classify.Unfenced) || statement.Shows != nil
 	// What follows these depends on how they end.
 	b.cut = changesNames(statement) || statement.Is(classify.Upload)
 

@@ -34,6 +34,8 @@ type session struct {
 	// ctx ends with the session. A cause that is a denial is passed to the client.
 	ctx  context.Context
 	stop context.CancelCauseFunc
+	// gone is closed once the session has ended and its backend has had its time to exit.
+	gone chan struct{}
 
 	out      output
 	link     link
@@ -72,7 +74,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, p *Protocol, l *login) *session {
-	s := &session{protocol: p, entrance: l.gate, in: newReader(l.conn)}
+	s := &session{protocol: p, entrance: l.gate, in: newReader(l.conn), gone: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	s.out.conn = l.conn
 	s.link.changed.L = &s.link.mu
@@ -87,27 +89,16 @@ func (s *session) relay() {
 	context.AfterFunc(s.ctx, func() {
 		defer running.Done()
 		s.background(s.hangUp)
-		_ = s.link.conn.Close()
 	})
-	running.Go(s.runPump)
+	running.Go(func() {
+		s.runPump()
+		s.background(s.awaitExit)
+	})
 
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	s.stop(s.contain(s.serveClient))
 	running.Wait()
-}
-
-// hangUp stops what the database is running for a session that has ended.
-func (s *session) hangUp() {
-	// A cancel waits for the proxy's own statements, which a silent database never answers.
-	defer time.AfterFunc(cancelTime+farewellTime, func() { _ = s.link.conn.Close() }).Stop()
-	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
-	s.Cancel(nil)
-	_ = s.link.conn.SetWriteDeadline(time.Now().Add(farewellTime))
-	if errors.Is(context.Cause(s.ctx), errClientLeft) {
-		// The session's goroutine has stopped writing. This keeps the server's log quiet.
-		s.link.writeNow(appendMessage(nil, msgTerminate))
-	}
 }
 
 func (s *session) serveClient() error {
@@ -170,6 +161,7 @@ func (s *session) close() {
 	if s.upstream != nil {
 		_ = s.upstream.Conn.Close()
 	}
+	close(s.gone)
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	if s.guard != nil {

@@ -52,17 +52,17 @@ func (r *run) piece(p *piece) error {
 	if len(verdict.Statements) > 0 {
 		statement, by = &verdict.Statements[p.number], r.permitted.covering(p.index, p.number)
 	}
-	if !r.enter(guard.PostgresStep{Statement: statement, Part: p.index, Number: p.number, Alone: alone, Block: !alone}, by) {
+	step := guard.PostgresStep{Statement: statement, Part: p.index, Number: p.number, Alone: alone, Block: !alone}
+	off := r.columnsOff(statement)
+	if !r.enter(step, by) {
 		return nil
 	}
 	// The server would skip a Query behind a statement of the guard's that failed.
 	if r.link.unsynced && (r.sync(showErrors) == 0 || !r.link.drain()) {
 		return nil
 	}
-	if statement.Control == classify.Commit {
-		if ok, err := r.commit(); !ok {
-			return err
-		}
+	if ok, err := r.executes(step); !ok {
+		return err
 	}
 	message, denial := r.pieceMessage(p, statement)
 	if denial != nil {
@@ -70,7 +70,7 @@ func (r *run) piece(p *piece) error {
 		return nil
 	}
 
-	owed := reply{to: p.kind, show: showResults, shift: p.shift, result: &result{}}
+	owed := reply{to: p.kind, show: showResults, shift: p.shift, off: off, result: &result{}}
 	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
 	if by != nil {
 		owed.result = r.watch(by)

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	"writegate/classify"
 	"writegate/internal/guard"
 	"writegate/wire"
@@ -53,7 +55,7 @@ func (s *session) step(b *batch, raw []byte) error {
 	r := &run{session: s, batch: b, raw: raw, skipped: !ok && b.last != msgSync}
 	if ok && b.denial != nil {
 		s.gate.Refuse(&wire.Request{}, b.denial)
-		s.fail(b.denial)
+		s.unlessStalled(b.denial, func() { s.fail(b.denial) })
 	} else if ok {
 		r.plan()
 	}
@@ -66,7 +68,9 @@ func (s *session) step(b *batch, raw []byte) error {
 			return err
 		}
 	} else {
-		s.link.drain()
+		if s.link.drain(); s.link.state().failure != "" {
+			s.guard.Failed()
+		}
 		s.reviewGrant()
 	}
 	if s.link.state().closed {
@@ -99,7 +103,7 @@ func (r *run) plan() {
 	if r.batch.asks || r.barred {
 		r.admit()
 	}
-	r.writable = r.permitted != nil || r.request == nil && !r.standby && !r.guard.ReadOnlySession() && r.gate.Lifted()
+	r.writable = r.permitted != nil || r.request == nil && r.defaultsToWritable()
 }
 
 func (r *run) messages() error {
@@ -178,6 +182,22 @@ func (r *run) enter(step guard.PostgresStep, by *grant) bool {
 	return denial == nil
 }
 
+// executes reports whether a statement that has been entered may now be executed.
+func (r *run) executes(step guard.PostgresStep) (bool, error) {
+	if !r.guard.Executes(step) {
+		return false, nil
+	}
+	control := step.Statement.Control
+	if (control == classify.Commit || control == classify.Rollback) && r.guard.Wrapped() && r.link.drain() {
+		// The client has opened no block, but the server sees the guard's.
+		r.out.send(appendReport(nil, msgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
+	}
+	if control == classify.Commit {
+		return r.commit()
+	}
+	return true, nil
+}
+
 // commit reports whether the client's COMMIT may be sent. If not, the transaction ends in a denial.
 func (r *run) commit() (bool, error) {
 	if !r.link.drain() {
@@ -204,7 +224,12 @@ func (r *run) leave(statement *classify.Statement, tag string, target uint64) er
 		}
 	}
 	r.rename(statement, tag)
-	return r.guard.Leave(statement, tag)
+	before := r.reportedDefault()
+	err := r.guard.Leave(statement, tag)
+	if now := r.reportedDefault(); now != before {
+		r.out.send(encode(nil, &pgproto3.ParameterStatus{Name: readOnlyDefault, Value: now}))
+	}
+	return err
 }
 
 // substituted reports whether the server is given another text than the client's.

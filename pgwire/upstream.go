@@ -9,6 +9,8 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -40,7 +42,7 @@ func (s *session) dial(l *login) error {
 		}
 	}
 	s.link.gate, s.captureRows = s.gate, s.gate.CaptureRows()
-	s.guard = guard.NewPostgres(ownStatements{s}, guardGate{s.gate, s.standby}, l.startup.readOnly)
+	s.guard = guard.NewPostgres(ownStatements{s}, guardGate{s.gate, s}, l.startup.readOnly)
 	return nil
 }
 
@@ -60,7 +62,16 @@ func (p *Protocol) connect(ctx context.Context, settings map[string]string) (ups
 	maps.Copy(login.RuntimeParams, settings)
 	login.RuntimeParams[readOnlyDefault] = "on"
 	login.RuntimeParams["standard_conforming_strings"] = "on"
+	if !p.unchecked.Load() {
+		login.RuntimeParams[checkSetting] = strconv.FormatInt(checkInterval.Milliseconds(), 10)
+	}
 	conn, err := pgconn.ConnectConfig(ctx, login)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && strings.Contains(refusal.Message, checkSetting) {
+		delete(login.RuntimeParams, checkSetting)
+		if conn, err = pgconn.ConnectConfig(ctx, login); err == nil {
+			p.unchecked.Store(true)
+		}
+	}
 	if err != nil {
 		return nil, "", err
 	}
@@ -114,9 +125,8 @@ func (s *session) dialFailed(gate wire.Gate, err error) error {
 // The process id is the server's, since clients compare it with pg_backend_pid().
 func (s *session) welcome(l *login) string {
 	reported := s.upstream.ParameterStatuses
-	if _, ok := reported[readOnlyDefault]; ok && !l.startup.readOnly {
-		// Clients that look for a primary would pass this server by.
-		reported[readOnlyDefault] = "off"
+	if _, ok := reported[readOnlyDefault]; ok {
+		reported[readOnlyDefault] = s.reportedDefault()
 	}
 	out := l.greeting
 	for _, name := range slices.Sorted(maps.Keys(reported)) {
@@ -138,10 +148,19 @@ func appendReady(dst []byte, status guard.PostgresStatus) []byte {
 	return appendMessage(dst, msgReady, []byte{byte(status)})
 }
 
-// guardGate keeps transactions read-only on a standby, where asking for more is an error.
+// guardGate is the gate as the guard sees it.
 type guardGate struct {
 	wire.Session
-	standby bool
+	of *session
 }
 
-func (g guardGate) Lifted() bool { return !g.standby && g.Session.Lifted() }
+// Lifted keeps transactions read-only on a standby, where asking for more is an error.
+func (g guardGate) Lifted() bool { return !g.of.standby && g.Session.Lifted() }
+
+// MayCommit lets a session that is being ended commit nothing more.
+func (g guardGate) MayCommit() *wire.Denial {
+	if g.of.ctx.Err() != nil {
+		return wire.Deny(wire.Terminated, "the session is ending, so its transaction was not committed; connect again")
+	}
+	return g.Session.MayCommit()
+}

@@ -83,7 +83,7 @@ func (p *permit) Check(part, statement int, atomic bool) *wire.Denial {
 		e = p.write.start(step.slot, atomic)
 		p.effects[step] = e
 	}
-	if !checked {
+	if !checked || s.tx.behindSavepoint(e) {
 		s.tx.add(e)
 	}
 	s.tx.mu.Lock()

@@ -84,6 +84,22 @@ func (t *tx) add(e *effect) {
 	}
 }
 
+// behindSavepoint reports whether a savepoint has been made since a statement was noted, as when it
+// is prepared before the savepoint and executed after it.
+func (t *tx) behindSavepoint(e *effect) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.savepoints) == 0 {
+		return false
+	}
+	for _, later := range slices.Backward(t.effects[t.savepoints[len(t.savepoints)-1].at:]) {
+		if later == e {
+			return false
+		}
+	}
+	return true
+}
+
 // summary describes the transaction for a card, with the number of writes that it leaves out.
 func (t *tx) summary() (transaction *activity.Transaction, unlisted int) {
 	t.mu.Lock()

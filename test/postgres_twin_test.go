@@ -25,9 +25,8 @@ var (
 		"COPY (SELECT 1) TO STDOUT",
 	}
 	twinControls = []string{"BEGIN", "BEGIN", "COMMIT", "COMMIT", "ROLLBACK", "ROLLBACK"}
-	// Inside a block that the server makes for a request these are errors, and in the guard's they are not.
-	twinMarks  = []string{"SAVEPOINT a", "RELEASE a", "ROLLBACK TO a", "COMMIT AND CHAIN", "ROLLBACK AND CHAIN"}
-	twinWrites = []string{
+	twinMarks    = []string{"SAVEPOINT a", "RELEASE a", "ROLLBACK TO a", "COMMIT AND CHAIN", "ROLLBACK AND CHAIN"}
+	twinWrites   = []string{
 		"INSERT INTO notes (id, body) SELECT count(*) + 1, 'n' || count(*) FROM notes RETURNING body",
 		"UPDATE orders SET total = total + 1 WHERE id < 4 RETURNING total",
 		"INSERT INTO customers VALUES (1, 'twice')",
@@ -39,7 +38,7 @@ var (
 type twinScript struct {
 	*rand.Rand
 	statements []string
-	// spoiled says that the unnamed statement must not be used again: it may be a mark, or have
+	// spoiled says that the unnamed statement must not be used again: it may have
 	// outlived a Query that the proxy answered itself.
 	spoiled bool
 }
@@ -86,7 +85,7 @@ func (s *twinScript) request() (messages pgMessages) {
 
 // A session through the proxy gets the replies, and leaves the data, that a direct one does.
 func TestPostgresTwin(t *testing.T) {
-	reads := append(append([]string{}, twinReads...), twinControls...)
+	reads := slices.Concat(twinReads, twinControls, twinMarks)
 	for name, story := range map[string]struct {
 		statements []string
 		flags      []string

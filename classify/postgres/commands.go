@@ -67,7 +67,7 @@ const (
 var (
 	standaloneCommands = set(`CallStmt DoStmt ClusterStmt ReindexStmt CreatedbStmt DropdbStmt AlterDatabaseStmt
 		AlterSystemStmt CreateTableSpaceStmt DropTableSpaceStmt CreateSubscriptionStmt AlterSubscriptionStmt
-		DropSubscriptionStmt`)
+		DropSubscriptionStmt VacuumStmt`)
 	// schemaObjects may be created, changed and dropped by a schema change; codeObjects only dropped.
 	schemaObjects = set(`TABLE VIEW MATVIEW INDEX SEQUENCE SCHEMA TYPE DOMAIN COLLATION STATISTIC_EXT COLUMN ATTRIBUTE
 		TABCONSTRAINT DOMCONSTRAINT TSCONFIGURATION TSDICTIONARY`)
@@ -111,7 +111,7 @@ func commandVerb(n *node) string {
 
 func isStandalone(n *node) bool {
 	concurrent := func(n *node) bool { return n.field == "concurrent" }
-	return standaloneCommands[n.kind] || n.has("is_vacuumcmd") || !n.is("RefreshMatViewStmt") && n.contains(concurrent)
+	return standaloneCommands[n.kind] || !n.is("RefreshMatViewStmt") && n.contains(concurrent)
 }
 
 // command judges a statement that is neither a query nor a write of rows, wherever it stands.

@@ -117,6 +117,9 @@ func (j *judgement) show(n *node) {
 	if name == "writegate.status" {
 		j.Control = classify.Status
 	}
+	if isGuardSetting(name) {
+		j.Shows = []string{strings.Clone(name)}
+	}
 	j.showSetting(name, name != "all")
 }
 

@@ -33,6 +33,7 @@ func (j *judgement) judge(n *node) {
 		j.query(n)
 		if n.kind == "SelectStmt" {
 			j.loneCall(n)
+			j.showsGuard(n)
 		} else if j.writes == 1 {
 			j.traits |= classify.Counted
 		}
@@ -105,7 +106,7 @@ func (j *judgement) explain(n *node) {
 		}
 	}
 	j.judge(n.get("query"))
-	j.Verb = "EXPLAIN"
+	j.Verb, j.Shows = "EXPLAIN", nil
 	j.traits &^= classify.Counted | classify.Unfenced | classify.Standalone | classify.Lingers
 	if j.Control != classify.Execute {
 		j.Control, j.Target, j.TargetParam = classify.NoControl, 0, 0
@@ -186,7 +187,7 @@ func (j *judgement) execute(n *node) {
 	j.holds = append(j.holds, body.holds...)
 	j.missing = j.missing || body.missing
 	j.changesRows = j.changesRows || body.Kind == classify.Edit && !body.Is(classify.Rowless)
-	j.Tables = body.Tables
+	j.Tables, j.Shows = body.Tables, body.Shows
 }
 
 // settle gives a refused statement its kind, and a read its reason.

@@ -26,24 +26,28 @@ type Postgres struct {
 
 	open       bool // the gate knows of a transaction that it has not been told the fate of
 	writable   bool // the server may let this transaction write, so reads need the fence
+	written    bool // a permitted statement has been sent in this transaction
 	marked     bool // the client has made a savepoint in this transaction
 	wrapped    bool // the transaction block is the guard's own, and ends with the request
 	loose      bool // the default is off, for one statement that runs outside a block
 	suspect    bool // code has run that may have switched the default off
 	committing bool // a commit has been sent and not answered
-	readOnly   bool // the client itself made READ ONLY its default
+
+	// readOnly says that the client itself made READ ONLY its default, and startedReadOnly that it did
+	// so at login, which is what a reset goes back to.
+	readOnly, startedReadOnly bool
 }
 
 // NewPostgres guards an idle session. readOnly is whether the client asked for a read-only one.
 func NewPostgres(link PostgresLink, gate PostgresGate, readOnly bool) *Postgres {
-	return &Postgres{link: link, gate: gate, status: PostgresIdle, readOnly: readOnly}
+	return &Postgres{link: link, gate: gate, status: PostgresIdle, readOnly: readOnly, startedReadOnly: readOnly}
 }
 
 // Quiet reports whether reads need nothing of the guard. It holds however many replies are owed,
-// because only the guard's own steps end it.
+// because only the guard's own steps end it. After a write, the guard must see at once if a read fails.
 func (g *Postgres) Quiet() bool {
 	if g.open {
-		return g.fence == fenceUp && !g.wrapped
+		return g.fence == fenceUp && !g.wrapped && !g.written
 	}
 	return !g.wrapped && !g.suspect
 }
@@ -105,8 +109,7 @@ func (g *Postgres) Observe(status PostgresStatus, failed bool) {
 	g.status, g.committing = status, false
 	switch {
 	case status == PostgresFailed:
-		// The client's way out of a failure leaves the fence behind.
-		g.fence = fenceDown
+		g.abort()
 	case status == PostgresIdle && !g.loose && failed:
 		g.ended(wire.RolledBack)
 	case status == PostgresIdle && !g.loose:
@@ -123,7 +126,7 @@ func (g *Postgres) Enter(step PostgresStep) {
 		return
 	}
 	if step.Covered {
-		g.suspect = true
+		g.suspect, g.written = true, g.open
 	}
 	if g.writable {
 		g.link.Send(g.moveFence(fenceFor(step))...)
@@ -133,7 +136,7 @@ func (g *Postgres) Enter(step PostgresStep) {
 // start opens the transaction that the first step of one needs.
 func (g *Postgres) start(step PostgresStep) bool {
 	statement := step.Statement
-	standalone := statement.Is(classify.Standalone) && (step.Alone || !step.Covered)
+	standalone := statement.Is(classify.Standalone) && step.Alone
 	wrap := (step.Covered || step.Block) && !standalone && !delimitsTransaction(statement)
 	if g.suspect || wrap || step.Covered || statement.Control == classify.Begin {
 		if !g.Clear() {
@@ -210,7 +213,7 @@ func (g *Postgres) Leave(statement *classify.Statement, tag string) error {
 			g.readOnly = statement.Access == classify.ReadOnly
 		}
 	case classify.Reset:
-		g.readOnly = false
+		g.readOnly = g.startedReadOnly
 	}
 	return nil
 }
@@ -229,7 +232,7 @@ func (g *Postgres) leaveBegin(statement *classify.Statement) {
 }
 
 func (g *Postgres) leaveEnd(statement *classify.Statement, fate wire.Fate) {
-	open, writable := g.open, g.writable
+	open, lostWritable := g.open, g.writable && g.status == PostgresFailed
 	g.ended(fate)
 	g.status, g.implicit = PostgresIdle, PostgresUntouched
 	if !statement.Is(classify.Chain) {
@@ -240,7 +243,7 @@ func (g *Postgres) leaveEnd(statement *classify.Statement, fate wire.Fate) {
 		g.begin()
 	}
 	// A failure puts the access mode back to the session's default, and the chain inherits that.
-	if writable && g.gate.Lifted() {
+	if lostWritable && g.gate.Lifted() {
 		g.link.Send(readWrite)
 	}
 }
@@ -263,7 +266,7 @@ func (g *Postgres) End() error {
 	if g.wrapped && g.link.Wait() {
 		if denial := g.Commit(); denial != nil {
 			g.link.Fail(denial)
-		} else if g.link.Send("COMMIT"); g.link.Wait() {
+		} else if g.link.Commit(); g.link.Wait() {
 			g.ended(wire.Committed)
 		}
 	}
@@ -306,6 +309,7 @@ func (g *Postgres) Revoke() error {
 	if _, ok := g.link.Try("ROLLBACK"); !ok {
 		return ErrPostgresLost
 	}
+	g.gate.Undone(true)
 	if status, _ := g.link.Try("BEGIN READ ONLY", PostgresFailure); status != PostgresFailed {
 		return ErrPostgresLost
 	}
@@ -343,7 +347,7 @@ func (g *Postgres) ended(fate wire.Fate) {
 		g.gate.Settle(fate)
 	}
 	g.open, g.writable, g.marked, g.wrapped, g.committing = false, false, false, false, false
-	g.fence = fenceDown
+	g.written, g.fence = false, fenceDown
 }
 
 // between reports whether the next statement can still choose its transaction.

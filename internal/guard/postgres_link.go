@@ -9,6 +9,8 @@ import (
 type PostgresLink interface {
 	// Send queues statements. The server skips them if something before them fails.
 	Send(sql ...string)
+	// Commit queues a COMMIT, whose notices are the client's.
+	Commit()
 	// Wait waits for all that was sent, and reports whether the client's request is free of errors.
 	Wait() bool
 	// Sync ends the implicit transaction and any skipping, and gives the server's status.
@@ -25,6 +27,7 @@ type PostgresGate interface {
 	MayCommit() *wire.Denial
 	Began()
 	Marked(statement *classify.Statement)
+	Undone(whole bool)
 	Settle(fate wire.Fate)
 }
 
@@ -56,7 +59,7 @@ type PostgresStep struct {
 	Part, Number int
 	// Covered says that a permit lets the statement write.
 	Covered bool
-	// Alone says that the request has no other statement.
+	// Alone says that the server would give the statement a transaction of its own.
 	Alone bool
 	// Block says that statements must share a transaction which the server would not give them, or
 	// would give them read-only. Writable says that it is to be opened writable.

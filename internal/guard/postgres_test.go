@@ -110,6 +110,8 @@ func (m *postgresModel) Try(sql ...string) (PostgresStatus, bool) {
 	return m.Sync(), ok
 }
 
+func (m *postgresModel) Commit()                    { m.run("COMMIT") }
+func (m *postgresModel) Undone(bool)                {}
 func (m *postgresModel) Wait() bool                 { return !m.erred }
 func (m *postgresModel) Fail(*wire.Denial)          { m.run(PostgresFailure) }
 func (m *postgresModel) Lifted() bool               { return m.lifted }
@@ -149,6 +151,9 @@ func TestPostgresReadsNeverRunWritable(t *testing.T) {
 				}
 				if g.Enter(PostgresStep{Statement: &statement, Covered: covered, Alone: n == 1, Block: n > 1, Writable: m.lifted}); covered && !g.Open() {
 					m.Fail(nil)
+				}
+				if !g.Executes(PostgresStep{Statement: &statement}) {
+					break
 				}
 				g.Touch(&statement, PostgresBound)
 				switch tag := m.run(sql); {

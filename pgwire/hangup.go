@@ -1,0 +1,85 @@
+package pgwire
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"writegate/wire"
+)
+
+// A session's backend is stopped by closing its connection. With checkSetting on, the server looks for
+// that while a statement runs, and terminates the backend. Unlike a cancel, this cannot be caught by a
+// procedure or reach the wrong server, and it also works when the proxy dies.
+const (
+	checkSetting  = "client_connection_check_interval"
+	checkInterval = 100 * time.Millisecond
+	// exitTime is how long a backend has to exit.
+	exitTime = 2 * time.Second
+	// stallTime is how long a denial waits for the database, before it ends the session to be heard.
+	stallTime = 4 * time.Second
+)
+
+// End implements wire.Peer. It returns once the backend has gone, or has had its time to.
+func (s *session) End(cause *wire.Denial) {
+	if cause == nil {
+		s.stop(context.Canceled)
+	} else {
+		s.stop(cause)
+	}
+	select {
+	case <-s.gone:
+	case <-time.After(exitTime + cancelTime):
+	}
+}
+
+// hangUp tells the database that the session has ended. The server keeps its own side of the
+// connection open until the backend has rolled back and exited.
+func (s *session) hangUp() {
+	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	_ = s.link.conn.SetDeadline(time.Now().Add(exitTime))
+	running := s.link.busy()
+	if s.protocol.unchecked.Load() {
+		s.Cancel(nil)
+	}
+	if errors.Is(context.Cause(s.ctx), errClientLeft) {
+		// The session's goroutine has stopped writing. This keeps the server's log quiet.
+		s.link.writeNow(appendMessage(nil, msgTerminate))
+	}
+	closeWrite(s.link.conn)
+	if running {
+		// A relay on the way may close its side before the server has looked.
+		time.Sleep(2 * checkInterval)
+	}
+}
+
+// awaitExit reads what the pump has left, up to the server's close. If none comes in time, a cancel
+// is the last thing to try.
+func (s *session) awaitExit() {
+	if _, err := io.Copy(io.Discard, s.link.conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = s.link.conn.Close()
+		s.Cancel(nil)
+	}
+}
+
+// closeWrite closes the sending half of the socket that lies under conn.
+func closeWrite(conn net.Conn) {
+	switch layer := conn.(type) {
+	case interface{ NetConn() net.Conn }:
+		closeWrite(layer.NetConn())
+	case interface{ CloseWrite() error }:
+		_ = layer.CloseWrite()
+	default:
+		_ = conn.Close()
+	}
+}
+
+// unlessStalled does work that a denial has to wait for. If the database does not answer, the client
+// gets the denial as the reason for the session's end.
+func (s *session) unlessStalled(denial *wire.Denial, work func()) {
+	defer time.AfterFunc(stallTime, func() { s.stop(denial) }).Stop()
+	work()
+}
