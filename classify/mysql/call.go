@@ -33,7 +33,8 @@ func (p *parser) call(name qualified, doubtful bool) {
 		return
 	}
 	routines := p.c.objects.functions[k]
-	loadable := !builtin && name.count == 1 && p.c.objects.loadable[k.name]
+	// An older server lacks some built-ins, and may load a function of the same name.
+	loadable := !hashWords[word] && name.count == 1 && p.c.objects.loadable[k.name]
 	for _, r := range routines {
 		// A function may wrap the built-in of its own name. It cannot call itself.
 		if r != p.within || !builtin {

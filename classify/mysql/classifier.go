@@ -42,7 +42,7 @@ func New(catalog *Catalog, vouched classify.Vouched) *Classifier {
 // Classify judges a text.
 func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
 	p := c.parser(sql, env)
-	v := p.text()
+	v := p.judge()
 	switch {
 	case v.Fault != nil:
 		v.Masked = maskBroken(sql)
@@ -60,11 +60,17 @@ func (p *parser) text() *classify.Verdict {
 	v := &classify.Verdict{}
 	for start := 0; p.fault == nil; start = p.tok.End {
 		p.begin(start)
-		if !p.atEnd() {
+		if p.hypothetical {
+			p.skipImpossible()
+		}
+		// A hypothetical reading keeps its empty statements, which may not be empty in the real one.
+		if !p.atEnd() || p.hypothetical {
 			if len(v.Statements) == maxStatements {
 				p.fail(classify.TooComplex, start, fmt.Sprintf("the text has more than %d statements; send it in parts", maxStatements))
 			}
-			p.statement()
+			if !p.atEnd() {
+				p.statement()
+			}
 			p.finish()
 			v.Statements = append(v.Statements, p.out)
 			v.Missing = v.Missing || p.missing

@@ -40,8 +40,13 @@ func (l *lexer) blockComment() {
 	switch {
 	case l.at(body) == '!':
 		l.executableComment(body+1, false)
-	case l.at(body) == 'M' && l.at(body+1) == '!' && (!l.server.isMySQL() || l.everyComment):
-		l.executableComment(body+2, true)
+	case l.at(body) == 'M' && l.at(body+1) == '!':
+		l.versioned = true
+		if l.comments.isMySQL() && !l.everyComment {
+			l.closeComment(body, false)
+		} else {
+			l.executableComment(body+2, true)
+		}
 	default:
 		l.closeComment(body, false)
 	}
@@ -51,8 +56,9 @@ func (l *lexer) blockComment() {
 func (l *lexer) executableComment(body int, mariaOnly bool) {
 	digits := min(l.span(body, isDigit)-body, 6)
 	// MySQL takes a sixth digit only before a space, and not in every 8.0 release.
-	sixth := digits == 6 && l.server.isMySQL()
-	if sixth && !l.isSpace(l.at(body+6)) {
+	sixth := digits == 6 && l.comments.isMySQL()
+	l.versioned = l.versioned || digits == 6
+	if sixth && (!l.comments.sixDigits || !l.isSpace(l.at(body+6))) {
 		digits = 5
 	}
 	version := 0
@@ -62,15 +68,20 @@ func (l *lexer) executableComment(body int, mariaOnly bool) {
 		version, _ = strconv.Atoi(l.sql[body : body+digits]) // five or six digits always parse
 	}
 	// MariaDB skips the versions of MySQL 5.7 and later, but a Galera node runs 99997.
-	mysqlOnly := !mariaOnly && 50700 <= version && version <= 99999
+	mysqlOnly := !mariaOnly && oldestMySQL <= version && version <= 99999
+	l.versioned = l.versioned || version >= oldestMySQL
 	switch {
 	case l.everyComment:
-	case !l.server.known() && (mariaOnly || version >= 50700),
-		sixth && l.server.Version < 80400,
-		l.server.MariaDB && mysqlOnly && version == 99997:
-		l.fail(classify.Forbidden, l.pos, "some servers would run this executable comment and others skip it; write its content out, or remove it")
+	case !l.comments.known() && (mariaOnly || version >= oldestMySQL),
+		sixth && l.comments.Version < 80400 && !l.hypothetical,
+		l.comments.MariaDB && mysqlOnly && version == 99997:
+		l.fail(classify.Forbidden, l.pos, dependsOnVersion)
 		return
-	case l.server.known() && version > l.server.Version, l.server.MariaDB && mysqlOnly:
+	case l.comments.MariaDB && mysqlOnly:
+		l.closeComment(body, true)
+		return
+	case l.comments.known() && version > l.comments.Version:
+		l.nextVersion = min(l.nextVersion, version)
 		l.closeComment(body, true)
 		return
 	}

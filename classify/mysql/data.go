@@ -55,6 +55,7 @@ var (
 
 	functionLists = dataSections("functions.txt")
 	touchingWords = setOf(functionLists["touching"]...)
+	hashWords     = setOf(functionLists["hashes"]...)
 	grammarWords  = setOf(functionLists["grammar"]...)
 
 	settingLists  = dataSections("settings.txt")

@@ -22,11 +22,18 @@ type lexer struct {
 	nameAt, dotAt int
 	// everyComment runs each executable comment, whatever its version.
 	everyComment bool
-	fault        *classify.Fault
+	// comments are the server's rules, unless the reading is hypothetical: that of another server.
+	comments     commentRules
+	hypothetical bool
+	// versioned says that a comment has been passed which not every server reads alike.
+	versioned bool
+	// nextVersion is lowered to the version of each comment that is skipped as too new.
+	nextVersion int
+	fault       *classify.Fault
 }
 
 func (c *Classifier) lexer(sql string, env classify.Env) lexer {
-	l := lexer{sql: sql, server: c.server, mode: env.Mode, nameAt: -1, dotAt: -1}
+	l := lexer{sql: sql, server: c.server, comments: commentRules{c.server, true}, mode: env.Mode, nameAt: -1, dotAt: -1}
 	var err error
 	if l.charset, err = findCharset(env.Charset); err != nil {
 		l.charset = portable

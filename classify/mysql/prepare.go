@@ -135,7 +135,7 @@ func (p *parser) refuseUnsettled() {
 func (p *parser) judgeBody(sql string) *body {
 	inner := p.c.parser(sql, classify.Env{Database: p.database, Mode: p.mode})
 	inner.charset, inner.inBody = portable, true
-	v := inner.text()
+	v := inner.judge()
 	b := &body{sql: sql}
 	switch {
 	case v.Fault != nil:

@@ -94,7 +94,8 @@ func (p *parser) verb(verb string) {
 }
 
 func (p *parser) advanceUnlessEnd() {
-	if p.atEnd() {
+	// Only some servers take a dollar quote for one token.
+	if p.atEnd() || p.tok.Kind == dollarQuoted {
 		p.unexpected()
 	}
 	p.advance()
