@@ -37,7 +37,7 @@ var (
 	defaultPorts = map[classify.Dialect]int{classify.Postgres: 5432, classify.MySQL: 3306}
 	knownParams  = map[classify.Dialect][]string{
 		classify.Postgres: {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "host", "application_name", "channel_binding"},
-		classify.MySQL:    {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "socket"},
+		classify.MySQL:    {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "socket", sendPasswordParam},
 	}
 	// pathAndQuery in what looks like a password means that the last @ may belong to a parameter.
 	pathAndQuery = regexp.MustCompile(`(^[^:]*|@.*|:\d+)[/?].*=|^[^:]*/|@[\w.-]+(:\d+)/`)
@@ -153,6 +153,10 @@ func checkParam(name, text, dir string) (string, error) {
 	case "connect_timeout":
 		if seconds, err := strconv.ParseUint(text, 10, 16); err != nil || seconds == 0 {
 			return "", errors.New("the URL's connect_timeout must be a number of seconds, at least 1")
+		}
+	case sendPasswordParam:
+		if text != "true" && text != "false" {
+			return "", fmt.Errorf("the URL's %s must be true or false", name)
 		}
 	case "channel_binding":
 		if !slices.Contains([]string{"disable", "prefer", "require"}, text) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,6 +16,8 @@ import (
 
 // errSecureTransportRequired is the server's refusal of plaintext under require_secure_transport.
 const errSecureTransportRequired = 3159
+
+var errNotMySQL = errors.New("the server does not speak MySQL's protocol")
 
 // MySQL logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
 // and no deadline is left on the connection. Options may be applied more than once.
@@ -36,6 +39,8 @@ func (u Upstream) MySQLThrough(ctx context.Context, layer func(net.Conn) net.Con
 	}
 	if conn, secondErr := u.loginMySQL(ctx, attempts[1], layer, options); secondErr == nil {
 		return conn, nil
+	} else if errors.Is(secondErr, errClearPassword) || errors.Is(secondErr, errSHA2Exchange) {
+		return nil, secondErr
 	}
 	return nil, err
 }
@@ -57,7 +62,7 @@ func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, layer func
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	defer func() {
 		if recover() != nil {
-			err = errors.New("the server does not speak MySQL's protocol")
+			err = errNotMySQL
 		}
 		if !stop() {
 			err = ctx.Err()
@@ -68,11 +73,20 @@ func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, layer func
 		}
 	}()
 	defaults := func(c *client.Conn) error {
-		c.SetTLSConfig(config)
 		// The library's default collation is unknown to MariaDB, which then falls back to latin1.
 		return c.SetCollation("utf8mb4_general_ci")
 	}
-	dialed := func(context.Context, string, string) (net.Conn, error) { return raw, nil }
-	return client.ConnectWithDialer(ctx, network, address, u.User, u.Password, u.Database, dialed,
+	login := &mysqlLogin{Conn: raw, rule: u.passwordRule(config), tls: config}
+	if config != nil {
+		// Inside TLS, as on a Unix socket, the server expects a password with no further encryption.
+		network = "unix"
+	}
+	dialed := func(context.Context, string, string) (net.Conn, error) { return login, nil }
+	conn, err = client.ConnectWithDialer(ctx, network, address, u.User, u.Password, u.Database, dialed,
 		append([]client.Option{defaults}, options...)...)
+	if err != nil {
+		return nil, cmp.Or(login.failure, err)
+	}
+	conn.Conn.Conn = login.Conn
+	return conn, nil
 }
