@@ -10,15 +10,15 @@ import (
 )
 
 // settings are a session's, as the server spells them.
-type settings struct{ database, charset, connection, sqlMode, isolation, autocommit string }
+type settings struct{ database, charset, connection, sqlMode, isolation, autocommit, readOnly string }
 
 func (s *session) readSettings() (settings, error) {
 	values, err := s.values("DATABASE()", "@@character_set_client", "@@character_set_connection", "@@sql_mode",
-		"@@"+s.login.server.isolation, "@@autocommit + 0")
+		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0")
 	if err != nil {
 		return settings{}, err
 	}
-	return settings{values[0], values[1], values[2], values[3], values[4], values[5]}, nil
+	return settings{values[0], values[1], values[2], values[3], values[4], values[5], values[6]}, nil
 }
 
 // checkCharsets includes the connection's, to which MariaDB converts the body of a PREPARE.

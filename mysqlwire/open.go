@@ -2,6 +2,7 @@ package mysqlwire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -118,6 +119,9 @@ func (s *session) configure() error {
 	found, err := s.readSettings()
 	if err != nil {
 		return err
+	}
+	if found.readOnly != "1" {
+		return errors.New("the second guard failed: the server accepts SET SESSION TRANSACTION READ ONLY, but the session did not become read-only")
 	}
 	if found.autocommit == "0" && s.guard.Status()&mysql.SERVER_STATUS_AUTOCOMMIT != 0 {
 		if err := s.guard.CorrectAutocommit(); err != nil {

@@ -47,11 +47,13 @@ type server struct {
 	extensions uint32
 	collation  byte
 	status     uint16
-	// isolation names the variable that holds the isolation level.
-	isolation string
+	// isolation and readOnly name the variables that hold a transaction's characteristics.
+	isolation, readOnly string
+	// mariaDB is how the server behaves, whatever its version says.
+	mariaDB bool
 }
 
-func (s *server) isMariaDB() bool { return strings.Contains(s.version, "MariaDB") }
+func (s *server) isMariaDB() bool { return s.mariaDB }
 
 // New returns the protocol for a MySQL or MariaDB upstream.
 func New(upstream config.Upstream) wire.Protocol { return &protocol{upstream: upstream} }
@@ -95,7 +97,8 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 	if err := conn.SetDeadline(time.Now().Add(wire.MaxLoginTime)); err != nil {
 		return nil, err
 	}
-	known := &server{version: conn.GetServerVersion(), extensions: extensions & extendedMetadata, isolation: "transaction_isolation"}
+	known := &server{version: conn.GetServerVersion(), extensions: extensions & extendedMetadata,
+		isolation: "transaction_isolation", readOnly: "transaction_read_only"}
 	for name, capability := range map[string]uint32{
 		"CLIENT_DEPRECATE_EOF": mysql.CLIENT_DEPRECATE_EOF, "CLIENT_SESSION_TRACK": mysql.CLIENT_SESSION_TRACK,
 	} {
@@ -104,13 +107,18 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 		}
 	}
 	if _, err := conn.Execute("DO @@transaction_isolation"); err != nil {
-		known.isolation = "tx_isolation"
+		known.isolation, known.readOnly = "tx_isolation", "tx_read_only"
 	}
-	result, err := conn.Execute("SELECT COALESCE(MAX(id), 45) FROM information_schema.collations " +
+	result, err := conn.Execute("SELECT COALESCE(MAX(id), 45), 0 /*M! + 1 */ FROM information_schema.collations " +
 		"WHERE collation_name = @@collation_server AND id < 256 LIMIT 1")
 	if err != nil {
 		return nil, err
 	}
+	flavour, err := result.GetUint(0, 1)
+	if err != nil {
+		return nil, err
+	}
+	known.mariaDB = flavour == 1
 	id, err := result.GetUint(0, 0)
 	known.collation = byte(id)
 	known.status = result.Status & greetingStatus

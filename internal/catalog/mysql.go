@@ -73,15 +73,20 @@ func (s *mysqlSource) prepare() error {
 	if _, err := s.conn.Execute("SET SESSION TRANSACTION READ ONLY"); err != nil {
 		return fmt.Errorf("cannot make the session read-only: %w", err)
 	}
-	if _, err := s.conn.Execute("SET NAMES utf8mb4, autocommit = 1, sql_mode = '', lock_wait_timeout = 0, " +
-		"sql_select_limit = 18446744073709551615, sql_big_selects = 1"); err != nil {
-		return err
+	// The mode goes first and alone: a strict one refuses a value that the server has to round, and
+	// under EMPTY_STRING_IS_NULL an empty string is no mode.
+	for _, sql := range []string{
+		"SET sql_mode = 0",
+		"SET NAMES utf8mb4, autocommit = 1, lock_wait_timeout = 0, sql_select_limit = 18446744073709551615, sql_big_selects = 1",
+	} {
+		if _, err := s.conn.Execute(sql); err != nil {
+			return err
+		}
 	}
-	rows, err := mysqlRows(s.conn, "SELECT VERSION()")
-	if err != nil {
-		return err
+	err := checkMySQLGuard(s.conn)
+	if err == nil {
+		s.server, err = identifyMySQL(s.conn)
 	}
-	s.server, err = mysql.ParseServer(rows[0][0])
 	return err
 }
 

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -29,7 +28,7 @@ func checkMySQL(ctx context.Context, upstream config.Upstream) (version string, 
 		return "", nil, err
 	}
 	err = source.use(ctx, func(conn *client.Conn) error {
-		if err := checkMySQLSession(conn); err != nil {
+		if err := checkMySQLMode(conn); err != nil {
 			return err
 		}
 		grants, err := mysqlRows(conn, "SHOW GRANTS")
@@ -39,14 +38,7 @@ func checkMySQL(ctx context.Context, upstream config.Upstream) (version string, 
 	return source.server.String(), append(warnings, mysqlHiddenWarnings(catalog)...), err
 }
 
-func checkMySQLSession(conn *client.Conn) error {
-	guard, err := mysqlRows(conn, "SHOW SESSION VARIABLES WHERE variable_name IN ('transaction_read_only', 'tx_read_only')")
-	if err != nil {
-		return err
-	}
-	if len(guard) == 0 || guard[0][1] != "ON" {
-		return errors.New("the session did not become read-only")
-	}
+func checkMySQLMode(conn *client.Conn) error {
 	mode, err := mysqlRows(conn, "SELECT @@global.sql_mode")
 	if err != nil {
 		return err

@@ -30,14 +30,14 @@ func (d *mysqlDialect) readSession() error {
 	if d.session != nil {
 		return nil
 	}
-	rows, err := d.p.lookup("SELECT DATABASE(), @@time_zone, @@sql_mode, @@version, @@foreign_key_checks + 0, @@collation_connection, LAST_INSERT_ID() LIMIT 1")
+	rows, err := d.p.lookup("SELECT DATABASE(), @@time_zone, @@sql_mode, 0 /*M! + 1 */, @@foreign_key_checks + 0, @@collation_connection, LAST_INSERT_ID() LIMIT 1")
 	if err != nil {
 		return err
 	}
 	row := rows[0]
 	session := &mysqlSession{
 		database: row[0], timeZone: row[1], sqlMode: row[2], collation: row[5], lastInsertID: row[6],
-		mariaDB: strings.Contains(row[3], "MariaDB"), foreignKeyChecks: row[4] != "0",
+		mariaDB: row[3] == "1", foreignKeyChecks: row[4] != "0",
 	}
 	isolation := "transaction_isolation"
 	if session.mariaDB {
