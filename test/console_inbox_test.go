@@ -37,7 +37,7 @@ func TestConsoleDecidesOnHeldWrites(t *testing.T) {
 		c.see(".card .values", "approved")
 		c.click(".card button", "Approve")
 		write.Succeeds(t)
-		c.see(".card header", "succeeded")
+		c.see(".card header", "committed")
 		assert.Empty(t, c.texts(".card footer button:enabled"))
 		assert.Equal(t, lab.Operator, p.Entry(t, "INSERT").DecidedBy)
 
@@ -96,7 +96,7 @@ func TestConsoleKeepsInputForOneCardOffTheNext(t *testing.T) {
 
 	c.press('a', 'a', 'a')
 	first.Succeeds(t)
-	c.see(".card header", "succeeded")
+	c.see(".card header", "committed")
 	c.press('a')
 	assert.Equal(t, before, consoleEval[[]string](c, places), "nor does an ended one")
 

@@ -28,6 +28,7 @@ func (a *app) activityCommand() *cobra.Command {
 running, it reads the state directory. A TIME is an age (90m, 7d), a local date and time
 (2027-01-04, "2027-01-04 10:15") or RFC 3339.`,
 		Example: `  writegate activity --status refused --since 1d
+  writegate activity --outcome unknown
   writegate activity --follow --agent coder
   writegate activity --verify`,
 		Args: takes(),
@@ -60,11 +61,16 @@ running, it reads the state directory. A TIME is an age (90m, 7d), a local date 
 		filter.Status, err = activity.ParseStatus(text)
 		return err
 	})
+	flags.Func("outcome", "only writes with this `OUTCOME`: open, committed, rolled_back, partial or unknown", func(text string) (err error) {
+		filter.Outcome, err = activity.ParseOutcome(text)
+		return err
+	})
 	flags.Func("since", "only from this `TIME` on", timeInto(&filter.Since))
 	flags.Func("until", "only before this `TIME`", timeInto(&filter.Until))
 	completeFlag(cmd, "connection", a.fromProxy(connectionNames))
 	completeFlag(cmd, "kind", oneOf(classify.Kinds()...))
 	completeFlag(cmd, "status", oneOf(activity.Statuses()...))
+	completeFlag(cmd, "outcome", oneOf(activity.Outcomes()...))
 	a.jsonFlag(cmd)
 	return cmd
 }
@@ -140,7 +146,7 @@ func (a *app) followActivity(ctx context.Context, filter activity.Filter) error 
 		case a.json:
 			printErr = a.printJSON(entry)
 		case columns == nil:
-			columns.Measure(render.ActivityRow(&activity.Entry{Status: activity.Succeeded, Kind: classify.Unknown}))
+			columns.Measure(render.ActivityRow(&activity.Entry{Status: activity.Failed, Outcome: activity.RolledBack, Kind: classify.Unknown}))
 			columns.Measure(row)
 			printErr = a.print(append(t.Summarized(&columns, render.ActivityHeader()), t.Summarized(&columns, row)...)...)
 		default:

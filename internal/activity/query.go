@@ -20,6 +20,7 @@ type Filter struct {
 	Connection, Agent string
 	Kind              *classify.Kind
 	Status            Status
+	Outcome           Outcome
 	// Since and Until bound an entry's Time: from Since, and before Until.
 	Since, Until time.Time
 	Limit        int
@@ -28,13 +29,25 @@ type Filter struct {
 // Matches reports whether the filter chooses an entry.
 func (f *Filter) Matches(e *Entry) bool {
 	return chooses(f.Connection, e.Connection) && chooses(f.Agent, e.Agent) && chooses(string(f.Status), e.Status) &&
-		(f.Kind == nil || *f.Kind == e.Kind) && f.spans(e.Time)
+		chooses(string(f.Outcome), e.Outcome) && (f.Kind == nil || *f.Kind == e.Kind) && f.spans(e.Time)
 }
 
-// mayMatch is Matches without the time, on a line that has not been decoded.
+// mayMatch is Matches without the time and the outcome, on a line that has not been decoded.
 func (f *Filter) mayMatch(s *summary) bool {
 	return chooses(f.Connection, s.connection) && chooses(f.Agent, s.agent) && chooses(string(f.Status), s.status) &&
 		(f.Kind == nil || f.Kind.String() == string(s.kind))
+}
+
+// choosesOutcome decodes the line, but only for a filter that names an outcome.
+func (f *Filter) choosesOutcome(at place) bool {
+	if f.Outcome == "" {
+		return true
+	}
+	e, err := at.load()
+	if err != nil {
+		return !errors.Is(err, errDamaged) // Query reports a failure to read when it loads the match.
+	}
+	return e.Outcome == f.Outcome
 }
 
 func chooses[T ~string | []byte](want string, have T) bool { return want == "" || want == string(have) }
@@ -45,7 +58,8 @@ func (f *Filter) spans(t time.Time) bool {
 
 // admitsReads reports whether the read stream can hold a match.
 func (f *Filter) admitsReads() bool {
-	return (f.Kind == nil || *f.Kind == classify.Read) && slices.Contains([]Status{"", Succeeded, Failed, Unknown}, f.Status)
+	return f.Outcome == "" && (f.Kind == nil || *f.Kind == classify.Read) &&
+		slices.Contains([]Status{"", Succeeded, Failed, Unknown}, f.Status)
 }
 
 // ParseStatus reads a status's name.
@@ -106,7 +120,7 @@ func (n *newest) consider(s *summary, at place) bool {
 	if !n.filter.mayMatch(s) {
 		return true
 	}
-	if t := parseTime(s.time); n.filter.spans(t) {
+	if t := parseTime(s.time); n.filter.spans(t) && n.filter.choosesOutcome(at) {
 		if n.matches = append(n.matches, match{at, t}); len(n.matches)/2 >= n.limit {
 			n.trim()
 		}

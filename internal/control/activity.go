@@ -42,6 +42,9 @@ func (a *api) request(c call) (any, error) {
 // filterQuery is the inverse of parseFilter.
 func filterQuery(filter activity.Filter) url.Values {
 	query := url.Values{"connection": {filter.Connection}, "agent": {filter.Agent}, "status": {string(filter.Status)}}
+	if filter.Outcome != "" {
+		query.Set("outcome", string(filter.Outcome))
+	}
 	if filter.Kind != nil {
 		query.Set("kind", filter.Kind.String())
 	}
@@ -74,6 +77,8 @@ func parseFilter(query url.Values) (filter activity.Filter, err error) {
 			err = filter.Kind.UnmarshalText([]byte(value))
 		case "status":
 			filter.Status, err = activity.ParseStatus(value)
+		case "outcome":
+			filter.Outcome, err = activity.ParseOutcome(value)
 		case "since":
 			filter.Since, err = time.Parse(time.RFC3339, value)
 		case "until":

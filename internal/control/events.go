@@ -41,10 +41,18 @@ type progress struct {
 	id      string
 	status  activity.Status
 	outcome activity.Outcome
+	// open counts the statements whose transaction has not ended.
+	open int
 }
 
 func progressOf(entry *activity.Entry) progress {
-	return progress{entry.ID, entry.Status, entry.Outcome}
+	p := progress{id: entry.ID, status: entry.Status, outcome: entry.Outcome}
+	for _, statement := range entry.Statements {
+		if statement.Outcome == activity.Uncommitted {
+			p.open++
+		}
+	}
+	return p
 }
 
 func (a *api) events(c call) (any, error) {

@@ -193,7 +193,7 @@ func (m *model) tellEnding(entry activity.Entry) {
 	if !m.showing(entry.ID) || entry.Status == activity.Pending {
 		return
 	}
-	m.notice.Text = entry.ID + " has ended: " + string(entry.Status)
+	m.notice.Text = entry.ID + " has ended: " + render.Standing(&entry).Text
 	if entry.DecidedBy != "" {
 		m.notice.Text += ", decided by " + entry.DecidedBy
 	}

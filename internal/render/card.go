@@ -20,7 +20,7 @@ type card struct {
 
 // Headline is the first line of a card: what it is, and where it stands at a moment.
 func (t Terminal) Headline(entry *activity.Entry, now time.Time) string {
-	status := Cell{string(entry.Status), statusTone(entry.Status)}
+	status := Standing(entry)
 	if entry.Status == activity.Pending && entry.Deadline != nil {
 		left := entry.Deadline.Sub(now)
 		status.Text = Span(left) + " left"
@@ -111,6 +111,11 @@ func (c *card) claim() {
 }
 
 func (c *card) outcome() {
+	if c.Outcome != "" {
+		explained := explainOutcome(c.Entry)
+		c.field("Outcome", explained.Tone, explained.Text)
+		c.field("Status", Plain, string(c.Status))
+	}
 	decided := c.DecidedBy
 	if decided != "" && c.DecidedAt != nil {
 		decided += " at " + Moment(*c.DecidedAt)
@@ -124,13 +129,6 @@ func (c *card) outcome() {
 	}
 	if c.Rows != nil {
 		c.field("Result", Plain, fmt.Sprintf("%s in %.1f ms", Count(*c.Rows, "row"), c.DurationMS))
-	}
-	switch {
-	case c.Committed == nil:
-	case *c.Committed:
-		c.field("Committed", Good, "yes")
-	default:
-		c.field("Committed", Caution, "no, rolled back")
 	}
 	c.field("Error", removedTone, c.Error)
 }

@@ -36,7 +36,7 @@ func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 
 // ActivityHeader names the cells of ActivityRow.
 func ActivityHeader() []Cell {
-	return Header("TIME", "ID", "CONNECTION", "AGENT", "KIND", "STATUS", "ROWS", "BY", "WHAT")
+	return Header("TIME", "ID", "CONNECTION", "AGENT", "KIND", "OUTCOME", "ROWS", "BY", "WHAT")
 }
 
 // ActivityRow is an entry as one row of the log.
@@ -45,13 +45,9 @@ func ActivityRow(entry *activity.Entry) []Cell {
 	if entry.Rows != nil {
 		rows = strconv.FormatInt(*entry.Rows, 10)
 	}
-	status := Cell{string(entry.Status), statusTone(entry.Status)}
-	if entry.Status == activity.Succeeded && entry.Committed != nil && !*entry.Committed {
-		status = Cell{"rolled back", Caution}
-	}
 	return []Cell{
 		{entry.Time.Local().Format("Jan 02 15:04:05"), Faint}, {entry.ID, Faint},
-		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), status,
+		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), Standing(entry),
 		{Text: rows}, {Text: cmp.Or(entry.DecidedBy, "-")}, {Text: gist(entry)},
 	}
 }
@@ -73,7 +69,11 @@ func gist(entry *activity.Entry) string {
 		sql = strings.ToValidUTF8(sql[:gistLength], "") + "…"
 	}
 	if n := len(entry.Statements); n > 1 {
-		return "[" + Count(n, "statement") + "] " + sql
+		count := Count(n, "statement")
+		if stand := whatStands(entry); stand != "" {
+			count += "; " + stand
+		}
+		return "[" + count + "] " + sql
 	}
 	return sql
 }

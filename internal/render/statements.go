@@ -25,6 +25,9 @@ func (c *card) statements(all []activity.Statement) {
 			c.add("")
 		}
 		c.group(all[first:end], first+1)
+		if len(all) > 1 {
+			c.statementOutcomes(all[first:end], first+1)
+		}
 		first = end
 	}
 }

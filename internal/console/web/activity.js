@@ -6,6 +6,7 @@ import { badge, byId, facts, fill, h } from './dom.js';
 import { excerpt, moment } from './format.js';
 import { impactPart } from './impact.js';
 import { on } from './live.js';
+import { progress, standingBadge, whatStands } from './outcome.js';
 
 const limit = 100;
 const interval = 2000;
@@ -38,10 +39,10 @@ function drawRow(element, entry) {
   const who = entry.action ? entry.decided_by : entry.agent;
   fill(element,
     h('summary', moment(entry.time),
-      h('span', entry.action ? badge('operator') : badge(entry.committed === false && entry.status === 'succeeded' ? 'rolled back' : entry.status)),
+      h('span', entry.action ? badge('operator') : standingBadge(entry)),
       h('span.muted.kind', entry.action ? entry.tool : entry.kind),
       h('span.who', [who, entry.connection].filter(Boolean).join(' on ')),
-      entry.action ? h('span.text', entry.reason) : h('code.text', excerpt(entry))),
+      entry.action ? h('span.text', entry.reason) : h('code.text', whatStands(entry) && h('strong', whatStands(entry), ' '), excerpt(entry))),
     body);
   element.ontoggle = expand;
   expand();
@@ -56,7 +57,7 @@ function draw(entries, filtersChanged) {
   for (const entry of entries.reverse()) {
     if (paused && !rows.has(entry.id)) continue;
     const row = rows.get(entry.id) ?? { element: h('details') };
-    const version = `${entry.status} ${entry.committed}`;
+    const version = progress(entry);
     if (row.version !== version) drawRow(row.element, entry);
     current.set(entry.id, { ...row, version });
   }

@@ -5,6 +5,7 @@ import { badge, fill, h, notify } from './dom.js';
 import { countdown } from './format.js';
 import { impactPart } from './impact.js';
 import { state } from './live.js';
+import { progress, standingBadge } from './outcome.js';
 
 // A card takes no decision until it has been in view, with no key or click, for this long.
 const settleTime = 700;
@@ -54,7 +55,7 @@ export class Card {
   update(entry, held) {
     const previous = this.#entry;
     [this.#entry, this.#held] = [entry, held];
-    if (!previous || Boolean(previous.original) !== Boolean(entry.original)) fill(this.#sql, sqlParts(entry));
+    if (!previous || progress(previous) !== progress(entry)) fill(this.#sql, sqlParts(entry));
     if (previous?.status !== entry.status) fill(this.#transaction, transactionPart(entry));
     // The log has no sample rows, so an ended card keeps the preview that it had.
     if (entry !== previous && (!previous || held)) fill(this.#impact, impactPart(entry));
@@ -117,5 +118,5 @@ export class Card {
 // statusOf is a countdown, or how the request ended as far as that is known yet.
 export function statusOf(entry, held) {
   if (held) return countdown(entry.deadline);
-  return badge(entry.status === 'pending' ? 'ended' : entry.status);
+  return entry.status === 'pending' ? badge('ended') : standingBadge(entry);
 }

@@ -2,6 +2,7 @@
 import { sqlBox, value } from './code.js';
 import { badge, facts, h, section, table } from './dom.js';
 import { age, elapsed, moment, plural } from './format.js';
+import { explainOutcome } from './outcome.js';
 import { paged } from './pager.js';
 import { statementsPart } from './statements.js';
 
@@ -39,14 +40,14 @@ export function contextPart(entry) {
 export function outcomePart(entry) {
   if (entry.status === 'pending') return null;
   const { output } = entry;
-  return section('Outcome', null,
+  return section('Result', null,
     facts([
+      ['Outcome', explainOutcome(entry)],
       ['Status', badge(entry.status)],
       ['Decided by', entry.decided_by && [entry.decided_by, entry.decided_at && [' at ', moment(entry.decided_at)]]],
       ['Reason', entry.reason !== entry.kind_reason && entry.reason],
       ['Rows', entry.rows?.toLocaleString('en')],
       ['Row bound', entry.max_rows?.toLocaleString('en')],
-      ['Transaction', entry.committed != null && (entry.committed ? 'committed' : 'rolled back')],
       ['Took', entry.duration_ms > 0 && elapsed(entry.duration_ms)],
     ]),
     entry.error && h('p.failure', entry.error),

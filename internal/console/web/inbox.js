@@ -41,8 +41,7 @@ async function learnOutcome(id) {
   const entry = await call('GET', ['requests', id]).catch(() => null);
   if (!items.has(id) || items.get(id).held) return;
   if (entry) record(entry, false);
-  const uncommitted = entry?.status === 'succeeded' && entry.transaction && entry.committed == null;
-  if (!entry || uncommitted || ['pending', 'running'].includes(entry.status)) {
+  if (!entry || entry.outcome === 'open' || ['pending', 'running'].includes(entry.status)) {
     setTimeout(learnOutcome, Math.min(250 + (Date.now() - items.get(id).endedAt) / 2, 10_000), id);
   }
 }

@@ -3,6 +3,7 @@ import { sqlBox, value } from './code.js';
 import { h, section, table } from './dom.js';
 import { plural } from './format.js';
 import { verb } from './lexer.js';
+import { numbersWith, outcomeBadge } from './outcome.js';
 import { paged } from './pager.js';
 
 function group(statements) {
@@ -44,6 +45,13 @@ function extent(sql) {
   return (lines > 12 || sql.length > 1000) && `${plural(lines, 'line')}, ${plural(sql.length, 'character')}`;
 }
 
+function outcomes({ executions, first }) {
+  const all = new Set(executions.map(({ outcome }) => outcome));
+  const found = [...all].filter(Boolean);
+  return found.length > 0 && h('p.caption.outcomes', found.map((outcome) =>
+    [outcomeBadge(outcome), ' ', all.size > 1 && numbersWith(outcome, executions, first), ' ']));
+}
+
 function drawGroup(item, dialect, numbered) {
   const last = item.first + item.executions.length - 1;
   const number = numbered && (last > item.first ? `#${item.first}–${last}` : `#${item.first}`);
@@ -52,7 +60,8 @@ function drawGroup(item, dialect, numbered) {
     caption && h('p.caption', caption),
     sqlBox(item.sql, dialect),
     item.body && [h('p.caption', ['which runs', extent(item.body)].filter(Boolean).join(' · ')), sqlBox(item.body, dialect)],
-    values(item, dialect));
+    values(item, dialect),
+    (numbered || item.executions.length > 1) && outcomes(item));
 }
 
 export function statementsPart(title, statements, dialect) {
