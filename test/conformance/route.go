@@ -107,7 +107,7 @@ func approveAll(ctx context.Context, client *control.Client, proxy *lab.Proxy) {
 	}
 }
 
-// createDatabase makes an empty database.
+// createDatabase makes an empty database. On PostgreSQL it replaces any of that name.
 func createDatabase(ctx context.Context, server *testdb.Server, name string) (*testdb.DB, error) {
 	admin, err := testdb.Open(server.URL(lab.Pick(server.Dialect, "postgres", "")))
 	if err != nil {
@@ -116,6 +116,9 @@ func createDatabase(ctx context.Context, server *testdb.Server, name string) (*t
 	defer admin.Close()
 	create := "CREATE DATABASE " + name
 	if server.Dialect == classify.Postgres {
+		if _, err := admin.ExecContext(ctx, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)"); err != nil {
+			return nil, err
+		}
 		create += " TEMPLATE template0"
 	}
 	if _, err := admin.ExecContext(ctx, create); err != nil {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,8 +59,13 @@ func (s *source) schedule(file string) (groups [][]string, err error) {
 	return groups, err
 }
 
+// heldNotice is how the proxy tells a client that its request has a card. It is the one difference
+// that is meant, so it is left out of the comparison.
+var heldNotice = regexp.MustCompile(`(?m)^(\w+: )?NOTICE:  writegate: request \w+ is waiting for an operator's approval.*\n`)
+
 // judge passes an output that is among those which PostgreSQL's authors expect of the case.
 func (s *source) judge(dir, name string, output []byte) result {
+	output = heldNotice.ReplaceAll(output, nil)
 	base := filepath.Join(s.tests, dir, "expected", name)
 	variants, _ := filepath.Glob(base + "_[0-9].out")
 	passed := slices.ContainsFunc(append(variants, base+".out"), func(file string) bool {
