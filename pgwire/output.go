@@ -17,8 +17,13 @@ type output struct {
 	// While holding, results gather in held so that they can be thrown away.
 	holding bool
 	held    []byte
-	err     error
+	// While buffering, what is queued waits for serverBufferBytes, or for a message that is urgent.
+	buffering, urgent bool
+	err               error
 }
+
+// serverBufferBytes is how much output PostgreSQL gathers before it writes unasked.
+const serverBufferBytes = 8192
 
 // add queues bytes, or holds them.
 func (o *output) add(b []byte) {
@@ -34,10 +39,14 @@ func (o *output) add(b []byte) {
 
 // flush writes what is queued and then last, which is not copied if it can be helped.
 func (o *output) flush(last []byte) error {
-	if o.holding || len(o.queued) > 0 {
+	if o.holding || o.buffering || len(o.queued) > 0 {
 		o.add(last)
 		last = o.queued
 	}
+	if o.buffering && !o.urgent && len(last) < serverBufferBytes {
+		return o.err
+	}
+	o.urgent = false
 	if len(last) > 0 && o.err == nil {
 		_, o.err = o.conn.Write(last)
 	}
@@ -50,6 +59,19 @@ func (o *output) send(messages []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	_ = o.flush(messages)
+}
+
+// setBuffering makes replies wait as they would in the server, which answers the statements of one
+// Query together. An asynchronous libpq client that has one result blocks until it has them all.
+func (o *output) setBuffering(on bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.buffering, o.urgent = on, false
+}
+
+// isUrgent reports whether the server writes a message at once, with all that it has gathered.
+func isUrgent(kind byte) bool {
+	return kind == msgError || kind == msgNotice || kind == msgNotification || kind == msgCopyInResponse
 }
 
 func (o *output) hold() {

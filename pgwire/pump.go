@@ -96,6 +96,9 @@ func (p *pump) relay() error {
 				p.out.add(data[from:at])
 				return err
 			}
+			if isUrgent(kind) && (!p.hidden || instead != nil) {
+				p.out.urgent = true
+			}
 		}
 		if p.hidden {
 			p.out.add(data[from:at])

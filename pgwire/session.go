@@ -133,7 +133,7 @@ func (s *session) runPump() {
 	if denial, ok := errors.AsType[*wire.Denial](context.Cause(s.ctx)); ok && p.left == 0 {
 		farewell = appendDenial(nil, "FATAL", denial, s.charset.Load())
 	}
-	s.out.holding = false
+	s.out.holding, s.out.buffering = false, false
 	_ = s.out.flush(farewell)
 	_ = s.out.conn.Close()
 }

@@ -24,6 +24,7 @@ func (r *run) query(m *message) error {
 	if r.permitted == nil && r.denial == nil {
 		r.read = &wire.Read{SQL: []byte(part.SQL), Verdict: part.Verdict, Started: time.Now()}
 	}
+	r.out.setBuffering(len(part.Verdict.Statements) > 1)
 	// The client's bytes are gone once COPY data has been read over them.
 	piece := piece{part: part, index: index, original: r.bytes(m), kind: m.kind}
 	for i := range max(1, len(part.Verdict.Statements)) {

@@ -154,6 +154,7 @@ func (r *run) end() error {
 		r.gate.Record(r.read)
 	}
 	r.link.update(func() { r.link.failure = "" })
+	r.out.setBuffering(false)
 	r.out.send(appendReady(out, r.guard.Status()))
 	return nil
 }

@@ -103,7 +103,7 @@ func approveAll(ctx context.Context, client *control.Client, proxy *lab.Proxy) {
 	})
 	if ctx.Err() == nil {
 		log := proxy.Process.Log()
-		fmt.Fprintf(os.Stderr, "cards are no longer approved: %v\n%s\n", err, log[max(0, len(log)-8<<10):])
+		fmt.Fprintf(os.Stderr, "cards are no longer approved: %v\n%s\n", err, log[:min(len(log), 4<<10)])
 	}
 }
 
