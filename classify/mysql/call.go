@@ -62,6 +62,7 @@ func (p *parser) mayBeStored(t Token) bool {
 
 func (p *parser) builtin(word string, vouched bool) {
 	effect := effects[word]
+	p.callsBuiltin = true
 	p.traits |= effect.traits
 	if !vouched || effect.kind == classify.Admin {
 		p.raise(effect.kind, effect.reason)

@@ -60,6 +60,8 @@ type objects struct {
 	variables        map[string]bool
 	vouched          map[key]bool
 	sequenceDefaults bool
+	// eagerNames are the folded names of the eager views.
+	eagerNames map[string]bool
 }
 
 type view struct {
@@ -101,9 +103,13 @@ func (c *Classifier) index(catalog *Catalog, vouched []string) {
 	for i := range functions {
 		c.judgeFunction(&functions[i])
 	}
+	eagerNames := map[string]bool{}
 	for i := range views {
-		c.judgeView(&views[i])
+		if c.judgeView(&views[i]).eager {
+			eagerNames[fold(views[i].Name)] = true
+		}
 	}
+	o.eagerNames = eagerNames
 }
 
 func foldedSet(names []string) map[string]bool {
@@ -150,6 +156,7 @@ func (c *Classifier) judgeView(v *view) *finding {
 		// The server reads a view's text with no flag of sql_mode that changes lexing.
 		p := c.definition(v.Definition, classify.Env{Database: v.Database})
 		p.scan(frame{}, nil)
+		p.eager = p.eager || c.server.MariaDB && p.callsBuiltin && (p.opaque || p.traits&classify.Unfenced != 0)
 		v.found = p.conclude("has a definition that the proxy cannot follow")
 	}
 	return v.found

@@ -25,6 +25,8 @@ type finding struct {
 	opaque bool
 	// system says that a table of the server's own is reached.
 	system bool
+	// eager says that describing a view may run its functions.
+	eager bool
 }
 
 // raise keeps the first of the strictest reasons.
@@ -46,6 +48,7 @@ func (f *finding) absorb(inner *finding, how string) {
 	f.missing = f.missing || inner.missing
 	f.opaque = f.opaque || inner.opaque
 	f.system = f.system || inner.system
+	f.eager = f.eager || inner.eager
 	if f.routine == "" {
 		f.routine = inner.routine
 	}
@@ -85,6 +88,10 @@ type statementState struct {
 	// after is the state that the statement leaves.
 	after lexing
 	tableState
+	// callsBuiltin says that some built-in function is called.
+	callsBuiltin bool
+	// describing is set in DESCRIBE and SHOW.
+	describing bool
 	// writes says that the text itself changes rows.
 	writes bool
 	// planOnly says that a write is explained and not run.

@@ -175,6 +175,7 @@ func (p *parser) scanKeyword(f *frame) {
 			p.raise(classify.Edit, "calls DEFAULT(), which may advance a sequence")
 		}
 	default:
+		p.callsBuiltin = p.callsBuiltin || sizingWords[p.tok.Word]
 		p.checkVerb()
 	}
 }
@@ -232,6 +233,9 @@ func (p *parser) scanName(f *frame) {
 	before, before2 := p.prev, p.prev2
 	name := p.qualifiedName()
 	called := p.tok.Word == "("
+	if p.describing {
+		p.describes(name)
+	}
 	switch {
 	case f.cte:
 		f.cte = false

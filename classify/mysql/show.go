@@ -5,6 +5,7 @@ import "writegate/classify"
 // show judges SHOW, whose WHERE may call functions.
 func (p *parser) show() {
 	p.verb("SHOW")
+	p.describing = true
 	switch {
 	case p.atEnd():
 		p.unexpected()
@@ -35,6 +36,9 @@ func (p *parser) show() {
 		}
 	default:
 		p.skip("FULL", "EXTENDED", "TABLE")
+		if p.prev.Word == "TABLE" && p.tok.Word == "STATUS" {
+			p.describesEveryView()
+		}
 	}
 	p.scan(frame{}, nil)
 }
@@ -70,6 +74,7 @@ func (p *parser) explain() {
 	switch {
 	case p.query():
 	case p.tok.Word == "FOR", p.tok.isName() && !runs:
+		p.describing = true
 		p.scan(frame{}, nil)
 	case !p.atEnd() || !p.prev.is("EXTENDED", "PARTITIONS"):
 		p.unexpected()

@@ -87,6 +87,9 @@ func (p *parser) reach(k key) bool {
 	if k.database == "mysql" && secretTables[k.name] {
 		p.raise(classify.Admin, "reads mysql."+k.name+", which holds passwords")
 	}
+	if k.database == "information_schema" && describingTables[k.name] {
+		p.describesEveryView()
+	}
 	p.system = p.system || systemDatabases[k.database]
 	views := p.c.objects.views[k]
 	p.viewed = p.viewed || len(views) > 0
