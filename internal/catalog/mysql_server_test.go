@@ -37,3 +37,19 @@ func TestMySQLGuardCheckNoticesASessionThatCanWrite(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorContains(t, checkMySQLGuard(source.conn), "did not become read-only")
 }
+
+func TestMySQLCatalogIsTheSameInEveryDefaultSQLMode(t *testing.T) {
+	db := testdb.Private(t, classify.MySQL, testdb.Options{})
+	want, err := newMySQLSource(t, db.URL).catalog(t.Context())
+	require.NoError(t, err)
+	modes := []string{"TRADITIONAL", "ANSI", "STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH"}
+	if db.MariaDB {
+		modes = append(modes, "EMPTY_STRING_IS_NULL", "MSSQL", "ORACLE")
+	}
+	for _, mode := range modes {
+		db.Exec(t, "SET GLOBAL sql_mode = '"+mode+"'")
+		got, err := newMySQLSource(t, db.URL).catalog(t.Context())
+		require.NoError(t, err, mode)
+		assert.Equal(t, want, got, mode)
+	}
+}
