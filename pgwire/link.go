@@ -60,6 +60,8 @@ type result struct {
 	rows int64
 	// err is an error's text, and code the server's SQLSTATE for it.
 	err, code string
+	// unrun says that the error points into the text that was sent, and comes from no code that it ran.
+	unrun bool
 	// keep is how many rows to gather in table.
 	keep  int
 	table *wire.Table

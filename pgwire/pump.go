@@ -235,6 +235,7 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 		denial = p.gate.Revoked()
 	}
 	charset := p.charset.Load()
+	p.outcome.unrun = whole && reportField(body, 'P') != nil && reportField(body, 'W') == nil
 	p.link.update(func() {
 		if denial == nil && string(reportField(body, 'C')) == codeCancelled {
 			denial = p.link.cancelCause

@@ -141,6 +141,7 @@ func (r *run) messages() error {
 
 // end answers the client's Sync or Query with the server's own status.
 func (r *run) end() error {
+	r.clearUnrun()
 	if err := r.guard.End(); err != nil {
 		return err
 	}
@@ -157,6 +158,21 @@ func (r *run) end() error {
 	r.out.setBuffering(false)
 	r.out.send(appendReady(out, r.guard.Status()))
 	return nil
+}
+
+// clearUnrun tells the gate if a statement that may commit by itself failed before it began to run,
+// as a CALL of a misspelt name does. After any other failure, some of its work may stand.
+func (r *run) clearUnrun() {
+	g := r.permitted
+	if !r.guard.Loose() || g == nil || len(g.request.Parts) != 1 || r.link.drain() || r.link.state().closed {
+		return
+	}
+	for _, outcome := range g.results {
+		if skipped := outcome.tag == "" && outcome.err == ""; !skipped && !outcome.unrun {
+			return
+		}
+	}
+	g.permit.Learnt(0, 0, wire.RolledBack)
 }
 
 // enter readies the session for a statement. If it may not run, enter fails the request and

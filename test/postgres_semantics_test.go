@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -139,6 +140,53 @@ func TestPostgresErrorUndoesAtOnce(t *testing.T) {
 	agent.send(t, append(append(pgRun("INSERT INTO notes (body) VALUES ('unsynced')"), pgRun("SELECT 1/0")...), &pgproto3.Flush{})...)
 	agent.until(t, "Error 22012")
 	pgOutcome(t, p, "'unsynced'", activity.RolledBack)
+}
+
+// A statement that may commit by itself is said to be rolled back only if it never began to run.
+func TestPostgresFailedCallIsInDoubt(t *testing.T) {
+	t.Parallel()
+	p := lab.Start(t, classify.Postgres)
+	p.DB.Exec(t, `CREATE PROCEDURE half(text) LANGUAGE plpgsql AS $$ BEGIN
+		INSERT INTO notes (body) VALUES ($1); COMMIT; PERFORM nothing FROM notes; END $$`)
+	p.Unlock(t, "--mode", "full-access")
+	agent := pgDial(t, p.URL(lab.Agent))
+	for protocol, frame := range map[string]func(...string) pgMessages{"simple": pgText, "extended": pgBatch} {
+		for name, want := range map[string]activity.Outcome{"half": activity.InDoubt, "misspelt": activity.RolledBack} {
+			call := fmt.Sprintf("CALL %s('%s')", name, protocol)
+			agent.exchange(t, frame(call)...)
+			assert.Equal(t, want, p.Entry(t, call).Outcome, call)
+		}
+		assert.Equal(t, "1", p.DB.Value(t, "SELECT count(*) FROM notes WHERE body = '"+protocol+"'"))
+	}
+}
+
+// Where the server will not watch the connection, sessions still open, and a cancel stops their statements.
+func TestPostgresWithoutConnectionCheck(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t, classify.Postgres)
+	var refusals atomic.Int32
+	url := lab.Relay(t, db, func(proxy, server net.Conn) {
+		first := make([]byte, wire.MaxLoginBytes)
+		n, _ := proxy.Read(first)
+		if setting := "client_connection_check_interval"; bytes.Contains(first[:n], []byte(setting)) {
+			refusals.Add(1)
+			refusal, _ := (&pgproto3.ErrorResponse{Severity: "FATAL", Code: "08P01", Message: "unsupported startup parameter: " + setting}).Encode(nil)
+			_, _ = proxy.Write(refusal)
+			return
+		}
+		go func() { _, _ = io.Copy(server, io.MultiReader(bytes.NewReader(first[:n]), proxy)); _ = server.Close() }()
+		_, _ = io.Copy(proxy, server)
+	})
+	p := lab.StartOn(t, db, lab.Set("connections."+lab.Connection+".upstream", url))
+	for range 2 {
+		agent := pgDial(t, p.URL(lab.Agent))
+		agent.send(t, pgText("SELECT pg_sleep(600)")...)
+		const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
+		lab.Until(t, "the statement", func() bool { return db.Value(t, sleeping) == "1" })
+		require.NoError(t, agent.conn.Close())
+		lab.Until(t, "its end", func() bool { return db.Value(t, sleeping) == "0" })
+	}
+	assert.EqualValues(t, 1, refusals.Load())
 }
 
 func TestPostgresAnalyzeFreesEachTable(t *testing.T) {
