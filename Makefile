@@ -37,9 +37,9 @@ bench: build ## Compare with a direct connection, PgBouncer and HAProxy; ARGS=-h
 	@go build -o bin/bench ./test/bench
 	@exec bin/bench $(ARGS)
 
-reliability: ## Run the oracle, fault, limit and soak tests at full length
+reliability: ## Run the oracle, model, fault, limit and soak tests at full length
 	@$(NEED) postgres mysql
-	WRITEGATE_LONG=1 go test -v -count=1 -timeout=4h -run='Oracle|Fault|Limit|Soak' $(ARGS) ./test/...
+	WRITEGATE_LONG=1 go test -v -count=1 -timeout=4h -run='Oracle|Model|Fault|Limit|Soak' $(ARGS) ./test/...
 
 conformance: build ## Run PostgreSQL's and two drivers' own tests, direct and through the proxy; ARGS=-help lists the flags
 	@$(NEED) postgres mysql bzip2
