@@ -28,14 +28,17 @@ func namesCode(n *node) bool {
 // that the catalog takes for a read. A new name needs no care, since calling it is Unknown anyway.
 func (j *judgement) replacesCode(n *node) bool {
 	object := objectType(n)
+	callable := object == "FUNCTION" || object == "ROUTINE" || object == "AGGREGATE"
 	switch {
 	case n.is("CreateFunctionStmt"):
 		return !n.has("is_procedure") && j.passesAsRead(n.dotted("funcname").name) && !j.definesRead(n)
 	case n.is("AlterFunctionStmt"):
 		return slices.ContainsFunc(n.list("actions"), func(action node) bool { return action.str("defname") == "set" }) &&
 			j.passesAsRead(n.get("func").dotted("objname").name)
-	case n.is("RenameStmt") && (object == "FUNCTION" || object == "ROUTINE" || object == "AGGREGATE"):
+	case n.is("RenameStmt") && callable:
 		return j.passesAsRead(n.str("newname"))
+	case n.is("AlterObjectSchemaStmt") && callable:
+		return j.passesAsRead(n.get("object").dotted("objname").name)
 	case n.is("DefineStmt") && object == "AGGREGATE":
 		return j.passesAsRead(n.dotted("defnames").name)
 	case n.is("DefineStmt") && object == "OPERATOR":
