@@ -39,6 +39,7 @@ func (s *session) End(cause *wire.Denial) {
 // hangUp tells the database that the session has ended. The server keeps its own side of the
 // connection open until the backend has rolled back and exited.
 func (s *session) hangUp() {
+	s.awaitAnswer()
 	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
 	_ = s.link.conn.SetDeadline(time.Now().Add(exitTime))
 	running := s.link.busy()
@@ -53,6 +54,18 @@ func (s *session) hangUp() {
 	if running {
 		// A relay on the way may close its side before the server has looked.
 		time.Sleep(2 * checkInterval)
+	}
+}
+
+// awaitAnswer gives a request that has committed a moment to end. A driver that gets no ReadyForQuery
+// reports an error, though the write stands.
+func (s *session) awaitAnswer() {
+	l := &s.link
+	defer time.AfterFunc(farewellTime, func() { l.update(func() { l.committed = false }) }).Stop()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.committed && !l.closed {
+		l.changed.Wait()
 	}
 }
 

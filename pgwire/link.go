@@ -93,6 +93,8 @@ type link struct {
 	driven  bool
 	copying bool
 	closed  bool
+	// committed says that the request being stepped through has committed, and is not yet fully answered.
+	committed bool
 	// cancelCause replaces the error of a statement that the gate cancelled.
 	cancelCause *wire.Denial
 }

@@ -77,7 +77,7 @@ func (s *session) step(b *batch, raw []byte) error {
 		return guard.ErrPostgresLost
 	}
 	s.link.update(func() {
-		s.link.driven = false
+		s.link.driven, s.link.committed = false, false
 		if synced {
 			s.gate.Mark(restingPhase(s.guard.Status()))
 		} else {

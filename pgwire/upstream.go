@@ -157,6 +157,14 @@ type guardGate struct {
 // Lifted keeps transactions read-only on a standby, where asking for more is an error.
 func (g guardGate) Lifted() bool { return !g.of.standby && g.Session.Lifted() }
 
+// Settle notes a commit before the gate hears of it, since from then on a lock may end the session.
+func (g guardGate) Settle(fate wire.Fate) {
+	if fate == wire.Committed {
+		g.of.link.update(func() { g.of.link.committed = true })
+	}
+	g.Session.Settle(fate)
+}
+
 // MayCommit lets a session that is being ended commit nothing more.
 func (g guardGate) MayCommit() *wire.Denial {
 	if g.of.ctx.Err() != nil {
