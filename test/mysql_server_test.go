@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -94,4 +95,22 @@ func TestMySQLServerThatIgnoresReadOnlyGetsNoSession(t *testing.T) {
 	_, err = early.ReadOKPacket()
 	require.ErrorContains(t, err, "did not become read-only")
 	require.Error(t, early.Ping())
+}
+
+// On MySQL, an account's first login needs the password itself.
+func TestMySQLFirstLoginWithAndWithoutUpstreamTLS(t *testing.T) {
+	t.Parallel()
+	db := testdb.Private(t, classify.MySQL, testdb.Options{TLS: true})
+	for user, params := range map[string]string{
+		"plain": "", "unverified": "sslmode=require", "verified": "sslrootcert=" + db.Server.CertFile,
+	} {
+		t.Run(user, func(t *testing.T) {
+			db.Exec(t, "CREATE USER "+user+" IDENTIFIED BY '"+testdb.Password+"'; GRANT SELECT ON shop.* TO "+user)
+			account := *db
+			account.URL, _, _ = strings.Cut(testdb.URL(db.Dialect, user, testdb.Password, db.Server.Addr, db.Name), "?")
+			account.URL += "?" + params
+			cipher := lab.StartOn(t, &account).Connect(t).Query(t, "SHOW STATUS LIKE 'Ssl_cipher'")[0][1]
+			assert.Equal(t, params != "", cipher != "")
+		})
+	}
 }

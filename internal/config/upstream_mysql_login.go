@@ -103,7 +103,7 @@ func (l *mysqlLogin) readPacket() ([]byte, error) {
 		l.failure = errNotMySQL
 		return nil, l.failure
 	}
-	packet := append(header, make([]byte, size)...)
+	packet := slices.Concat(header, make([]byte, size))
 	_, err := io.ReadFull(l.Conn, packet[packetHeaderSize:])
 	return packet, err
 }
