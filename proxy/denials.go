@@ -41,7 +41,7 @@ func releasedDenial(lasting string) *wire.Denial {
 	if lasting != "" {
 		text += ". What request " + lasting + " did may stand"
 	}
-	return wire.Deny(wire.Terminated, "%s; connect again", text)
+	return wire.Deny(wire.Locked, "%s; connect again", text)
 }
 
 func undoneText(lasting string) string {
@@ -52,7 +52,7 @@ func undoneText(lasting string) string {
 }
 
 func interruptedDenial(id string) *wire.Denial {
-	return wire.Deny(wire.Terminated, "the connection was locked while request %s ran, so the session was ended. "+
+	return wire.Deny(wire.Locked, "the connection was locked while request %s ran, so the session was ended. "+
 		"It is not known how much of the request stands; check the data before sending it again", id)
 }
 

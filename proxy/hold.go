@@ -193,8 +193,6 @@ func (a *admission) lapsed() *wire.Denial {
 		return a.withdrawal()
 	case socket.Gone(a.client):
 		return errClientGone
-	case a.Revoked() != nil:
-		return a.Revoked()
 	case a.readOnlyAgent():
 		return readOnlyAgentDenial(a.agent, a.plan.reason)
 	case !a.mayWrite(a.connection.access()), a.connection.relocks.Load() != a.relocks:

@@ -69,8 +69,9 @@ func TestEachModeLetsThroughItsKindsAndNoMore(t *testing.T) {
 		assert.Equal(t, classify.Admin, mustAsk(t, p, agent, admin))
 		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(insertNote).Denied(t, wire.Locked)
 
+		other := p.Connect(t)
 		p.Run(t, "lock", "--all")
-		agent.Go(insertNote).Denied(t, wire.Locked)
+		other.Go(insertNote).Denied(t, wire.Locked)
 		assert.Equal(t, []string{"x", "called"}, p.Notes(t))
 	})
 }

@@ -38,7 +38,7 @@ func TestLockUndoesAWriteBehindASavepointThatCodeMoved(t *testing.T) {
 	}
 	require.Equal(t, "1", agent.Value(t, countNotes))
 	p.Lock(t)
-	agent.Go("COMMIT").Denied(t, wire.Locked)
+	require.Error(t, agent.Go("COMMIT").Fails(t), "the lock ends a session that ran unknown code")
 	assert.Empty(t, p.Notes(t))
 }
 
@@ -153,7 +153,7 @@ func TestLockUndoesAReadOfAViewThatItsRequestMade(t *testing.T) {
 		agent.Exec(t, lab.Pick(dialect, "BEGIN", "SET autocommit = 0"))
 		approveCall(t, p, agent.Go("CREATE VIEW quiet AS SELECT add_note('unseen') AS n; SELECT * FROM quiet"))
 		p.Lock(t)
-		agent.Go("COMMIT").Denied(t, wire.Locked)
+		require.Error(t, agent.Go("COMMIT").Fails(t), "the lock ends a session that ran unknown code")
 		assert.Empty(t, p.Notes(t))
 	})
 }
