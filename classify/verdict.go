@@ -87,6 +87,9 @@ type Statement struct {
 	Tables  []string
 	Control Control
 	Traits  Traits
+	// Storage and StoredCode are set in MySQL. StoredCode says that it reaches a view or a stored function.
+	Storage    Storage
+	StoredCode bool
 	// Access is what Begin, SetTransaction or SetSession asks for.
 	Access Access
 	// Guarded is set when Access is ReadWrite: the same statement, asking for READ ONLY.

@@ -32,6 +32,9 @@ func (p *parser) call(name qualified, doubtful bool) {
 		// The server's lexer has made it a keyword.
 		return
 	}
+	if p.c.objects.storage.functions[k] {
+		p.written |= classify.UnknownStorage
+	}
 	routines := p.c.objects.functions[k]
 	// An older server lacks some built-ins, and may load a function of the same name.
 	loadable := !hashWords[word] && name.count == 1 && p.c.objects.loadable[k.name]

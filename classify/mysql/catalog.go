@@ -15,6 +15,9 @@ type Catalog struct {
 	Tables    []Table
 	Views     []View
 	Functions []Function
+	// NonTransactional are the tables that cannot roll back. Triggers may be left out if no user has one.
+	NonTransactional []Table
+	Triggers         []Trigger
 	// Loadable names the functions that are loaded from libraries.
 	Loadable []string
 	// Variables names the server's system variables.
@@ -62,6 +65,7 @@ type objects struct {
 	sequenceDefaults bool
 	// eagerNames are the folded names of the eager views.
 	eagerNames map[string]bool
+	storage    *storage
 }
 
 type view struct {
@@ -79,6 +83,7 @@ func (c *Classifier) index(catalog *Catalog, vouched []string) {
 		tables: map[key]bool{}, views: map[key][]*view{}, functions: map[key][]*function{}, vouched: map[key]bool{},
 		loadable: foldedSet(catalog.Loadable), variables: foldedSet(catalog.Variables), sequenceDefaults: catalog.SequenceDefaults,
 	}
+	o.storage = newStorage(catalog)
 	c.objects = o
 	for _, name := range vouched {
 		database, function, qualified := strings.Cut(name, ".")

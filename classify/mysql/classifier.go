@@ -138,6 +138,7 @@ func (p *parser) finish() {
 		p.traits &^= classify.ExplainsWrite
 		p.out.Tables = p.tableNames()
 	}
+	p.finishStorage()
 	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason+p.advice, p.traits
 	if p.out.Access == classify.ReadWrite && p.fault == nil {
 		p.out.Guarded = p.sql[p.out.Start:p.write.Start] + "ONLY" + p.sql[p.write.End:p.out.End]

@@ -27,6 +27,10 @@ type finding struct {
 	system bool
 	// eager says that describing a view may run its functions.
 	eager bool
+	// bases are the kinds of table that a definition names, and written those that a statement may change.
+	bases, written classify.Storage
+	// storedCode says that the body of an EXECUTE reaches a view or a stored function.
+	storedCode bool
 }
 
 // raise keeps the first of the strictest reasons.
@@ -49,6 +53,8 @@ func (f *finding) absorb(inner *finding, how string) {
 	f.opaque = f.opaque || inner.opaque
 	f.system = f.system || inner.system
 	f.eager = f.eager || inner.eager
+	f.written |= inner.written
+	f.storedCode = f.storedCode || inner.storedCode
 	if f.routine == "" {
 		f.routine = inner.routine
 	}

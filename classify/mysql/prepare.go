@@ -147,6 +147,7 @@ func (p *parser) judgeBody(sql string) *body {
 	default:
 		s := v.Statements[0]
 		b.finding = finding{kind: s.Kind, reason: s.Reason, traits: s.Traits, missing: v.Missing, opaque: s.Kind >= classify.Unknown}
+		b.written, b.storedCode = s.Storage, s.StoredCode
 		for _, table := range s.Tables {
 			b.tables = append(b.tables, tableUse{spelled: table})
 		}

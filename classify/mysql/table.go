@@ -36,8 +36,9 @@ type tableState struct {
 type tableUse struct {
 	spelled string
 	// label is the folded alias or name by which the statement refers to the table.
-	label  string
-	target bool
+	label   string
+	target  bool
+	storage classify.Storage
 }
 
 // declare notes a common table expression. Its scope is not followed: a view of the same name is
@@ -66,6 +67,9 @@ func (p *parser) table(name qualified, target bool) {
 	}
 	if target && p.writes && p.c.isSystem(k) {
 		p.raise(classify.Admin, "writes to the system table "+p.spell(name))
+	}
+	if p.stored {
+		p.bases |= p.c.storageOf(k)
 	}
 	p.list(name, target)
 }
@@ -105,6 +109,9 @@ func (p *parser) reach(k key) bool {
 
 func (p *parser) list(name qualified, target bool) {
 	if len(p.tables) == maxListedTables {
+		if target {
+			p.written |= classify.UnknownStorage
+		}
 		return
 	}
 	label := name.last()
@@ -115,7 +122,7 @@ func (p *parser) list(name qualified, target bool) {
 	case p.tok.isName():
 		label = p.tok
 	}
-	p.tables = append(p.tables, tableUse{p.spell(name), fold(p.name(label)), target})
+	p.tables = append(p.tables, tableUse{p.spell(name), fold(p.name(label)), target, p.c.storageOf(p.resolve(name))})
 }
 
 // tableNames gives each table once, targets first.

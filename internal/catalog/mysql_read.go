@@ -78,7 +78,7 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 	for _, row := range viewRows {
 		views[mysql.Table{Database: row[0], Name: row[1]}] = mysql.View{Database: row[0], Name: row[1], Definition: row[2]}
 	}
-	sequences, locked := false, false
+	sequences, locked, engines := false, false, map[mysql.Table]string{}
 	for _, row := range rows {
 		name, kind, engine := mysql.Table{Database: row[0], Name: row[1]}, row[2], row[3]
 		sequences = sequences || kind == "SEQUENCE"
@@ -88,7 +88,7 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 		// MariaDB calls whatever it cannot lock a base table with no engine, a view included.
 		locked = locked || engine == ""
 		if engine != "" || kind != "VIEW" && r.tables[name] {
-			tables[name] = true
+			tables[name], engines[name] = true, engine
 			catalog.Tables = append(catalog.Tables, name)
 		} else {
 			views[name] = cmp.Or(r.views[name], mysql.View{Database: name.Database, Name: name.Name, Busy: true})
@@ -109,7 +109,7 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 		catalog.SequenceDefaults = catalog.SequenceDefaults || len(rows) > 0
 	}
 	r.tables, r.views, r.sequenceDefaults = tables, views, catalog.SequenceDefaults
-	return nil
+	return readMySQLStorage(conn, catalog, engines)
 }
 
 // sequenceDefaultsQuery looks for a column whose default advances a sequence. It leaves views out by
