@@ -64,6 +64,13 @@ func (s *session) admit(batch []request) (wire.Permit, error) {
 		if permit != nil {
 			permit.Finish(wire.Outcome{Error: "the session ended before the request was sent"})
 		}
+		if denial != nil {
+			failure, _ := guard.MySQLFailure(denial)
+			// The denial does not wait for the database session to end.
+			s.fail(failure)
+			_ = s.flush(false)
+			s.toClient.seq = 0
+		}
 		return nil, err
 	}
 	if denial != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -19,6 +20,7 @@ var longAgo = time.Unix(1, 0)
 
 var (
 	errEnded    = wire.Deny(wire.Terminated, "the session was ended")
+	errInDoubt  = wire.Deny(wire.Terminated, "the session was ended, and it is not known which of its last writes stand; check the data before sending them again")
 	errPanicked = wire.Deny(wire.Terminated, "the proxy failed on this session and ended it; connect again")
 )
 
@@ -36,7 +38,7 @@ type clientError struct{ error }
 func (s *session) contain() {
 	if failure := recover(); failure != nil {
 		s.door.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
-		s.End(errPanicked)
+		s.end(errPanicked)
 	}
 }
 
@@ -48,19 +50,21 @@ func (s *session) close(err error) (next *login) {
 	s.closed = true
 	s.stop()
 	s.mu.Lock()
-	running, cause := s.flight.running, s.ended
+	cause := s.ended
 	// From here End leaves the client's connection alone.
 	s.ended = cmp.Or(cause, errEnded)
 	s.mu.Unlock()
 
 	if s.upstream != nil {
-		s.hangUp(running)
+		s.hangUp(cause != nil)
 	}
+	doubt := false
 	if s.gate != nil {
-		s.guard.Lost()
+		doubt = s.guard.Lost()
 		s.memory.give(s.memory.used)
 		s.gate.Close()
 	}
+	close(s.gone)
 	switch changed, ok := errors.AsType[*userChanged](err); {
 	case cause != nil:
 		err = cause
@@ -69,6 +73,9 @@ func (s *session) close(err error) (next *login) {
 	default:
 		err = s.explain(err)
 	}
+	if doubt {
+		err = inDoubt(err)
+	}
 	if !s.torn {
 		d := dialogue{conn: s.login.conn, seq: s.toClient.seq}
 		d.refuse(err)
@@ -76,16 +83,36 @@ func (s *session) close(err error) (next *login) {
 	return nil
 }
 
-// hangUp ends the database session.
-func (s *session) hangUp(running bool) {
-	if running {
-		s.kill("KILL CONNECTION", func() bool { return true })
-	} else {
-		_ = s.upstream.SetWriteDeadline(time.Now().Add(farewellTime))
+// hangUp ends the database session. With prompt, it returns only once the session's locks are free.
+func (s *session) hangUp(prompt bool) {
+	defer s.protocol.aliases.Delete(uint64(s.login.alias))
+	defer func() { _ = s.upstream.Close() }()
+	defer s.contain()
+	s.borrow()
+	defer s.giveBack()
+	_ = s.upstream.SetDeadline(time.Now().Add(farewellTime))
+	if !s.unanswered && s.guard.Close() == nil && prompt {
+		// A server releases locks only after it has closed the link, but before it answers a reset.
+		_ = s.roundTrip(&exchange{mute: true}, mysql.COM_RESET_CONNECTION, nil)
+	}
+	if !s.unanswered {
 		_ = s.toServer.command(mysql.COM_QUIT, nil)
+		return
 	}
 	_ = s.upstream.Close()
-	s.protocol.aliases.Delete(uint64(s.login.alias))
+	s.killSession()
+}
+
+// inDoubt words the end of a session whose writes may or may not stand. A revocation would claim a rollback.
+func inDoubt(err error) error {
+	switch denial, ok := errors.AsType[*wire.Denial](err); {
+	case !ok, strings.Contains(denial.Text, "not known"):
+		return err
+	case denial.Code == wire.Locked:
+		return wire.Deny(denial.Code, "the connection was locked, so %s", errInDoubt.Text)
+	default:
+		return wire.Deny(denial.Code, "%s", errInDoubt.Text)
+	}
 }
 
 // explain records why a session ends by itself, and gives what the client is told.

@@ -92,18 +92,16 @@ func (s *session) list(code byte, body []byte) error {
 	if denial := s.gate.Revoked(); denial != nil {
 		return denial
 	}
-	if err := s.guard.Prepare(guard.MySQLRead); err != nil {
-		return err
-	}
-	if err := s.depart(); err != nil {
-		return err
-	}
-	x := exchange{shape: rowsOnly}
-	if err := s.pass(x, code, body); err != nil {
-		return err
-	}
-	_, _ = s.land()
-	return nil
+	return s.guard.Prepare(guard.MySQLRead, func() error {
+		if err := s.depart(); err != nil {
+			return err
+		}
+		if err := s.pass(exchange{shape: rowsOnly}, code, body); err != nil {
+			return err
+		}
+		_, _ = s.land()
+		return nil
+	})
 }
 
 // setOption keeps the option for itself, and has the server word the reply.

@@ -18,12 +18,14 @@ import (
 // maxConditions is the most warnings that are kept, and MySQL's default for max_error_count.
 const maxConditions = 1024
 
+// quoted is the start of a pattern that passes over strings and quoted names.
+const quoted = `(?is)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`"
+
 var (
 	showConditions = regexp.MustCompile(`(?is)^(?:\s|/\*[^!].*?\*/)*SHOW\s+(COUNT\s*\(\s*\*\s*\)\s*)?(WARNINGS|ERRORS)` +
 		`(\s+LIMIT\s+\d+(?:\s*,\s*\d+|\s+OFFSET\s+\d+)?)?(?:\s|;|/\*[^!].*?\*/)*$`)
 	// counters finds quoted text too, so that it is passed over.
-	counters = regexp.MustCompile(`(?is)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" +
-		`|\b(?:ROW_COUNT|FOUND_ROWS)\s*\(\s*\)|@@(?:session\.|local\.)?(?:warning|error)_count\b`)
+	counters = regexp.MustCompile(quoted + `|\b(?:ROW_COUNT|FOUND_ROWS)\s*\(\s*\)|@@(?:session\.|local\.)?(?:warning|error)_count\b`)
 )
 
 // diagnostics is what the client's last statement left for the next to ask about. Mostly the server
@@ -44,6 +46,8 @@ type condition struct {
 	level   string
 	code    int
 	message string
+	// state is empty if SHOW WARNINGS gave the condition.
+	state string
 }
 
 // forget precedes a statement that replaces the conditions.
@@ -65,7 +69,7 @@ func (d *diagnostics) ended(x *exchange, keeps bool) {
 func (d *diagnostics) failed(failure *mysql.MyError) {
 	d.disturbed, d.rowCount = true, -1
 	d.raised, d.saved = false, true
-	d.conditions = []condition{{"Error", int(failure.Code), failure.Message}}
+	d.conditions = []condition{{"Error", int(failure.Code), failure.Message, failure.State}}
 }
 
 // keepsConditions reports whether a Diagnostic statement leaves the conditions for the next.
@@ -87,7 +91,7 @@ func (s *session) saveDiagnostics(selects bool) error {
 		for _, row := range table.Rows {
 			if cells := texts(row); len(cells) == 3 {
 				code, _ := strconv.Atoi(cells[1])
-				d.conditions = append(d.conditions, condition{cells[0], code, cells[2]})
+				d.conditions = append(d.conditions, condition{cells[0], code, cells[2], ""})
 			}
 		}
 	}
@@ -115,9 +119,18 @@ func (d *diagnostics) restate(t *step, x *exchange) {
 		}
 		return
 	}
+	if t.Verb == "GET DIAGNOSTICS" {
+		d.restateGet(t)
+		return
+	}
+	rewrite(t, x, counters, d.counter)
+}
+
+// rewrite gives each match of a pattern the value that is known for it, and keeps the columns' names.
+func rewrite(t *step, x *exchange, pattern *regexp.Regexp, value func(name string) (string, bool)) {
 	var names []string
-	restated := counters.ReplaceAllFunc(t.sql, func(counter []byte) []byte {
-		known, ok := d.counter(string(bytes.ToLower(counter)))
+	restated := pattern.ReplaceAllFunc(t.sql, func(counter []byte) []byte {
+		known, ok := value(string(bytes.ToLower(counter)))
 		if !ok {
 			return counter
 		}
@@ -174,7 +187,7 @@ func (s *session) notice(x *exchange, message string) error {
 		return err
 	}
 	s.left.saved = true
-	s.left.conditions = append(s.left.conditions, condition{"Warning", mysql.ER_SIGNAL_WARN, message})
+	s.left.conditions = append(s.left.conditions, condition{"Warning", mysql.ER_SIGNAL_WARN, message, "01000"})
 
 	payload := bytes.Clone(s.toClient.buf[x.last.offset+headerSize:])
 	binary.LittleEndian.PutUint16(payload[x.warningsAt:], min(x.Warnings, 0xfffe)+1)

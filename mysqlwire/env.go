@@ -10,15 +10,15 @@ import (
 )
 
 // settings are a session's, as the server spells them.
-type settings struct{ database, charset, connection, sqlMode, isolation, autocommit, readOnly string }
+type settings struct{ database, charset, connection, sqlMode, isolation, autocommit, readOnly, server string }
 
 func (s *session) readSettings() (settings, error) {
 	values, err := s.values("DATABASE()", "@@character_set_client", "@@character_set_connection", "@@sql_mode",
-		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0")
+		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0", serverIdentity)
 	if err != nil {
 		return settings{}, err
 	}
-	return settings{values[0], values[1], values[2], values[3], values[4], values[5], values[6]}, nil
+	return settings{values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]}, nil
 }
 
 // checkCharsets includes the connection's, to which MariaDB converts the body of a PREPARE.
@@ -46,6 +46,7 @@ func (s *session) followEnv() error {
 	if err != nil {
 		return err
 	}
+	s.guard.SetSerializable(s.guard.Serializable() && found.isolation == "SERIALIZABLE")
 	refusal := s.adopt(found)
 	if refusal == nil {
 		return nil

@@ -72,7 +72,7 @@ func (s *session) followNamed(t *step, failed bool) error {
 		s.named[t.Name] = t.named
 	case t.Control == classify.Deallocate:
 		s.forgetNamed(t.Name)
-	case t.covered && t.Kind >= classify.Unknown:
+	case t.mayRunAnything():
 		// Code may have prepared anything under any name.
 		for name, n := range s.named {
 			if n.deferred = true; t.Verb == "PREPARE" {

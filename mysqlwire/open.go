@@ -27,7 +27,7 @@ func (s *session) open(ctx context.Context) error {
 	defer s.work.Unlock()
 	s.borrow()
 	defer s.giveBack()
-	defer context.AfterFunc(ctx, func() { s.End(wire.Deny(wire.Terminated, "the proxy is shutting down")) })()
+	defer context.AfterFunc(ctx, func() { s.end(wire.Deny(wire.Terminated, "the proxy is shutting down")) })()
 
 	session, denial := s.door.Open(s.login.agent, s)
 	if denial != nil {
@@ -38,7 +38,7 @@ func (s *session) open(ctx context.Context) error {
 	if err := s.dial(); err != nil {
 		return &lostError{err}
 	}
-	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.ErrUpstream) })
+	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.end(wire.ErrUpstream) })
 	defer slow.Stop()
 	if err := s.configure(); err != nil {
 		return err
@@ -64,7 +64,7 @@ func (s *session) dial() error {
 	s.mu.Unlock()
 	s.fromServer.conn, s.toServer.conn = s.upstream, s.upstream
 	s.id.Store(conn.GetConnectionID())
-	s.protocol.aliases.Store(uint64(s.login.alias), conn.GetConnectionID())
+	s.protocol.aliases.Store(uint64(s.login.alias), s)
 	if version := conn.GetServerVersion(); version != s.login.server.version || s.login.extensions&^extensions != 0 {
 		s.protocol.server.Store(nil)
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
@@ -128,12 +128,8 @@ func (s *session) configure() error {
 			return err
 		}
 	}
-	if found.isolation == "SERIALIZABLE" {
-		// Plain reads would lock rows.
-		if err := s.must("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
-			return err
-		}
-	}
+	s.guard.SetSerializable(found.isolation == "SERIALIZABLE")
+	s.backend.Store(&backend{id: s.id.Load(), server: found.server, seen: time.Now()})
 	if err := s.adopt(found); err != nil {
 		return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
 	}

@@ -2,16 +2,14 @@ package mysqlwire
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"time"
 
 	"writegate/wire"
 )
 
 const (
-	// killTime bounds a side connection's whole life.
-	killTime = 3 * time.Second
+	// endTime is how long End waits for the database session to go.
+	endTime = killTime + time.Second
 	// revokeTime is how long a re-lock waits for a busy session before it ends it.
 	revokeTime = 3 * time.Second
 	// killPause is the wait before a statement that outlived a kill is killed again. A kill that
@@ -20,6 +18,8 @@ const (
 )
 
 var errInterrupted = wire.Deny(wire.Cancelled, "the request was cancelled before this statement ran")
+
+var errUnreached = wire.Deny(wire.Terminated, "the statement could not be cancelled at the database, so the session was ended; connect again")
 
 // flight is what a cancel needs to know of the command in hand.
 type flight struct {
@@ -90,44 +90,8 @@ func (s *session) Cancel(cause *wire.Denial) {
 		s.flight.cause = cause
 	}
 	s.mu.Unlock()
-	s.interrupt()
-}
-
-// interrupt kills the statement that is running, and no later one.
-func (s *session) interrupt() {
-	s.mu.Lock()
-	aimed := s.flight
-	s.mu.Unlock()
-	if !aimed.running {
-		return
-	}
-	s.kill("KILL QUERY", func() bool {
-		hit := s.flight.running && s.flight.turn == aimed.turn
-		s.flight.killed = s.flight.killed || hit
-		return hit
-	})
-}
-
-// kill sends a KILL for the session on a side connection, if wanted still says so under mu.
-func (s *session) kill(verb string, wanted func() bool) {
-	defer s.contain()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), killTime)
-	defer cancel()
-	conn, err := s.protocol.upstream.MySQL(ctx)
-	if err != nil {
-		s.door.UpstreamFailed(fmt.Errorf("cannot stop a running statement: %w", err))
-		return
-	}
-	defer quit(conn)
-	deadline, _ := ctx.Deadline()
-	_ = conn.SetDeadline(deadline)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !wanted() {
-		return
-	}
-	if _, err := conn.Execute(fmt.Sprintf("%s %d", verb, s.id.Load())); err != nil {
-		s.door.Log().Debug("a KILL failed", "agent", s.login.agent, "error", err)
+	if s.interrupt() {
+		s.end(errUnreached)
 	}
 }
 
@@ -156,12 +120,21 @@ func (s *session) Revoke() {
 	s.borrow()
 	defer s.giveBack()
 	if err := s.guard.Revoke(); err != nil {
-		s.End(cause)
+		s.end(cause)
 	}
 }
 
-// End implements wire.Peer. It wakes the session's goroutine, which does the rest.
+// End implements wire.Peer.
 func (s *session) End(cause *wire.Denial) {
+	s.end(cause)
+	select {
+	case <-s.gone:
+	case <-time.After(endTime):
+	}
+}
+
+// end wakes the session's goroutine, which does the rest.
+func (s *session) end(cause *wire.Denial) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended != nil {

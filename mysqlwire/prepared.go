@@ -60,7 +60,7 @@ func (s *session) prepare(sql []byte) error {
 	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):
 	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != wire.WritableTransaction:
 	case (statement.Kind == classify.Edit || statement.Kind == classify.Schema) && !statement.Is(classify.Unfenced) &&
-		s.guard.Transaction() != wire.ReadOnlyTransaction && s.gate.Lifted():
+		s.guard.Transaction() != wire.ReadOnlyTransaction && s.gate.Lifted() && s.guard.CanPlan():
 		right = guard.MySQLPlan
 	default:
 		text, p.deferred = []byte(standIn(p.verdict.Params)), true
@@ -72,7 +72,7 @@ func (s *session) prepare(sql []byte) error {
 		return s.refuse(&r, denial)
 	}
 	x := exchange{shape: statementInfo}
-	err := s.sendPrepare(&x, text, right)
+	err := s.guard.Prepare(right, func() error { return s.sendPrepare(&x, text) })
 	if err != nil || x.Failure != nil {
 		s.memory.give(len(sql))
 		return err
@@ -89,10 +89,7 @@ func (s *session) prepare(sql []byte) error {
 	return nil
 }
 
-func (s *session) sendPrepare(x *exchange, sql []byte, right guard.MySQLRight) error {
-	if err := s.guard.Prepare(right); err != nil {
-		return err
-	}
+func (s *session) sendPrepare(x *exchange, sql []byte) error {
 	if err := s.saveDiagnostics(false); err != nil {
 		return err
 	}

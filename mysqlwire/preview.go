@@ -14,7 +14,9 @@ import (
 
 const (
 	maxPreviewRows = 10_000
-	noSelectLimit  = "18446744073709551615"
+	// stallTime is how long the database has to give the session back once a preview is not wanted.
+	stallTime     = killTime
+	noSelectLimit = "18446744073709551615"
 )
 
 // preview is the wire.Database of one batch. The session's goroutine waits in Admit meanwhile, and
@@ -50,6 +52,7 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 		values[i] = r.call.values[index]
 	}
 
+	defer p.limit(ctx)()
 	x := exchange{mute: true, table: &collector{limit: maxPreviewRows, binary: len(values) > 0}}
 	err := p.liftSelectLimit()
 	if err == nil {
@@ -73,6 +76,31 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 		return nil, errors.New("the result is too large")
 	}
 	return &x.table.Table, nil
+}
+
+// limit breaks the link to a database that is still silent stallTime after ctx has ended, so that no
+// decision waits for it. The function that it gives lifts the limit.
+func (p *preview) limit(ctx context.Context) func() {
+	set := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		p.session.setUpstreamDeadline(time.Now().Add(stallTime))
+		close(set)
+	})
+	return func() {
+		if !stop() {
+			<-set
+			p.session.setUpstreamDeadline(time.Time{})
+		}
+	}
+}
+
+// setUpstreamDeadline leaves alone the deadline by which End wakes the session.
+func (s *session) setUpstreamDeadline(deadline time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended == nil {
+		_ = s.upstream.SetDeadline(deadline)
+	}
 }
 
 // read runs a query that ctx kills.
@@ -127,5 +155,7 @@ func (p *preview) close() error {
 	if p.broken != nil || p.selectLimit == "" || p.selectLimit == noSelectLimit {
 		return p.broken
 	}
+	p.session.setUpstreamDeadline(time.Now().Add(stallTime))
+	defer p.session.setUpstreamDeadline(time.Time{})
 	return p.session.must("SET SESSION sql_select_limit = " + p.selectLimit)
 }

@@ -32,7 +32,7 @@ type protocol struct {
 	probes      singleflight.Group
 	probeFailed atomic.Pointer[time.Time]
 
-	// aliases maps the id in a live session's greeting to its id at the database.
+	// aliases maps the id in a live session's greeting to the session.
 	aliases sync.Map
 	// unattended says that the last edit was permitted without a card, so the next need not wait for a batch.
 	unattended atomic.Bool

@@ -62,12 +62,15 @@ type exchange struct {
 
 // roundTrip sends a command and relays its reply.
 func (s *session) roundTrip(x *exchange, code byte, body []byte) error {
+	s.unanswered = true
 	if err := s.toServer.command(code, body); err != nil {
 		return s.refusedMidway(err)
 	}
 	set, unset := s.guard.Disguise()
 	x.set, x.clear = x.set|set, unset
-	return s.relay(x)
+	err := s.relay(x)
+	s.unanswered = err != nil
+	return err
 }
 
 // refusedMidway looks for the reason of a failed write: a server answers a packet over its limit and

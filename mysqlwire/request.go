@@ -76,10 +76,25 @@ func (s *session) handle(r *request) error {
 	if denial := s.gate.Revoked(); denial != nil && r.statement(0).Control != classify.Rollback {
 		return s.abandon(r.statement(0), s.refuse(r, denial))
 	}
+	if s.needsFreshCatalog(r) {
+		s.gate.Refresh()
+		r.verdict = s.gate.Classify(r.sql, r.env)
+	}
 	if r.verdict.Kind != classify.Read || r.has(classify.Unfenced) {
 		return s.ask(*r)
 	}
 	return s.runRead(r)
+}
+
+// needsFreshCatalog spots a read of stored code that may run in a writable transaction, on a server
+// with tables that cannot roll back. If the code had just been made to write one, nothing could undo that.
+func (s *session) needsFreshCatalog(r *request) bool {
+	for i := range r.verdict.Statements {
+		if statement := r.statement(i); statement.Kind == classify.Read && !statement.Storage.RollsBack() {
+			return s.guard.Transaction() == wire.WritableTransaction || s.guard.OpensWritable() || i > 0 && s.gate.Lifted()
+		}
+	}
+	return false
 }
 
 // runRead runs a request that needs no permit, and logs it.

@@ -28,6 +28,10 @@ type session struct {
 	stop context.CancelFunc
 	// id is the database's id for the session.
 	id atomic.Uint32
+	// backend is set once the server has said who it is.
+	backend atomic.Pointer[backend]
+	// gone is closed once the database session has ended.
+	gone chan struct{}
 
 	// work is held while a command is handled, and guards the fields from here to mu.
 	work                   sync.Mutex
@@ -36,8 +40,10 @@ type session struct {
 	fromClient, fromServer reader
 	toClient, toServer     writer
 	// torn says that the client has been sent only part of a packet.
-	torn  bool
-	guard *guard.MySQL
+	torn bool
+	// unanswered says that the database still owes a reply.
+	unanswered bool
+	guard      *guard.MySQL
 	// env is what the server has; sqlMode is its Mode as the server spells it.
 	env     classify.Env
 	sqlMode string
@@ -62,7 +68,7 @@ type session struct {
 
 func newSession(ctx context.Context, p *protocol, gate wire.Gate, l *login) *session {
 	s := &session{
-		protocol: p, door: gate, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
+		gone: make(chan struct{}), protocol: p, door: gate, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
 		fromClient: reader{conn: l.conn, buf: make([]byte, clientBufferSize)},
 		toClient:   writer{conn: l.conn, seq: l.seq},
 	}

@@ -54,6 +54,7 @@ func (*readGate) Admit(context.Context, *wire.Request) (wire.Permit, *wire.Denia
 }
 
 func (*readGate) Reached(string)                     {}
+func (*readGate) Undone(bool)                        {}
 func (*readGate) Lifted() bool                       { return true }
 func (*readGate) Generation() uint64                 { return 0 }
 func (*readGate) Refuse(*wire.Request, *wire.Denial) {}

@@ -2,7 +2,7 @@ package mysqlwire
 
 import (
 	"bytes"
-	"fmt"
+	"regexp"
 	"strings"
 
 	"writegate/classify"
@@ -31,17 +31,17 @@ func (s *session) statusQuery() []byte {
 	return []byte("SELECT " + strings.Join(cells, ", ") + " LIMIT 1")
 }
 
-// planKill carries out a KILL of a session of the same agent's. Any other needs a permit, and reaches
-// the server with the server's own id.
+// planKill carries out a KILL of a session of the same agent's. Any other needs a permit, and goes
+// to this session's server unless its id is one of the proxy's own.
 func (s *session) planKill(r *request, t *step, i int) error {
 	part := s.part(r)
 	id, ok := part.Target(i)
 	if sibling, peer, found := s.gate.Sibling(id); ok && found && !t.covered {
-		switch {
-		case t.Control == classify.Kill:
-			peer.End(wire.Deny(wire.Terminated, "the session was ended by KILL"))
-		case !sibling.Withdraw(wire.ErrCancelled):
-			peer.Cancel(nil)
+		if s.ambiguous(id) {
+			return wire.Deny(wire.Rejected, "sessions on several servers have the id %d; give the thread id that the driver has", id)
+		}
+		if t.Control == classify.Kill || !sibling.Withdraw(wire.ErrCancelled) {
+			s.kill(t, peer)
 		}
 		t.Statement = &done
 		t.replace([]byte(standIn(0)))
@@ -50,22 +50,46 @@ func (s *session) planKill(r *request, t *step, i int) error {
 	if !t.covered {
 		return wire.Deny(wire.Rejected, "session %d has ended", id)
 	}
-	if known, aliased := s.protocol.aliases.Load(id); ok && aliased {
-		verb := "KILL CONNECTION"
-		if t.Control == classify.Cancel {
-			verb = "KILL QUERY"
-		}
-		t.replace(fmt.Appendf(nil, "%s %d", verb, known))
+	known, _ := s.protocol.aliases.Load(id)
+	if other, aliased := known.(*session); ok && aliased {
+		s.kill(t, other)
+		t.replace([]byte(standIn(0)))
 	}
 	return nil
 }
 
-// planReadOnlyProbe answers with the client's own setting when MySQL Connector/J asks, as it does before
-// each write, whether the session is read-only. Told of the guard, it would never send the write.
-func (s *session) planReadOnlyProbe(t *step) {
-	for _, variable := range []string{"@@session.transaction_read_only", "@@session.tx_read_only"} {
-		if bytes.EqualFold(t.sql, []byte("SELECT "+variable)) {
-			t.replace(fmt.Appendf(nil, "SELECT %t AS `%s` LIMIT 1", s.guard.ReadOnlySession(), variable))
+func (s *session) kill(t *step, target wire.Peer) {
+	switch {
+	case t.Control == classify.Cancel:
+		target.Cancel(nil)
+	case target == wire.Peer(s):
+		s.end(errKilled)
+	default:
+		target.End(errKilled)
+	}
+}
+
+// ambiguous reports whether several of the agent's sessions have an id, each on its own server.
+func (s *session) ambiguous(id uint64) bool {
+	n := 0
+	for _, known := range s.protocol.aliases.Range {
+		if other, ok := known.(*session); ok && other.login.agent == s.login.agent && other.Is(id) {
+			n++
 		}
 	}
+	return n > 1
+}
+
+var errKilled = wire.Deny(wire.Terminated, "the session was ended by KILL")
+
+// readOnlyVariable finds quoted text too, so that it is passed over.
+var readOnlyVariable = regexp.MustCompile(quoted + `|@@(?:session\.|local\.)?(?:transaction|tx)_read_only\b`)
+
+// restateReadOnly hides the second guard from a query of @@transaction_read_only where the client could
+// write. MySQL Connector/J asks before each write, and would never send one that deserves a denial.
+func (s *session) restateReadOnly(t *step, x *exchange) {
+	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.connectorJ && !s.gate.Lifted() {
+		return
+	}
+	rewrite(t, x, readOnlyVariable, func(name string) (string, bool) { return "0", strings.HasPrefix(name, "@@") })
 }

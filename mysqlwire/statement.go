@@ -40,7 +40,34 @@ func (t *step) bounded(r *request) bool {
 func (t *step) staysInTransaction() bool {
 	plain := t.Control == classify.NoControl || t.Control == classify.Execute
 	return t.Is(classify.Counted) ||
-		plain && (t.Kind == classify.Edit || t.Kind == classify.Unknown) && !t.Is(classify.Commits|classify.Autocommit)
+		plain && (t.Kind <= classify.Edit || t.Kind == classify.Unknown) && !t.Is(classify.Commits|classify.Autocommit)
+}
+
+// mayRunAnything reports whether a statement was permitted as code that the proxy cannot follow.
+func (t *step) mayRunAnything() bool {
+	return t.covered && (t.Kind == classify.Read || t.Kind >= classify.Unknown)
+}
+
+// stepPermit is the permit of one statement. undo, if not nil, has a write that succeeded rolled back.
+type stepPermit struct {
+	permit          wire.Permit
+	part, statement int
+	rows            int64
+	undo            *wire.Denial
+}
+
+func (p *stepPermit) Count() *wire.Denial {
+	return cmp.Or(p.undo, p.permit.Wrote(p.part, p.statement, p.rows))
+}
+
+func (p *stepPermit) Learnt(fate wire.Fate) { p.permit.Learnt(p.part, p.statement, fate) }
+
+// unsent notes that err kept a statement from the server.
+func (t *step) unsent(r *request, i int, err error) error {
+	if t.covered {
+		r.permit.Learnt(r.part, i, wire.RolledBack)
+	}
+	return err
 }
 
 // runStatement runs statement i. A database error is relayed and noted in the outcome. A denial is
@@ -48,7 +75,7 @@ func (t *step) staysInTransaction() bool {
 func (s *session) runStatement(r *request, i int) error {
 	t := step{Statement: r.statement(i), sql: r.text(i), replaced: r.edited, covered: r.permit != nil && r.permit.Covers(r.part, i)}
 	if err := s.plan(r, &t, i); err != nil {
-		return err
+		return t.unsent(r, i, err)
 	}
 	asks := t.Is(classify.Diagnostic)
 	if !asks {
@@ -57,7 +84,7 @@ func (s *session) runStatement(r *request, i int) error {
 	right := s.right(r, &t)
 	guarded, err := s.guard.Before(t.Statement, t.sql, right)
 	if err != nil {
-		return err
+		return t.unsent(r, i, err)
 	}
 	if guarded {
 		t.replace([]byte(t.Guarded))
@@ -74,6 +101,7 @@ func (s *session) runStatement(r *request, i int) error {
 	if asks {
 		s.left.restate(&t, &x)
 	}
+	s.restateReadOnly(&t, &x)
 	cause, err := s.send(r, &t, &x)
 	if err != nil {
 		return err
@@ -118,7 +146,7 @@ func (s *session) plan(r *request, t *step, i int) error {
 		}
 	}
 	if t.covered {
-		if denial := r.permit.Check(r.part, i, !t.Is(classify.Commits)); denial != nil {
+		if denial := r.permit.Check(r.part, i, guard.MySQLAtomic(t.Statement)); denial != nil {
 			return denial
 		}
 	}
@@ -133,8 +161,6 @@ func (s *session) plan(r *request, t *step, i int) error {
 		return s.planNamed(t)
 	case t.Control == classify.Execute && t.Name != "":
 		return s.checkNamed(t)
-	case s.login.connectorJ:
-		s.planReadOnlyProbe(t)
 	}
 	return nil
 }
@@ -149,7 +175,8 @@ func (s *session) right(r *request, t *step) guard.MySQLRight {
 	case t.Is(classify.Unfenced):
 	case t.Is(classify.ExplainsWrite) && s.gate.Lifted():
 		return guard.MySQLPlan
-	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) && !guard.MySQLReachesTable(t.sql):
+	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) &&
+		!t.StoredCode && !guard.MySQLReachesTable(t.sql):
 		return guard.MySQLInspect
 	}
 	return guard.MySQLRead
@@ -232,15 +259,16 @@ func (s *session) crashesAtFetch(t *step) bool {
 // conclude lets the guard, the permit and the session's own state follow a reply. undo, if not nil,
 // has a write that succeeded rolled back.
 func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *wire.Denial) error {
-	permit, part, rows := r.permit, r.part, x.touched()
-	if t.covered && x.Failure != nil && !t.Is(classify.Commits) {
-		permit.Learnt(part, i, wire.RolledBack)
+	var permit guard.MySQLPermit
+	if t.covered {
+		permit = &stepPermit{r.permit, r.part, i, x.touched(), undo}
 	}
-	refusal := s.guard.After(x.MySQLReply, func() *wire.Denial { return cmp.Or(undo, permit.Wrote(part, i, rows)) })
+	refusal := s.guard.After(x.MySQLReply, permit)
 	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
 		return refusal
 	}
-	if t.Is(classify.Relexes) || t.covered && t.Kind >= classify.Unknown || t.Verb == "DROP DATABASE" {
+	isolates := s.guard.Serializable() && (t.Is(classify.Settings) || t.Control == classify.SetSession)
+	if t.Is(classify.Relexes) || t.mayRunAnything() || t.Verb == "DROP DATABASE" || isolates {
 		if err := s.followEnv(); err != nil {
 			return err
 		}

@@ -45,6 +45,9 @@ func (s *session) reachedServer() string {
 // catalog is the catalog of the session's own server.
 func (s *session) catalog() *catalog.Cache { return s.connection.catalog.Load().Of(s.reachedServer()) }
 
+// Refresh implements wire.Session.
+func (s *session) Refresh() { _ = s.connection.refresh(s.reachedServer()) }
+
 // Generation implements wire.Session.
 func (s *session) Generation() uint64 {
 	run := s.connection.catalog.Load()

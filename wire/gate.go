@@ -70,6 +70,8 @@ type Session interface {
 	Reached(server string)
 	// Classify judges a text, and does not keep sql.
 	Classify(sql []byte, env classify.Env) *classify.Verdict
+	// Refresh has Classify judge by the catalog as it is now, if that can be read.
+	Refresh()
 	// Generation changes whenever Classify may judge a text anew. A verdict kept for a prepared
 	// statement holds while it and the Env are unchanged.
 	Generation() uint64

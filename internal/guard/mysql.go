@@ -25,6 +25,7 @@ const (
 	mysqlAutocommitOff    = "SET SESSION autocommit = 0"
 	mysqlAutocommitOn     = "SET SESSION autocommit = 1"
 	mysqlSavepoint        = "SAVEPOINT " + SavepointPrefix + "bound"
+	mysqlRelease          = "RELEASE " + mysqlSavepoint
 	mysqlRollbackTo       = "ROLLBACK TO " + mysqlSavepoint
 )
 
@@ -38,6 +39,7 @@ func MySQLReachesTable(sql []byte) bool { return mysqlTableWord.Match(sql) }
 type MySQLServer interface {
 	Exec(sql string) (MySQLReply, error)
 	Ping() (MySQLReply, error)
+	Counts() (MySQLCounts, error)
 }
 
 // MySQLReply is how a statement ended. A failure carries no status flags.
@@ -53,6 +55,7 @@ type MySQLLedger interface {
 	MayCommit() *wire.Denial
 	Began()
 	Marked(statement *classify.Statement)
+	Undone(whole bool)
 	Settle(fate wire.Fate)
 }
 
@@ -87,6 +90,12 @@ type MySQL struct {
 	sessionOpen, nextOpen bool
 	// clientReadOnly is the default that the client itself asked for.
 	clientReadOnly bool
+	// serializable says that the session has the server's default of SERIALIZABLE.
+	serializable bool
+	// mayHoldTables says that a permitted statement may have run LOCK TABLES.
+	mayHoldTables bool
+	// counts are the server's from before the latest reads, or nil if a write has run since.
+	counts *MySQLCounts
 
 	tx      mysqlTransaction
 	running mysqlStatement
@@ -94,9 +103,9 @@ type MySQL struct {
 
 // mysqlTransaction is what is known of the open transaction, or else of the next.
 type mysqlTransaction struct {
-	// access is what the client asked for. characterised notes any SET TRANSACTION.
-	access                      classify.Access
-	characterised, serializable bool
+	// access is what the client asked for. characterised notes any SET TRANSACTION, and isolated one with a level.
+	access                                classify.Access
+	characterised, isolated, serializable bool
 	// unsettled says that the ledger waits for a fate.
 	unsettled, wrote bool
 	// early is a transaction that has savepoints, but that the server does not flag yet.
@@ -105,17 +114,23 @@ type mysqlTransaction struct {
 	fresh bool
 	// revoked says that a read-only stand-in has taken the transaction's place.
 	revoked bool
-	// lasting says that a rollback may leave rows: in a table that cannot roll back, or that a procedure committed.
-	lasting bool
+	// unverified says that reads have run unguarded since counts were taken.
+	unverified bool
+	remains    mysqlRemains
+	doubtful   []mysqlDoubtful
 }
 
 // mysqlStatement is the statement between Before and After.
 type mysqlStatement struct {
 	*classify.Statement
 	right MySQLRight
-	// wrapped says that it runs in a transaction of the guard's own, and committing that the guard
-	// has sent a COMMIT.
-	wrapped, committing bool
+	// sql is borrowed.
+	sql       []byte
+	enclosure mysqlEnclosure
+	// before are the counts from before a procedure, if it runs in a savepoint.
+	before *MySQLCounts
+	// committing says that the guard has sent a COMMIT.
+	committing bool
 	// spends says that it is a transaction by itself, and so uses up a SET TRANSACTION.
 	spends bool
 }
@@ -179,7 +194,7 @@ func (g *MySQL) OpensWritable() bool {
 // and read-only mode do not show.
 func (g *MySQL) Disguise() (set, unset uint16) {
 	switch {
-	case g.running.wrapped:
+	case g.running.wrapped():
 		return mysql.SERVER_STATUS_AUTOCOMMIT, mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_IN_TRANS_READONLY
 	case g.readOnly(g.tx.access):
 		return 0, 0
@@ -202,7 +217,17 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 	if err := g.dropUnpermitted(statement, sql); err != nil {
 		return false, err
 	}
-	g.running = mysqlStatement{right: right}
+	// Planning a write, or writing a temporary table, counts as a write too.
+	writes := right >= MySQLPlan || statement.Is(classify.Unfenced)
+	if writes || mysqlMayCommit(statement) {
+		if err := g.verify(); err != nil {
+			return false, err
+		}
+	}
+	if writes {
+		g.counts = nil
+	}
+	g.running = mysqlStatement{right: right, sql: sql}
 	g.running.spends = g.tx.characterised && g.Autocommits() && right == MySQLRead &&
 		statement.Verb == "SELECT" && MySQLReachesTable(sql)
 	guarded = statement.Access == classify.ReadWrite
@@ -221,6 +246,8 @@ func (g *MySQL) Before(statement *classify.Statement, sql []byte, right MySQLRig
 	}
 	if err == nil {
 		g.running.Statement = statement
+		g.mayHoldTables = g.mayHoldTables || right >= MySQLWrite && statement.Is(classify.Commits) && statement.Kind != classify.Schema ||
+			statement.Verb == "LOCK TABLE"
 		// Code that is not proven harmless may switch the guard off.
 		g.sessionOpen = g.sessionOpen || statement.Kind >= classify.Unknown || statement.Is(classify.Unfenced)
 	}
@@ -248,14 +275,6 @@ func (g *MySQL) dropUnpermitted(statement *classify.Statement, sql []byte) error
 	return nil
 }
 
-// Prepare readies the session for a command that runs no statement. The right is MySQLRead or MySQLPlan.
-func (g *MySQL) Prepare(right MySQLRight) error {
-	if right == MySQLPlan && !g.writable() {
-		return g.open()
-	}
-	return g.restore()
-}
-
 // begin commits an open transaction itself where modes could differ, because MySQL gives the new one
 // the old one's mode and MariaDB the session's.
 func (g *MySQL) begin(statement *classify.Statement) (writable bool, err error) {
@@ -264,7 +283,7 @@ func (g *MySQL) begin(statement *classify.Statement) (writable bool, err error) 
 		access = g.tx.access
 	}
 	writable = g.grants(access)
-	if g.tx.unsettled || g.InTransaction() && writable {
+	if g.tx.unsettled || g.InTransaction() && (writable || g.serializable) {
 		if err := g.commit(); err != nil {
 			return false, err
 		}
@@ -273,7 +292,10 @@ func (g *MySQL) begin(statement *classify.Statement) (writable bool, err error) 
 		g.tx = mysqlTransaction{}
 	}
 	g.tx.access = access
-	if err := g.restore(); err != nil || !writable {
+	if err := g.restore(); err != nil {
+		return false, err
+	}
+	if err := g.isolate(writable); err != nil || !writable {
 		return false, err
 	}
 	return true, g.arm()
@@ -287,36 +309,51 @@ func (g *MySQL) read(statement *classify.Statement) error {
 	}
 	switch statement.Control {
 	case classify.NoControl, classify.Execute, classify.Savepoint:
-		if !statement.Is(classify.Unfenced) && g.OpensWritable() {
-			return g.arm()
+		writable := !statement.Is(classify.Unfenced) && g.OpensWritable()
+		if !g.autocommit() {
+			if err := g.isolate(writable); err != nil {
+				return err
+			}
 		}
+		if writable {
+			if err := g.arm(); err != nil {
+				return err
+			}
+		}
+		return g.fence(statement)
+	case classify.Prepare:
+		return g.watch()
 	default:
+		return nil
 	}
-	return nil
 }
 
 func (g *MySQL) write(statement *classify.Statement, right MySQLRight) error {
-	var err error
+	if err := g.isolate(true); err != nil {
+		return err
+	}
 	staysInside := statement.Kind <= classify.Edit && !statement.Is(classify.Commits)
-	if g.writable() && staysInside || g.readOnly(g.tx.access) {
-		err = g.restore()
-	} else {
-		err = g.open()
+	wraps := right != MySQLWrite && g.Autocommits()
+	ready := g.open
+	if (g.writable() || wraps) && staysInside || g.readOnly(g.tx.access) {
+		ready = g.restore
 	}
-	if err != nil || right != MySQLBoundedWrite {
+	switch err := ready(); {
+	case err != nil:
 		return err
-	}
-	if g.Autocommits() {
-		// START TRANSACTION would release the client's LOCK TABLES.
-		g.running.wrapped = true
-		_, err = g.must(mysqlAutocommitOff)
-		return err
+	case wraps:
+		return g.wrap()
+	case mysqlRunsCode(statement) && !g.Autocommits():
+		return g.beforeCall()
+	case right == MySQLWrite:
+		return nil
 	}
 	reply, err := g.exec(mysqlSavepoint)
 	if err == nil && reply.Failure != nil {
-		return wire.Deny(wire.Unsupported, "the write did not run, since it cannot be held to its row bound (%s); "+
+		return wire.Deny(wire.Unsupported, "the statement did not run, since the proxy could not undo it if it had to (%s); "+
 			"run it outside this transaction", reply.Failure.Message)
 	}
+	g.running.enclosure = mysqlInSavepoint
 	return err
 }
 
@@ -348,7 +385,7 @@ func (g *MySQL) restore() error {
 // exec runs a statement of the guard's own and follows the flags that it leaves.
 func (g *MySQL) exec(sql string) (MySQLReply, error) {
 	reply, err := g.server.Exec(sql)
-	if err != nil || g.running.wrapped {
+	if err != nil || g.running.wrapped() {
 		return reply, err
 	}
 	return reply, g.observe(reply)

@@ -67,6 +67,8 @@ func (m *mysqlModel) touch(write int) MySQLReply {
 	return m.reply(0)
 }
 
+func (m *mysqlModel) Counts() (MySQLCounts, error) { return MySQLCounts{}, nil }
+
 func (m *mysqlModel) Ping() (MySQLReply, error) { return m.reply(0), nil }
 
 func (m *mysqlModel) Exec(sql string) (MySQLReply, error) {
@@ -117,6 +119,14 @@ type mysqlBooks struct {
 func (b *mysqlBooks) Lifted() bool               { return b.lifted }
 func (b *mysqlBooks) Began()                     { b.begun = true }
 func (b *mysqlBooks) Marked(*classify.Statement) {}
+
+func (b *mysqlBooks) Undone(bool) {}
+
+// mysqlCount is a permit that only counts.
+type mysqlCount func() *wire.Denial
+
+func (c mysqlCount) Count() *wire.Denial { return c() }
+func (mysqlCount) Learnt(wire.Fate)      {}
 
 func (b *mysqlBooks) MayCommit() *wire.Denial {
 	if !b.lifted && len(b.unsettled) > 0 {

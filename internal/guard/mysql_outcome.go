@@ -7,14 +7,13 @@ import (
 	"writegate/wire"
 )
 
-// After follows the reply to the statement that Before readied. If a covered statement succeeded,
-// count is asked whether it may stand.
-func (g *MySQL) After(reply MySQLReply, count func() *wire.Denial) error {
+// After follows the reply to the statement that Before readied. permit is nil unless it is covered.
+func (g *MySQL) After(reply MySQLReply, permit MySQLPermit) error {
 	var err error
-	if g.running.wrapped {
-		err = g.unwrap(reply, count)
+	if g.running.wrapped() {
+		err = g.unwrap(reply, permit)
 	} else {
-		err = g.follow(reply, count)
+		err = g.follow(reply, permit)
 	}
 	if _, refused := MySQLFailure(err); err == nil || refused {
 		g.running = mysqlStatement{}
@@ -22,7 +21,7 @@ func (g *MySQL) After(reply MySQLReply, count func() *wire.Denial) error {
 	return err
 }
 
-func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
+func (g *MySQL) follow(reply MySQLReply, permit MySQLPermit) error {
 	statement, covered := g.running.Statement, g.running.right >= MySQLWrite
 	failed := reply.Failure != nil
 	wasOpen := g.InTransaction() || g.tx.early
@@ -34,20 +33,15 @@ func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
 	}
 
 	var denial *wire.Denial
-	if covered {
-		g.tx.unsettled, g.tx.wrote = true, true
-		// The flags look the same if it has committed and begun another transaction.
-		g.tx.lasting = g.tx.lasting || mysqlRunsCode(statement) && g.InTransaction()
+	var err error
+	switch {
+	case covered:
+		denial, err = g.followWrite(reply, permit)
+	case g.running.enclosure == mysqlInSavepoint:
+		denial, err = g.unfence()
 	}
-	if covered && !failed {
-		denial = count()
-	}
-	if denial != nil && g.running.right == MySQLBoundedWrite {
-		undone, err := g.must(mysqlRollbackTo)
-		if err != nil {
-			return err
-		}
-		denial = g.undone(undone, denial)
+	if err != nil {
+		return err
 	}
 	if !failed {
 		g.note(statement)
@@ -68,6 +62,35 @@ func (g *MySQL) follow(reply MySQLReply, count func() *wire.Denial) error {
 	return nil
 }
 
+// followWrite follows a covered statement that runs in the client's transaction, or in none.
+func (g *MySQL) followWrite(reply MySQLReply, permit MySQLPermit) (denial *wire.Denial, err error) {
+	statement, hadWritten := g.running.Statement, g.tx.wrote
+	g.tx.unsettled, g.tx.wrote = true, true
+	if reply.Failure == nil {
+		denial = permit.Count()
+	}
+	undoes := denial != nil && g.running.enclosure == mysqlInSavepoint
+	g.learn(permit, reply.Failure, undoes)
+	if mysqlRunsCode(statement) {
+		return denial, g.afterCall(permit, reply.Failure != nil, hadWritten)
+	}
+	if !undoes {
+		return denial, nil
+	}
+	undone, err := g.must(mysqlRollbackTo)
+	if err != nil {
+		return nil, err
+	}
+	// The warning may be of an earlier statement.
+	kept := undone.Warnings > 0 && (!MySQLAtomic(statement) || g.tx.remains != mysqlKnownRemains)
+	if !kept {
+		permit.Learnt(wire.RolledBack)
+	} else if MySQLAtomic(statement) {
+		permit.Learnt(wire.InDoubt)
+	}
+	return mysqlUndone(denial, kept), nil
+}
+
 // note follows a statement that succeeded.
 func (g *MySQL) note(statement *classify.Statement) {
 	switch statement.Control {
@@ -80,6 +103,7 @@ func (g *MySQL) note(statement *classify.Statement) {
 		}
 	case classify.SetTransaction:
 		g.tx.characterised = true
+		g.tx.isolated = g.tx.isolated || mysqlIsolationWord.Match(g.running.sql)
 		g.tx.serializable = g.tx.serializable || statement.Kind != classify.Read
 		if statement.Access != classify.Unstated {
 			g.tx.access = statement.Access
@@ -99,10 +123,17 @@ func (g *MySQL) note(statement *classify.Statement) {
 // ended settles the transaction, or the lone write, that a statement has ended.
 func (g *MySQL) ended(statement *classify.Statement, reply MySQLReply, wasOpen bool) error {
 	last := g.tx
-	g.settle(mysqlFate(statement, reply, wasOpen))
+	if statement.Control == classify.Rollback && reply.Failure == nil {
+		g.rolledBack(reply)
+	}
+	g.settle(g.fate(reply.Failure, wasOpen))
+	if !wasOpen && !g.autocommit() && !mysqlMayCommit(statement) && statement.Control == classify.NoControl {
+		// The server flags no transaction for a table that cannot roll back, but its next rollback warns of it.
+		g.tx.remains = min(last.remains, mysqlKnownRemains)
+	}
 	chained := g.InTransaction() && (statement.Control == classify.Commit || statement.Control == classify.Rollback)
 	if chained || statement.Control == classify.SetTransaction {
-		g.tx = mysqlTransaction{access: last.access, characterised: last.characterised, serializable: last.serializable}
+		g.tx = mysqlTransaction{access: last.access, characterised: last.characterised, isolated: last.isolated, serializable: last.serializable}
 	}
 	if chained {
 		return g.rechain()
@@ -123,62 +154,15 @@ func (g *MySQL) rechain() error {
 	if _, err := g.must(mysqlRollback); err != nil {
 		return err
 	}
+	if err := g.isolate(writable); err != nil {
+		return err
+	}
 	begin := mysqlBeginReadOnly
 	if writable {
 		begin = mysqlBeginReadWrite
 	}
 	_, err := g.must(begin)
 	return err
-}
-
-func mysqlFate(statement *classify.Statement, reply MySQLReply, wasOpen bool) wire.Fate {
-	failed := reply.Failure != nil
-	switch {
-	case statement.Control == classify.Rollback:
-		if reply.Warnings > 0 {
-			return wire.InDoubt
-		}
-		return wire.RolledBack
-	case (mysqlRunsCode(statement) || statement.Kind == classify.Unknown && statement.Is(classify.Commits)) && (failed || wasOpen):
-		// A procedure may have committed, rolled back, or done both.
-		return wire.InDoubt
-	case !failed, wasOpen && statement.Is(classify.Commits):
-		// DDL commits before it runs, and so before it can fail.
-		return wire.Committed
-	}
-	return wire.RolledBack
-}
-
-// unwrap ends the guard's own transaction around a bounded write.
-func (g *MySQL) unwrap(reply MySQLReply, count func() *wire.Denial) error {
-	g.tx.unsettled = true
-	var refusal error
-	var denial *wire.Denial
-	if reply.Failure == nil {
-		if denial = count(); denial == nil {
-			denial = g.ledger.MayCommit()
-		}
-	}
-	if reply.Failure == nil && denial == nil {
-		refusal = g.commit()
-		if _, refused := MySQLFailure(refusal); refusal != nil && !refused {
-			return refusal
-		}
-	} else {
-		undone, err := g.must(mysqlRollback)
-		if err != nil {
-			return err
-		}
-		if denial = g.undone(undone, denial); denial != nil {
-			refusal = denial
-		}
-		g.settle(wire.RolledBack)
-	}
-	g.running = mysqlStatement{}
-	if _, err := g.must(mysqlAutocommitOn); err != nil {
-		return err
-	}
-	return refusal
 }
 
 // commit commits and settles. If the server refuses, it rolls back and returns the server's error.
@@ -193,33 +177,15 @@ func (g *MySQL) commit() error {
 		g.settle(wire.Committed)
 		return nil
 	}
-	if _, err := g.must(mysqlRollback); err != nil {
+	fate := mysqlFailedCommit(reply.Failure)
+	if fate == wire.InDoubt {
+		g.expect(mysqlUnknownRemains)
+	}
+	if err := g.rollBack(); err != nil {
 		return err
 	}
-	g.settle(wire.RolledBack)
+	g.settle(fate)
 	return reply.Failure
-}
-
-// undone reads the reply to a rollback, which warns if some table could not roll back.
-func (g *MySQL) undone(reply MySQLReply, denial *wire.Denial) *wire.Denial {
-	if reply.Warnings == 0 {
-		return denial
-	}
-	g.tx.lasting = true
-	if denial == nil {
-		return nil
-	}
-	return wire.Deny(denial.Code, "%s (but a table that cannot roll back keeps its changes)", denial.Text)
-}
-
-func (g *MySQL) settle(fate wire.Fate) {
-	if g.tx.lasting && fate == wire.RolledBack {
-		fate = wire.InDoubt
-	}
-	if g.tx.unsettled {
-		g.ledger.Settle(fate)
-	}
-	g.tx = mysqlTransaction{}
 }
 
 // Revoke rolls back after a re-lock. An empty read-only transaction takes the place of the client's,
@@ -233,41 +199,27 @@ func (g *MySQL) Revoke() error {
 		g.settle(wire.RolledBack)
 		return nil
 	}
-	reply, err := g.must(mysqlRollback)
-	if err != nil {
+	if err := g.rollBack(); err != nil {
 		return err
 	}
-	_ = g.undone(reply, nil)
-	g.tx.revoked, g.tx.wrote = true, false
+	if g.tx.remains >= mysqlUnknownRemains {
+		return errMySQLRemains
+	}
+	g.ledger.Undone(true)
+	g.tx.revoked, g.tx.wrote, g.tx.unverified = true, false, false
 	if err := g.restore(); err != nil {
 		return err
 	}
-	_, err = g.must(mysqlBeginReadOnly)
+	_, err := g.must(mysqlBeginReadOnly)
 	return err
 }
 
 // Abandon ends a revoked transaction whose COMMIT was denied.
 func (g *MySQL) Abandon() error {
-	reply, err := g.must(mysqlRollback)
-	if err != nil {
+	if err := g.rollBack(); err != nil {
 		return err
 	}
-	_ = g.undone(reply, nil)
 	g.tx.unsettled = true
 	g.settle(wire.RolledBack)
 	return nil
-}
-
-// Lost notes the end of the session. What was being committed is in doubt.
-func (g *MySQL) Lost() {
-	doubt := g.running.committing
-	if statement := g.running.Statement; statement != nil && !g.running.wrapped {
-		covered := g.running.right >= MySQLWrite
-		doubt = doubt || covered && g.autocommit() && !g.InTransaction() ||
-			(covered || g.tx.wrote) && mysqlMayCommit(statement)
-	}
-	if doubt {
-		g.tx.unsettled = true
-		g.settle(wire.InDoubt)
-	}
 }

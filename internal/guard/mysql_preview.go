@@ -27,6 +27,9 @@ func (g *MySQL) Preview(read func() (MySQLReply, error)) error {
 			return err
 		}
 	}
+	if err := g.watch(); err != nil {
+		return err
+	}
 	reply, err := read()
 	if err != nil {
 		return err

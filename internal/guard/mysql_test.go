@@ -130,13 +130,13 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 		g.check(g.server.sessionReadOnly, "a read ran in a session that is not read-only")
 	}
 	reply := g.run(sql)
-	err = g.guard.After(reply, func() *wire.Denial {
+	err = g.guard.After(reply, mysqlCount(func() *wire.Denial {
 		if right == MySQLBoundedWrite && g.random.IntN(3) == 0 {
 			return wire.Deny(wire.Rejected, "too many rows")
 		}
 		g.books.unsettled = append(g.books.unsettled, g.writes)
 		return nil
-	})
+	}))
 	_, refused := MySQLFailure(err)
 	g.check(err == nil || refused, "the session was ended")
 	g.check(right == MySQLRead || g.server.autocommit == autocommit, "a write changed autocommit")
@@ -220,7 +220,7 @@ func TestMySQLCommitThatWasNeverAnsweredIsInDoubt(t *testing.T) {
 		_, err := g.Before(write, nil, c.right)
 		require.NoError(t, err)
 		if c.commits {
-			require.NoError(t, g.After(server.touch(1), func() *wire.Denial { return nil }))
+			require.NoError(t, g.After(server.touch(1), mysqlCount(func() *wire.Denial { return nil })))
 			_, err = g.Before(commit, nil, MySQLRead)
 			require.NoError(t, err)
 		}
