@@ -59,13 +59,16 @@ func (s *source) schedule(file string) (groups [][]string, err error) {
 	return groups, err
 }
 
-// heldNotice is how the proxy tells a client that its request has a card. It is the one difference
-// that is meant, so it is left out of the comparison.
-var heldNotice = regexp.MustCompile(`(?m)^(\w+: )?NOTICE:  writegate: request \w+ is waiting for an operator's approval.*\n`)
+// Two differences are meant, and are left out of the comparison: the notice that a request has a card,
+// and the mark on an error that the proxy gives in the server's place. The rest of that error is compared.
+var (
+	errorMark  = regexp.MustCompile(`(?m)^(ERROR:  )writegate: `)
+	heldNotice = regexp.MustCompile(`(?m)^(\w+: )?NOTICE:  writegate: request \w+ is waiting for an operator's approval.*\n`)
+)
 
 // judge passes an output that is among those which PostgreSQL's authors expect of the case.
 func (s *source) judge(dir, name string, output []byte) result {
-	output = heldNotice.ReplaceAll(output, nil)
+	output = errorMark.ReplaceAll(heldNotice.ReplaceAll(output, nil), []byte("$1"))
 	base := filepath.Join(s.tests, dir, "expected", name)
 	variants, _ := filepath.Glob(base + "_[0-9].out")
 	passed := slices.ContainsFunc(append(variants, base+".out"), func(file string) bool {
