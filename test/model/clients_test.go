@@ -143,7 +143,7 @@ func (d mysqlDriver) pipeline(batches []batch, replies []reply) {
 		length := 1 + len(b.String())
 		packets = append(append(packets, byte(length), byte(length>>8), 0, 0, mysql.COM_QUERY), b.String()...)
 	}
-	_, _ = d.conn.Conn.Conn.Write(packets) // A broken connection shows in the replies.
+	_, _ = d.conn.Write(packets) // A broken connection shows in the replies.
 	for i := range replies {
 		d.conn.Sequence = 1
 		replies[i].addMySQL(d.conn.ReadOKPacket())

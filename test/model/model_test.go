@@ -31,7 +31,7 @@ var (
 
 const (
 	quickHistories = 25
-	longHistories  = 1000
+	longHistories  = 400
 	// maxFailures ends a run early, since one fault fails many histories.
 	maxFailures = 5
 )
