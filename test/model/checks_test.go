@@ -66,7 +66,7 @@ func (h *history) recordFaults(entries []activity.Entry) (faults []string) {
 				faults = append(faults, fmt.Sprintf("%s %s\n    %s", subject, fault, describe(entry)))
 			}
 		}
-		report("the entry", summaryFault(entry))
+		report("the entry", h.summaryFault(entry))
 		for _, s := range entry.Statements {
 			w := h.writeOf(s)
 			if w == nil {
@@ -141,15 +141,18 @@ func outcomeFault(w *write, outcome activity.Outcome, standing bool) string {
 }
 
 // summaryFault checks an entry's outcome against those of its statements.
-func summaryFault(entry activity.Entry) string {
+func (h *history) summaryFault(entry activity.Entry) string {
 	var outcomes []activity.Outcome
 	for _, s := range entry.Statements {
 		if s.Outcome != "" && !slices.Contains(outcomes, s.Outcome) {
 			outcomes = append(outcomes, s.Outcome)
 		}
 	}
+	skipped := slices.ContainsFunc(entry.Statements, func(s activity.Statement) bool { return s.Outcome == "" && h.writeOf(s) != nil })
 	allowed := outcomes
 	switch {
+	case skipped && slices.Equal(outcomes, []activity.Outcome{activity.Committed}):
+		allowed = []activity.Outcome{activity.Partial}
 	case len(outcomes) == 0:
 		allowed = []activity.Outcome{"", activity.RolledBack}
 	case len(outcomes) > 1:
