@@ -185,7 +185,7 @@ func diff(direct, proxied []byte) (text string, lines int, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	err = errors.Join(os.WriteFile(filepath.Join(dir, "direct"), direct, 0o600), os.WriteFile(filepath.Join(dir, "proxied"), proxied, 0o600))
 	if err != nil {
 		return "", 0, err
