@@ -9,7 +9,7 @@ import (
 	"errors"
 
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // Decision is an operator's answer to a card.
@@ -43,7 +43,7 @@ type Queue interface {
 	// from the holder's validation leaves the card pending. A decision that lost gets ErrNotPending.
 	Decide(id string, decision Decision) error
 	// WithdrawAll withdraws a connection's cards, shown or not, and counts them.
-	WithdrawAll(connection string, cause *wire.Denial) int
+	WithdrawAll(connection string, cause *engine.Denial) int
 }
 
 // Hold is one card as its holder sees it. Its methods may be called from any goroutine.
@@ -56,7 +56,7 @@ type Hold interface {
 	// fields and those of its Statements, and append to its Warnings. It must not call the queue.
 	Update(change func(card *activity.Entry)) bool
 	// Withdraw ends the card, and reports whether it was this call that did.
-	Withdraw(cause *wire.Denial) bool
+	Withdraw(cause *engine.Denial) bool
 	// Done is closed when the card has ended, which frees its place.
 	Done() <-chan struct{}
 	// Wait blocks until then.
@@ -75,5 +75,5 @@ type Outcome struct {
 	// Decision is set for Decided.
 	Decision Decision
 	// Cause is what Withdraw was given.
-	Cause *wire.Denial
+	Cause *engine.Denial
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // hold is a card in a Memory, whose mutex guards outcome.
@@ -40,7 +40,7 @@ func (h *hold) move(next State) bool {
 	return true
 }
 
-func (h *hold) withdraw(cause *wire.Denial) bool {
+func (h *hold) withdraw(cause *engine.Denial) bool {
 	won := h.move(Withdrawn)
 	if won {
 		h.outcome.Cause = cause
@@ -69,7 +69,7 @@ func (h *hold) Update(change func(*activity.Entry)) (changed bool) {
 	return changed
 }
 
-func (h *hold) Withdraw(cause *wire.Denial) (won bool) {
+func (h *hold) Withdraw(cause *engine.Denial) (won bool) {
 	h.queue.locked(func() { won = h.withdraw(cause) })
 	return won
 }
@@ -84,7 +84,7 @@ func (h *hold) Wait() (outcome Outcome) {
 
 func (h *hold) Confirm(err error) {
 	h.confirm.Do(func() {
-		h.Withdraw(wire.ErrCancelled)
+		h.Withdraw(engine.ErrCancelled)
 		h.result = err
 		close(h.confirmed)
 	})

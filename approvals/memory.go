@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // Memory is a Queue in this process.
@@ -127,7 +127,7 @@ func (m *Memory) Decide(id string, decision Decision) error {
 }
 
 // WithdrawAll implements Queue.
-func (m *Memory) WithdrawAll(connection string, cause *wire.Denial) (count int) {
+func (m *Memory) WithdrawAll(connection string, cause *engine.Denial) (count int) {
 	m.locked(func() {
 		for _, h := range slices.Backward(m.holds) {
 			if h.outcome.Card.Connection == connection && h.withdraw(cause) {

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
-var errRelocked = wire.Deny(wire.Locked, "locked")
+var errRelocked = engine.Deny(engine.Locked, "locked")
 
 func card(id, connection, agent string, wait time.Duration) activity.Entry {
 	return activity.Entry{
@@ -92,7 +92,7 @@ func TestRacesHaveOneWinner(t *testing.T) {
 		for _, race := range []func() bool{
 			func() bool { return q.Decide("a", Decision{Approve: true}) == nil },
 			func() bool { return q.Decide("a", Decision{}) == nil },
-			func() bool { return h.Withdraw(wire.ErrCancelled) },
+			func() bool { return h.Withdraw(engine.ErrCancelled) },
 			func() bool { return q.WithdrawAll("shop", errRelocked) == 1 },
 		} {
 			racers.Go(func() {
@@ -165,7 +165,7 @@ func (s *simulation) step() {
 	case 5, 6:
 		require.Equal(s, m.shown && m.end(Decided), s.queue.Decide(m.card.ID, Decision{Approve: true}) == nil)
 	case 7:
-		require.Equal(s, m.end(Withdrawn), m.Withdraw(wire.ErrCancelled))
+		require.Equal(s, m.end(Withdrawn), m.Withdraw(engine.ErrCancelled))
 	case 8:
 		want := 0
 		for _, other := range s.cards {

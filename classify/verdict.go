@@ -173,8 +173,8 @@ type Traits uint32
 
 // The traits.
 const (
-	// Sweeping is an UPDATE or DELETE, at any depth, with no WHERE that mentions a column.
-	Sweeping Traits = 1 << iota
+	// NoWhere is an UPDATE or DELETE, at any depth, with no WHERE that mentions a column.
+	NoWhere Traits = 1 << iota
 	// Unfenced is a read that the second guard cannot cover inside a writable transaction: a WITH
 	// HOLD cursor in PostgreSQL, one that reaches a vouched function in MySQL.
 	Unfenced
@@ -203,9 +203,9 @@ const (
 	Autocommit
 	// ExplainsWrite is MySQL's plain EXPLAIN of a write: a Read that a read-only session refuses.
 	ExplainsWrite
-	// Lingers is an Unknown or Admin statement that leaves its code where the rest of its transaction
+	// DefinesUncommittedCode is an Unknown or Admin statement that leaves its code where the rest of its transaction
 	// can run it unseen: in a view that the catalog does not show yet, or a cursor that can go back.
-	Lingers
+	DefinesUncommittedCode
 	// SessionLock takes a lock that lasts as long as the session, though its kind is less than Unknown.
 	SessionLock
 )

@@ -31,7 +31,7 @@ func ParseMode(name string) (Mode, error) {
 // Wider reports whether m lets more run than other does.
 func (m Mode) Wider(other Mode) bool { return slices.Index(Modes(), m) > slices.Index(Modes(), other) }
 
-// Runs reports whether a statement runs without asking. sweeping is its classify.Sweeping trait.
+// Runs reports whether a statement runs without asking. sweeping is its classify.NoWhere trait.
 func (m Mode) Runs(kind classify.Kind, sweeping bool) bool {
 	switch kind {
 	case classify.Read:

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // ask serves a request that the gate must decide on, together with the rest of its batch.
@@ -19,20 +19,20 @@ func (s *session) ask(first request) error {
 	}
 
 	// Each command has a reply of its own. A database error fails one; a denial fails the rest as well.
-	var total wire.Outcome
+	var total engine.Result
 	for i := range batch {
-		if failure, refused := guard.MySQLFailure(err); i > 0 && refused {
+		if failure, refused := guard.Failure(err); i > 0 && refused {
 			s.fail(failure)
 		} else if i > 0 && err != nil {
 			break
 		}
 		if i > 0 {
 			s.toClient.seq = 1
-			s.gate.Mark(wire.Running)
+			s.gate.Mark(engine.Running)
 		}
 		if r := &batch[i]; err == nil {
 			err = s.run(r)
-			total = wire.Outcome{
+			total = engine.Result{
 				Rows: total.Rows + r.outcome.Rows, Error: cmp.Or(total.Error, r.outcome.Error),
 				Unseen: r.outcome.Unseen, Output: cmp.Or(total.Output, r.outcome.Output),
 			}
@@ -45,7 +45,7 @@ func (s *session) ask(first request) error {
 }
 
 // admit asks the gate, and waits while the batch is held. With neither a permit nor an error, it is a read.
-func (s *session) admit(batch []request) (wire.Permit, error) {
+func (s *session) admit(batch []request) (engine.Permit, error) {
 	asked := s.describe(&batch[0])
 	for i := 1; i < len(batch); i++ {
 		asked.Parts = append(asked.Parts, s.part(&batch[i]))
@@ -62,10 +62,10 @@ func (s *session) admit(batch []request) (wire.Permit, error) {
 	}
 	if err := view.close(); err != nil {
 		if permit != nil {
-			permit.Finish(wire.Outcome{Error: "the session ended before the request was sent"})
+			permit.Finish(engine.Result{Error: "the session ended before the request was sent"})
 		}
 		if denial != nil {
-			failure, _ := guard.MySQLFailure(denial)
+			failure, _ := guard.Failure(denial)
 			// The denial does not wait for the database session to end.
 			s.fail(failure)
 			_ = s.flush(false)

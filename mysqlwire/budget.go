@@ -1,9 +1,9 @@
 package mysqlwire
 
-import "writegate/wire"
+import "writegate/internal/engine"
 
 // budgetBlock is the unit in which memory is reserved, so that many small claims make few calls.
-const budgetBlock = wire.SmallRequestBytes
+const budgetBlock = engine.SmallRequestBytes
 
 // budget counts the bytes that a session keeps for its client: the request, prepared texts and long
 // data. The first block is free.
@@ -12,10 +12,10 @@ type budget struct {
 	releases []func()
 }
 
-func (b *budget) take(gate wire.Session, n int) *wire.Denial {
+func (b *budget) take(gate engine.Session, n int) *engine.Denial {
 	// A request of the largest size may be prepared, and then given as much again in values.
-	if b.used+n > 3*wire.MaxRequestBytes {
-		return wire.Deny(wire.Overloaded, "the session's prepared statements hold too much memory; close some")
+	if b.used+n > 3*engine.MaxRequestBytes {
+		return engine.Deny(engine.Overloaded, "the session's prepared statements hold too much memory; close some")
 	}
 	for b.used+n > (len(b.releases)+1)*budgetBlock {
 		release, denial := gate.Reserve(budgetBlock)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -44,7 +44,7 @@ func (s *scratch) release() {
 }
 
 // decodeCall reads a COM_STMT_EXECUTE of p, and notes the types that it binds.
-func decodeCall(body []byte, p *prepared, values []value) (call, *wire.Denial) {
+func decodeCall(body []byte, p *prepared, values []value) (call, *engine.Denial) {
 	f := fields{rest: body}
 	f.bytes(4)
 	c := call{statement: p, flags: byte(f.uint(1)), values: values[:0]}
@@ -69,7 +69,7 @@ func decodeCall(body []byte, p *prepared, values []value) (call, *wire.Denial) {
 			}
 		}
 		if f.short || !v.wellFormed() {
-			return c, wire.Deny(wire.BadProtocol, "parameter %d is malformed for its type, %d", i+1, v.kind)
+			return c, engine.Deny(engine.BadProtocol, "parameter %d is malformed for its type, %d", i+1, v.kind)
 		}
 		c.values = append(c.values, v)
 	}

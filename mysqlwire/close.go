@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // farewellTime is how long a client has to take a session's last error.
@@ -19,9 +19,9 @@ const farewellTime = time.Second
 var longAgo = time.Unix(1, 0)
 
 var (
-	errEnded    = wire.Deny(wire.Terminated, "the session was ended")
-	errInDoubt  = wire.Deny(wire.Terminated, "the session was ended, and it is not known which of its last writes stand; check the data before sending them again")
-	errPanicked = wire.Deny(wire.Terminated, "the proxy failed on this session and ended it; connect again")
+	errEnded    = engine.Deny(engine.Terminated, "the session was ended")
+	errInDoubt  = engine.Deny(engine.Terminated, "the session was ended, and it is not known which of its last writes stand; check the data before sending them again")
+	errPanicked = engine.Deny(engine.Terminated, "the proxy failed on this session and ended it; connect again")
 )
 
 // lostError is a failure of the link to the database.
@@ -37,7 +37,7 @@ type clientError struct{ error }
 // contain is deferred wherever a goroutine works for the session, so that a panic ends nothing else.
 func (s *session) contain() {
 	if failure := recover(); failure != nil {
-		s.door.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
+		s.host.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
 		s.end(errPanicked)
 	}
 }
@@ -105,29 +105,29 @@ func (s *session) hangUp(prompt bool) {
 
 // inDoubt words the end of a session whose writes may or may not stand. A revocation would claim a rollback.
 func inDoubt(err error) error {
-	switch denial, ok := errors.AsType[*wire.Denial](err); {
+	switch denial, ok := errors.AsType[*engine.Denial](err); {
 	case !ok, strings.Contains(denial.Text, "not known"):
 		return err
-	case denial.Code == wire.Locked:
-		return wire.Deny(denial.Code, "the connection was locked, so %s", errInDoubt.Text)
+	case denial.Code == engine.Locked:
+		return engine.Deny(denial.Code, "the connection was locked, so %s", errInDoubt.Text)
 	default:
-		return wire.Deny(denial.Code, "%s", errInDoubt.Text)
+		return engine.Deny(denial.Code, "%s", errInDoubt.Text)
 	}
 }
 
 // explain records why a session ends by itself, and gives what the client is told.
 func (s *session) explain(err error) error {
 	if lost, ok := errors.AsType[*lostError](err); ok {
-		s.door.UpstreamFailed(lost.error)
-		return wire.ErrUpstream
+		s.host.UpstreamFailed(lost.error)
+		return engine.ErrUpstream
 	}
 	if end, ok := errors.AsType[*endError](err); ok {
 		return end.error
 	}
 	_, gone := errors.AsType[*clientError](err)
-	if _, refused := guard.MySQLFailure(err); gone || refused {
+	if _, refused := guard.Failure(err); gone || refused {
 		return err
 	}
-	s.door.Log().Error("session ended", "agent", s.login.agent, "error", err)
-	return wire.Deny(wire.Terminated, "the session was ended: %v", err)
+	s.host.Log().Error("session ended", "agent", s.login.agent, "error", err)
+	return engine.Deny(engine.Terminated, "the session was ended: %v", err)
 }

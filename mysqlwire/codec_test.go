@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 func TestParametersReadAsText(t *testing.T) {
@@ -60,11 +60,11 @@ func TestCommandsAreSplitAtTheLargestPacket(t *testing.T) {
 func TestBudgetGivesBackWhatItReserved(t *testing.T) {
 	var b budget
 	gate := &readGate{}
-	require.Nil(t, b.take(gate, wire.SmallRequestBytes))
+	require.Nil(t, b.take(gate, engine.SmallRequestBytes))
 	assert.Zero(t, gate.reserved)
 	require.Nil(t, b.take(gate, 3<<20))
 	assert.Equal(t, 3<<20, gate.reserved)
-	require.NotNil(t, b.take(gate, 3*wire.MaxRequestBytes))
+	require.NotNil(t, b.take(gate, 3*engine.MaxRequestBytes))
 	b.give(3 << 20)
 	assert.Zero(t, gate.reserved)
 }

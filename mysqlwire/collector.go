@@ -4,7 +4,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // maxCollectedBytes bounds the rows that one collector keeps.
@@ -12,7 +12,7 @@ const maxCollectedBytes = 8 << 20
 
 // collector decodes the first rows of a reply's first result set. A nil collector wants nothing.
 type collector struct {
-	wire.Table
+	engine.Table
 	limit int
 	// binary says that the rows answer COM_STMT_EXECUTE.
 	binary bool

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // The arguments of COM_SET_OPTION.
@@ -73,7 +73,7 @@ func (s *session) dispatch(payload []byte) error {
 	case mysql.COM_QUIT:
 		return &clientError{io.EOF}
 	default:
-		denial := wire.Deny(wire.BadProtocol, "protocol command %#02x is not supported; use SQL", code)
+		denial := engine.Deny(engine.BadProtocol, "protocol command %#02x is not supported; use SQL", code)
 		s.gate.Refuse(s.describeOnly(fmt.Appendf(nil, "/* protocol command %#02x */", code)), denial)
 		return denial
 	}
@@ -92,14 +92,14 @@ func (s *session) list(code byte, body []byte) error {
 	if denial := s.gate.Revoked(); denial != nil {
 		return denial
 	}
-	return s.guard.Prepare(guard.MySQLRead, func() error {
-		if err := s.depart(); err != nil {
+	return s.guard.Prepare(guard.Read, func() error {
+		if err := s.beginStatement(); err != nil {
 			return err
 		}
 		if err := s.pass(exchange{shape: rowsOnly}, code, body); err != nil {
 			return err
 		}
-		_, _ = s.land()
+		_, _ = s.endStatement()
 		return nil
 	})
 }

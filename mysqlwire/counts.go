@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"strings"
 
-	"writegate/internal/guard"
+	"writegate/mysqlwire/guard"
 )
 
-// counted are the status variables behind guard.MySQLCounts.
+// counted are the status variables behind guard.Counts.
 var counted = []string{
 	"Com_insert", "Com_insert_select", "Com_replace", "Com_replace_select", "Com_update", "Com_update_multi",
 	"Com_delete", "Com_delete_multi", "Com_rollback", "Handler_rollback", "Com_savepoint",
@@ -16,8 +16,8 @@ var counted = []string{
 
 var countsQuery = "SHOW SESSION STATUS WHERE Variable_name IN ('" + strings.Join(counted, "', '") + "')"
 
-// Counts implements guard.MySQLServer.
-func (o ownStatements) Counts() (counts guard.MySQLCounts, err error) {
+// Counts implements guard.Server.
+func (o ownStatements) Counts() (counts guard.Counts, err error) {
 	table := &collector{limit: len(counted)}
 	if _, err := o.own(countsQuery, table); err != nil {
 		return counts, err

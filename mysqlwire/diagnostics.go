@@ -12,7 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
-	"writegate/internal/guard"
+	"writegate/mysqlwire/guard"
 )
 
 // maxConditions is the most warnings that are kept, and MySQL's default for max_error_count.
@@ -75,7 +75,7 @@ func (d *diagnostics) failed(failure *mysql.MyError) {
 // keepsConditions reports whether a Diagnostic statement leaves the conditions for the next.
 func (s *session) keepsConditions(t *step) bool {
 	return strings.HasPrefix(t.Verb, "SHOW") || strings.HasPrefix(t.Verb, "GET") ||
-		t.Kind == classify.Read && s.login.server.isMariaDB() && !guard.MySQLReachesTable(t.sql)
+		t.Kind == classify.Read && s.login.server.isMariaDB() && !guard.ReachesTable(t.sql)
 }
 
 // saveDiagnostics precedes a statement of the proxy's own, which may be one that selects.

@@ -6,7 +6,7 @@ import (
 
 	"writegate/classify"
 	mysqlclass "writegate/classify/mysql"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // settings are a session's, as the server spells them.
@@ -67,7 +67,7 @@ func (s *session) followEnv() error {
 	if err := s.adopt(found); err != nil {
 		return fmt.Errorf("cannot put a refused setting back: %w", err)
 	}
-	return wire.Deny(wire.Unsupported, "the statement ran, but its character set and sql_mode were put back: %v", refusal)
+	return engine.Deny(engine.Unsupported, "the statement ran, but its character set and sql_mode were put back: %v", refusal)
 }
 
 func sameEnv(a, b classify.Env) bool {

@@ -6,12 +6,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const nullCell = 0xfb
 
-var errMalformed = wire.Deny(wire.BadProtocol, "the client sent a malformed packet")
+var errMalformed = engine.Deny(engine.BadProtocol, "the client sent a malformed packet")
 
 // fields reads a payload from the front. Reading past its end gives zeros and sets short.
 type fields struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/stretchr/testify/require"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // allocated is how many bytes work allocates, give or take what the runtime counts late.
@@ -120,7 +120,7 @@ func FuzzCommands(f *testing.F) {
 			for s.next() == nil {
 				require.False(t, s.torn)
 			}
-		}), uint64(wire.MaxRequestBytes+len(commands)<<12))
+		}), uint64(engine.MaxRequestBytes+len(commands)<<12))
 		s.forgetStatements()
 		require.Zero(t, s.memory.used)
 		require.Zero(t, gate.reserved)

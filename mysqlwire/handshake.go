@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 	tlsRequestSize = 32
 )
 
-var errOldClient = wire.Deny(wire.BadProtocol, "the client must speak protocol 4.1 or later")
+var errOldClient = engine.Deny(engine.BadProtocol, "the client must speak protocol 4.1 or later")
 
 // credentials are what a client sends to log in, or to change user.
 type credentials struct {
@@ -79,7 +79,7 @@ func asksForTLS(payload []byte) bool {
 }
 
 // parseLogin reads a handshake response. Clients lay it out by the capabilities that they send.
-func parseLogin(payload []byte) (credentials, *wire.Denial) {
+func parseLogin(payload []byte) (credentials, *engine.Denial) {
 	f := fields{rest: payload}
 	c := credentials{capabilities: uint32(f.uint(4))}
 	if !f.short && (!c.can(mysql.CLIENT_PROTOCOL_41) || !c.can(mysql.CLIENT_SECURE_CONNECTION)) {
@@ -109,7 +109,7 @@ func parseLogin(payload []byte) (credentials, *wire.Denial) {
 }
 
 // parseChangeUser reads the body of COM_CHANGE_USER, for a session that logged in with c.
-func parseChangeUser(body []byte, c credentials) (credentials, *wire.Denial) {
+func parseChangeUser(body []byte, c credentials) (credentials, *engine.Denial) {
 	f := fields{rest: body}
 	c.agent = f.terminated()
 	c.proof = f.bytes(f.uint(1))

@@ -83,26 +83,26 @@ func (s *session) beside(work func(conn *client.Conn, id uint32) error) error {
 // runs on out of reach.
 func (s *session) interrupt() (unreached bool) {
 	s.mu.Lock()
-	aimed := s.flight
+	aimed := s.cancelState
 	s.mu.Unlock()
 	if !aimed.running {
 		return false
 	}
-	runs := func() bool { return s.flight.running && s.flight.turn == aimed.turn }
+	runs := func() bool { return s.cancelState.running && s.cancelState.turn == aimed.turn }
 	err := s.beside(func(conn *client.Conn, id uint32) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !runs() {
 			return nil
 		}
-		s.flight.killed = true
+		s.cancelState.killed = true
 		_, err := conn.Execute(fmt.Sprintf("KILL QUERY %d", id))
 		return err
 	})
 	if err == nil {
 		return false
 	}
-	s.door.UpstreamFailed(fmt.Errorf("cannot stop a running statement: %w", err))
+	s.host.UpstreamFailed(fmt.Errorf("cannot stop a running statement: %w", err))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return runs()
@@ -122,6 +122,6 @@ func (s *session) killSession() {
 		}
 	})
 	if err != nil {
-		s.door.UpstreamFailed(fmt.Errorf("cannot make sure that a database session has ended: %w", err))
+		s.host.UpstreamFailed(fmt.Errorf("cannot make sure that a database session has ended: %w", err))
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // The greeting goes out before the database is dialled, so its id is the proxy's own. These ids lie
@@ -24,7 +24,7 @@ const (
 
 var aliasesGiven atomic.Uint64
 
-var errLoginTooLarge = wire.Deny(wire.TooLarge, "a login is limited to %d KB", wire.MaxLoginBytes>>10)
+var errLoginTooLarge = engine.Deny(engine.TooLarge, "a login is limited to %d KB", engine.MaxLoginBytes>>10)
 
 // login is a client that has proved its password, and waits for the last packet of the handshake.
 type login struct {
@@ -55,7 +55,7 @@ func (d *dialogue) receive() ([]byte, error) {
 		return nil, err
 	}
 	d.seq = header[3] + 1
-	if payloadSize(header[:]) > wire.MaxLoginBytes {
+	if payloadSize(header[:]) > engine.MaxLoginBytes {
 		return nil, errLoginTooLarge
 	}
 	payload := make([]byte, payloadSize(header[:]))
@@ -65,15 +65,15 @@ func (d *dialogue) receive() ([]byte, error) {
 
 // refuse tells the client of a denial. Other errors mean that it has gone.
 func (d *dialogue) refuse(err error) {
-	if failure, ok := guard.MySQLFailure(err); ok {
+	if failure, ok := guard.Failure(err); ok {
 		_ = d.conn.SetWriteDeadline(time.Now().Add(farewellTime))
 		_ = d.send(errorPayload(failure))
 	}
 }
 
 // logIn greets a client and checks its password. It gives nil for a client that has failed.
-func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate wire.Gate) *login {
-	_ = conn.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate engine.Gate) *login {
+	_ = conn.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(longAgo) })
 	l := &login{dialogue: dialogue{conn: conn}, alias: firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)}
 	err := p.handshake(ctx, l, gate)
@@ -90,12 +90,12 @@ func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate wire.Gate) *lo
 	return l
 }
 
-func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) error {
+func (p *protocol) handshake(ctx context.Context, l *login, gate engine.Gate) error {
 	var reached bool
 	if l.server, reached = p.describe(ctx, gate); !reached {
 		// Before the handshake an error has no SQLSTATE.
-		payload := errorPayload(&mysql.MyError{Code: wire.ErrUpstream.Code.MySQL})[:3]
-		return errors.Join(io.EOF, l.send(append(payload, wire.ErrUpstream.Error()...)))
+		payload := errorPayload(&mysql.MyError{Code: engine.ErrUpstream.Code.MySQL})[:3]
+		return errors.Join(io.EOF, l.send(append(payload, engine.ErrUpstream.Error()...)))
 	}
 	capabilities := offered | l.server.capabilities
 	tlsConfig, tlsRequired := gate.TLS()
@@ -120,10 +120,10 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) erro
 			return err
 		}
 	} else if tlsRequired {
-		return wire.ErrNeedsTLS
+		return engine.ErrNeedsTLS
 	}
 
-	var denial *wire.Denial
+	var denial *engine.Denial
 	if l.credentials, denial = parseLogin(payload); denial != nil {
 		return denial
 	}
@@ -137,7 +137,7 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate wire.Gate) erro
 
 // challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do. A
 // client without plugins cannot be asked, so the proof that it has sent stands.
-func (p *protocol) challenge(l *login, gate wire.Gate) (err error) {
+func (p *protocol) challenge(l *login, gate engine.Gate) (err error) {
 	if !l.pluginKnown() {
 		l.plugin = l.server.plugin()
 	}
@@ -153,16 +153,16 @@ func (p *protocol) challenge(l *login, gate wire.Gate) (err error) {
 	return p.authenticate(l, gate)
 }
 
-func (p *protocol) authenticate(l *login, gate wire.Gate) error {
+func (p *protocol) authenticate(l *login, gate engine.Gate) error {
 	password, known := gate.Password(l.agent)
 	if !l.proves(password, l.nonce) || !known {
 		gate.LoginFailed(l.agent)
-		return wire.Deny(wire.BadLogin, "access denied for %q: wrong agent or password", l.agent)
+		return engine.Deny(engine.BadLogin, "access denied for %q: wrong agent or password", l.agent)
 	}
 	// The proof is a slice of the whole login packet, which an idle session need not keep.
 	l.proof = nil
 	if l.database != "" && l.database != p.upstream.Database {
-		return wire.Deny(wire.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, l.database)
+		return engine.Deny(engine.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, l.database)
 	}
 	if l.plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
 		return l.send([]byte{mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
@@ -178,13 +178,13 @@ func (*userChanged) Error() string { return "the client changed user" }
 // changeUser serves COM_CHANGE_USER as a new login, so that one agent's session leaves nothing to another's.
 func (s *session) changeUser(body []byte) error {
 	next := *s.login
-	var denial *wire.Denial
+	var denial *engine.Denial
 	if next.credentials, denial = parseChangeUser(body, next.credentials); denial != nil {
 		return denial
 	}
-	defer time.AfterFunc(wire.MaxLoginTime, func() { s.End(wire.Deny(wire.BadLogin, "the login took too long")) }).Stop()
+	defer time.AfterFunc(engine.MaxLoginTime, func() { s.End(engine.Deny(engine.BadLogin, "the login took too long")) }).Stop()
 	next.seq = s.toClient.seq
-	err := s.protocol.challenge(&next, s.door)
+	err := s.protocol.challenge(&next, s.host)
 	if s.toClient.seq = next.seq; err != nil {
 		return &endError{err}
 	}

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // named is a statement made by SQL's PREPARE.
@@ -30,7 +30,7 @@ func (s *session) namedBody(name string) (string, bool) {
 func (s *session) planNamed(t *step) error {
 	if strings.ContainsFunc(t.Name, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		// The server's collation takes some different names for one.
-		return wire.Deny(wire.Unsupported, "the name of a prepared statement must be ASCII, without spaces")
+		return engine.Deny(engine.Unsupported, "the name of a prepared statement must be ASCII, without spaces")
 	}
 	t.named = &named{sql: string(t.sql), body: t.Body, env: s.env}
 	if body := s.gate.Classify([]byte(t.Body), s.env); !plainRead(body) && !t.covered {
@@ -44,7 +44,7 @@ func (s *session) planNamed(t *step) error {
 func (s *session) checkNamed(t *step) error {
 	n := s.named[t.Name]
 	if n == nil || n.body != t.Body {
-		return wire.Deny(wire.NoSuchStatement, "this session has no prepared statement %s", t.Name)
+		return engine.Deny(engine.NoSuchStatement, "this session has no prepared statement %s", t.Name)
 	}
 	if !sameEnv(n.env, s.env) && (n.deferred || t.covered || !plainRead(s.gate.Classify([]byte(n.body), n.env))) {
 		return errPreparedElsewhere

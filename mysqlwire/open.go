@@ -11,8 +11,8 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
 	"writegate/internal/config"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // mirrored are the capabilities that the database session has just when the client does.
@@ -27,18 +27,18 @@ func (s *session) open(ctx context.Context) error {
 	defer s.work.Unlock()
 	s.borrow()
 	defer s.giveBack()
-	defer context.AfterFunc(ctx, func() { s.end(wire.Deny(wire.Terminated, "the proxy is shutting down")) })()
+	defer context.AfterFunc(ctx, func() { s.end(engine.Deny(engine.Terminated, "the proxy is shutting down")) })()
 
-	session, denial := s.door.Open(s.login.agent, s)
+	session, denial := s.host.Open(s.login.agent, s)
 	if denial != nil {
 		return denial
 	}
 	s.gate = session
-	s.guard = guard.NewMySQL(ownStatements{s}, s.gate)
+	s.guard = guard.New(ownStatements{s}, s.gate)
 	if err := s.dial(); err != nil {
 		return &lostError{err}
 	}
-	slow := time.AfterFunc(wire.MaxLoginTime, func() { s.end(wire.ErrUpstream) })
+	slow := time.AfterFunc(engine.MaxLoginTime, func() { s.end(engine.ErrUpstream) })
 	defer slow.Stop()
 	if err := s.configure(); err != nil {
 		return err
@@ -69,7 +69,7 @@ func (s *session) dial() error {
 		s.protocol.server.Store(nil)
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
-	_ = s.upstream.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+	_ = s.upstream.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	server, err := config.IdentifyMySQL(conn)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *session) configure() error {
 	s.guard.SetSerializable(found.isolation == "SERIALIZABLE")
 	s.backend.Store(&backend{id: s.id.Load(), server: found.server, seen: time.Now()})
 	if err := s.adopt(found); err != nil {
-		return &endError{wire.Deny(wire.Unsupported, "the session is refused: %v", err)}
+		return &endError{engine.Deny(engine.Unsupported, "the session is refused: %v", err)}
 	}
 	s.left = diagnostics{disturbed: true}
 	return nil

@@ -5,33 +5,33 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
+	"writegate/mysqlwire/guard"
 )
 
 // ownStatements runs the guard's statements.
 type ownStatements struct{ *session }
 
-func (o ownStatements) Exec(sql string) (guard.MySQLReply, error) { return o.own(sql, nil) }
+func (o ownStatements) Exec(sql string) (guard.Reply, error) { return o.own(sql, nil) }
 
-func (o ownStatements) Ping() (guard.MySQLReply, error) {
+func (o ownStatements) Ping() (guard.Reply, error) {
 	o.left.disturbed = true
 	x := exchange{mute: true}
 	err := o.roundTrip(&x, mysql.COM_PING, nil)
-	return x.MySQLReply, err
+	return x.Reply, err
 }
 
 // own runs a statement that the client never sees. table, if not nil, gets its rows.
-func (s *session) own(sql string, table *collector) (guard.MySQLReply, error) {
+func (s *session) own(sql string, table *collector) (guard.Reply, error) {
 	if err := s.saveDiagnostics(table != nil); err != nil {
-		return guard.MySQLReply{}, err
+		return guard.Reply{}, err
 	}
 	return s.unseen(sql, table)
 }
 
-func (s *session) unseen(sql string, table *collector) (guard.MySQLReply, error) {
+func (s *session) unseen(sql string, table *collector) (guard.Reply, error) {
 	x := exchange{mute: true, table: table}
 	err := s.roundTrip(&x, mysql.COM_QUERY, []byte(sql))
-	return x.MySQLReply, err
+	return x.Reply, err
 }
 
 // must runs a statement of the proxy's own that the session cannot do without.

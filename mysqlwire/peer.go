@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -17,12 +17,12 @@ const (
 	killPause = 200 * time.Millisecond
 )
 
-var errInterrupted = wire.Deny(wire.Cancelled, "the request was cancelled before this statement ran")
+var errInterrupted = engine.Deny(engine.Cancelled, "the request was cancelled before this statement ran")
 
-var errUnreached = wire.Deny(wire.Terminated, "the statement could not be cancelled at the database, so the session was ended; connect again")
+var errUnreached = engine.Deny(engine.Terminated, "the statement could not be cancelled at the database, so the session was ended; connect again")
 
-// flight is what a cancel needs to know of the command in hand.
-type flight struct {
+// cancelState is what a cancel needs to know of the command in hand.
+type cancelState struct {
 	// turn tells one statement from the next.
 	turn    uint64
 	running bool
@@ -30,64 +30,64 @@ type flight struct {
 	killed bool
 	// cancelled holds for the rest of the command.
 	cancelled bool
-	cause     *wire.Denial
+	cause     *engine.Denial
 }
 
-// takeOff starts a command, which no earlier cancel concerns.
-func (s *session) takeOff() {
+// beginCommand starts a command, which no earlier cancel concerns.
+func (s *session) beginCommand() {
 	s.mu.Lock()
-	s.flight.cancelled, s.flight.cause = false, nil
+	s.cancelState.cancelled, s.cancelState.cause = false, nil
 	s.mu.Unlock()
 }
 
-// depart is called before a statement that a cancel may stop is sent.
-func (s *session) depart() error {
+// beginStatement is called before a statement that a cancel may stop is sent.
+func (s *session) beginStatement() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.ended != nil:
 		return &endError{s.ended}
-	case s.flight.cause != nil:
-		return s.flight.cause
-	case s.flight.cancelled:
+	case s.cancelState.cause != nil:
+		return s.cancelState.cause
+	case s.cancelState.cancelled:
 		return errInterrupted
 	}
-	s.flight.turn++
-	s.flight.running = true
+	s.cancelState.turn++
+	s.cancelState.running = true
 	return nil
 }
 
 // cancelled gives the denial of a command that was cancelled before the gate could withdraw it.
-func (s *session) cancelled() *wire.Denial {
+func (s *session) cancelled() *engine.Denial {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.flight.cancelled {
+	if !s.cancelState.cancelled {
 		return nil
 	}
-	return cmp.Or(s.flight.cause, errInterrupted)
+	return cmp.Or(s.cancelState.cause, errInterrupted)
 }
 
-// land is called once the statement has its reply. It waits for a kill that is under way, so that
+// endStatement is called once the statement has its reply. It waits for a kill that is under way, so that
 // none can hit what is sent next.
-func (s *session) land() (killed bool, cause *wire.Denial) {
+func (s *session) endStatement() (killed bool, cause *engine.Denial) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	killed = s.flight.killed
-	s.flight.running, s.flight.killed = false, false
-	return killed, s.flight.cause
+	killed = s.cancelState.killed
+	s.cancelState.running, s.cancelState.killed = false, false
+	return killed, s.cancelState.cause
 }
 
-// Is implements wire.Peer, for the id in the greeting and for CONNECTION_ID().
+// Is implements engine.Peer, for the id in the greeting and for CONNECTION_ID().
 func (s *session) Is(id uint64) bool {
 	return id == uint64(s.login.alias) || id != 0 && id == uint64(s.id.Load())
 }
 
-// Cancel implements wire.Peer.
-func (s *session) Cancel(cause *wire.Denial) {
+// Cancel implements engine.Peer.
+func (s *session) Cancel(cause *engine.Denial) {
 	s.mu.Lock()
-	s.flight.cancelled = true
+	s.cancelState.cancelled = true
 	if cause != nil {
-		s.flight.cause = cause
+		s.cancelState.cause = cause
 	}
 	s.mu.Unlock()
 	if s.interrupt() {
@@ -95,7 +95,7 @@ func (s *session) Cancel(cause *wire.Denial) {
 	}
 }
 
-// Revoke implements wire.Peer.
+// Revoke implements engine.Peer.
 func (s *session) Revoke() {
 	defer s.contain()
 	var cancelled time.Time
@@ -124,8 +124,8 @@ func (s *session) Revoke() {
 	}
 }
 
-// End implements wire.Peer.
-func (s *session) End(cause *wire.Denial) {
+// End implements engine.Peer.
+func (s *session) End(cause *engine.Denial) {
 	s.end(cause)
 	select {
 	case <-s.gone:
@@ -134,7 +134,7 @@ func (s *session) End(cause *wire.Denial) {
 }
 
 // end wakes the session's goroutine, which does the rest.
-func (s *session) end(cause *wire.Denial) {
+func (s *session) end(cause *engine.Denial) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended != nil {

@@ -10,11 +10,11 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
-var errPreparedElsewhere = wire.Deny(wire.Rejected, "the database, character set or sql_mode has changed "+
+var errPreparedElsewhere = engine.Deny(engine.Rejected, "the database, character set or sql_mode has changed "+
 	"since this statement was prepared; prepare it again")
 
 // prepared is a statement made by COM_STMT_PREPARE, under the server's id.
@@ -35,7 +35,7 @@ type prepared struct {
 	// long keeps long data until the execution is permitted, and longFault a denial that had no reply to go in.
 	long      map[int][]byte
 	longBytes int
-	longFault *wire.Denial
+	longFault *engine.Denial
 }
 
 // prepare serves COM_STMT_PREPARE. MariaDB runs stored functions while it prepares, so text that may
@@ -53,15 +53,15 @@ func (s *session) prepare(sql []byte) error {
 		return s.refusePrepare(&r)
 	}
 
-	text, right := sql, guard.MySQLRead
+	text, right := sql, guard.Read
 	switch {
 	case statement.Control == classify.Status:
 		text = s.statusQuery()
 	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):
-	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != wire.WritableTransaction:
+	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != engine.WritableTransaction:
 	case (statement.Kind == classify.Edit || statement.Kind == classify.Schema) && !statement.Is(classify.Unfenced) &&
-		s.guard.Transaction() != wire.ReadOnlyTransaction && s.gate.Lifted() && s.guard.CanPlan():
-		right = guard.MySQLPlan
+		s.guard.Transaction() != engine.ReadOnlyTransaction && s.gate.Lifted() && s.guard.CanPlan():
+		right = guard.Plan
 	default:
 		text, p.deferred = []byte(standIn(p.verdict.Params)), true
 	}
@@ -93,13 +93,13 @@ func (s *session) sendPrepare(x *exchange, sql []byte) error {
 	if err := s.saveDiagnostics(false); err != nil {
 		return err
 	}
-	if err := s.depart(); err != nil {
+	if err := s.beginStatement(); err != nil {
 		return err
 	}
 	if err := s.roundTrip(x, mysql.COM_STMT_PREPARE, sql); err != nil {
 		return err
 	}
-	if _, err := s.arrive(x); err != nil {
+	if _, err := s.afterReply(x); err != nil {
 		return err
 	}
 	if x.Failure != nil {
@@ -114,13 +114,13 @@ func (s *session) refusePrepare(r *request) error {
 	over, cancel := context.WithCancel(s.ctx)
 	cancel()
 	asked := s.describe(r)
-	asked.Transaction, asked.ReadOnlySession = wire.ReadOnlyTransaction, true
+	asked.Transaction, asked.ReadOnlySession = engine.ReadOnlyTransaction, true
 	permit, denial := s.gate.Admit(over, asked)
 	if denial == nil {
-		denial = wire.Deny(wire.Locked, "the lock changed while the statement was being prepared; prepare it again")
+		denial = engine.Deny(engine.Locked, "the lock changed while the statement was being prepared; prepare it again")
 	}
 	if permit != nil {
-		permit.Finish(wire.Outcome{Error: denial.Error()})
+		permit.Finish(engine.Result{Error: denial.Error()})
 	}
 	return denial
 }
@@ -130,7 +130,7 @@ func standIn(n int) string { return "DO 0" + strings.Repeat(", ?", n) }
 
 // lookUp finds the statement that a command names. MariaDB's drivers send an execution right behind
 // its prepare, under the largest id; that is replaced in body.
-func (s *session) lookUp(body []byte) (*prepared, *wire.Denial) {
+func (s *session) lookUp(body []byte) (*prepared, *engine.Denial) {
 	if len(body) < 4 {
 		return nil, errMalformed
 	}
@@ -142,7 +142,7 @@ func (s *session) lookUp(body []byte) (*prepared, *wire.Denial) {
 	if p := s.prepared[id]; p != nil {
 		return p, nil
 	}
-	return nil, wire.Deny(wire.NoSuchStatement, "this session has no prepared statement %d", id)
+	return nil, engine.Deny(engine.NoSuchStatement, "this session has no prepared statement %d", id)
 }
 
 // execute serves COM_STMT_EXECUTE.
@@ -190,8 +190,8 @@ func (s *session) addLongData(body []byte) {
 	switch {
 	case f.short || index >= p.params:
 		p.longFault = errMalformed
-	case p.longBytes+len(f.rest) > wire.MaxRequestBytes:
-		p.longFault = wire.ErrTooLarge
+	case p.longBytes+len(f.rest) > engine.MaxRequestBytes:
+		p.longFault = engine.ErrTooLarge
 	default:
 		p.longFault = s.memory.take(s.gate, len(f.rest))
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 	noSelectLimit = "18446744073709551615"
 )
 
-// preview is the wire.Database of one batch. The session's goroutine waits in Admit meanwhile, and
+// preview is the engine.Database of one batch. The session's goroutine waits in Admit meanwhile, and
 // lends it the session.
 type preview struct {
 	session *session
@@ -30,13 +30,13 @@ type preview struct {
 	broken error
 }
 
-// Scope implements wire.Database.
+// Scope implements engine.Database.
 func (p *preview) Scope(context.Context) (database, searchPath string, err error) {
 	return p.batch[0].env.Database, "", nil
 }
 
-// Query implements wire.Database.
-func (p *preview) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+// Query implements engine.Database.
+func (p *preview) Query(ctx context.Context, sql string, part int, params []int) (*engine.Table, error) {
 	if err := errors.Join(p.broken, ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -56,12 +56,12 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 	x := exchange{mute: true, table: &collector{limit: maxPreviewRows, binary: len(values) > 0}}
 	err := p.liftSelectLimit()
 	if err == nil {
-		err = s.guard.Preview(func() (guard.MySQLReply, error) {
+		err = s.guard.Preview(func() (guard.Reply, error) {
 			err := p.read(ctx, &x, sql, values)
-			return x.MySQLReply, err
+			return x.Reply, err
 		})
 	}
-	if _, refused := guard.MySQLFailure(err); err != nil && !refused {
+	if _, refused := guard.Failure(err); err != nil && !refused {
 		p.broken = err
 	}
 	switch {
@@ -106,7 +106,7 @@ func (s *session) setUpstreamDeadline(deadline time.Time) {
 // read runs a query that ctx kills.
 func (p *preview) read(ctx context.Context, x *exchange, sql string, values []value) (err error) {
 	s := p.session
-	if err := s.depart(); err != nil {
+	if err := s.beginStatement(); err != nil {
 		return err
 	}
 	answered, killerGone := make(chan struct{}), make(chan struct{})
@@ -131,7 +131,7 @@ func (p *preview) read(ctx context.Context, x *exchange, sql string, values []va
 		<-killerGone
 	}
 	if err == nil {
-		_, err = s.arrive(x)
+		_, err = s.afterReply(x)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"writegate/internal/config"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // probePause is how long a failed probe answers for the database, so that a flood of clients
@@ -56,10 +56,10 @@ type server struct {
 func (s *server) isMariaDB() bool { return s.mariaDB }
 
 // New returns the protocol for a MySQL or MariaDB upstream.
-func New(upstream config.Upstream) wire.Protocol { return &protocol{upstream: upstream} }
+func New(upstream config.Upstream) engine.Protocol { return &protocol{upstream: upstream} }
 
-// Serve implements wire.Protocol.
-func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate wire.Gate) {
+// Serve implements engine.Protocol.
+func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate engine.Gate) {
 	for login := p.logIn(ctx, conn, gate); login != nil; {
 		s := newSession(ctx, p, gate, login)
 		login = s.close(s.serve(ctx))
@@ -67,7 +67,7 @@ func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate wire.Gate) {
 }
 
 // describe gives the server's facts, from the first client's probe until a login finds them changed.
-func (p *protocol) describe(ctx context.Context, gate wire.Gate) (*server, bool) {
+func (p *protocol) describe(ctx context.Context, gate engine.Gate) (*server, bool) {
 	if known := p.server.Load(); known != nil {
 		return known, true
 	}
@@ -94,7 +94,7 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 		return nil, err
 	}
 	defer quit(conn)
-	if err := conn.SetDeadline(time.Now().Add(wire.MaxLoginTime)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(engine.MaxLoginTime)); err != nil {
 		return nil, err
 	}
 	known := &server{version: conn.GetServerVersion(), extensions: extensions & extendedMetadata,

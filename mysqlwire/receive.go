@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // receive reads a command whose first packet has the given size. A small one is borrowed from the
@@ -18,10 +18,10 @@ func (s *session) receive(size int) (payload []byte, claimed int, err error) {
 		}
 		return s.fromClient.take(size), 0, nil
 	}
-	var refusal *wire.Denial
+	var refusal *engine.Denial
 	for {
-		if refusal == nil && len(payload)+size > wire.MaxRequestBytes {
-			refusal = wire.ErrTooLarge
+		if refusal == nil && len(payload)+size > engine.MaxRequestBytes {
+			refusal = engine.ErrTooLarge
 		}
 		if refusal == nil {
 			refusal = s.memory.take(s.gate, size)

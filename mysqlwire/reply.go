@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 var errBadReply = &lostError{errors.New("the database sent a malformed reply")}
@@ -31,7 +31,7 @@ const (
 // still in the client's buffer when relay returns.
 type exchange struct {
 	shape shape
-	// mute keeps the whole reply from the client, and hold as much as wire.MaxHeldResultBytes.
+	// mute keeps the whole reply from the client, and hold as much as engine.MaxHeldResultBytes.
 	mute, hold bool
 	// cursor says that the rows may be left for COM_STMT_FETCH.
 	cursor bool
@@ -44,7 +44,7 @@ type exchange struct {
 	// table, if not nil, collects rows.
 	table *collector
 
-	guard.MySQLReply
+	guard.Reply
 	// rows counts rows returned, and affected those that OK packets report.
 	rows, affected int64
 	// rowCount is what ROW_COUNT() now gives.
@@ -304,7 +304,7 @@ func (s *session) await(x *exchange, n int) error {
 }
 
 func (s *session) refill(x *exchange, n int) error {
-	x.hold = x.hold && len(s.toClient.buf) <= wire.MaxHeldResultBytes
+	x.hold = x.hold && len(s.toClient.buf) <= engine.MaxHeldResultBytes
 	if !x.mute && !x.hold {
 		if err := s.flush(x.inside); err != nil {
 			return err

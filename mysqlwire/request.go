@@ -6,11 +6,11 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
-var errOneStatement = wire.Deny(wire.BadSyntax, "the text has several statements, but only one is allowed here; "+
+var errOneStatement = engine.Deny(engine.BadSyntax, "the text has several statements, but only one is allowed here; "+
 	"send them one by one, or turn on the driver's multi-statement option")
 
 // emptyStatement stands for a text with nothing to run, which the server answers as it likes.
@@ -25,12 +25,12 @@ type request struct {
 	// call has no statement for a text.
 	call call
 
-	permit wire.Permit
+	permit engine.Permit
 	// part is its place in the batch that the permit covers.
 	part int
 	// edited says that sql and verdict are an operator's; uploads that the client's text offered a file.
 	edited, uploads bool
-	outcome         wire.Outcome
+	outcome         engine.Result
 	// sent says that a statement has gone to the server and has no reply yet.
 	sent bool
 }
@@ -91,7 +91,7 @@ func (s *session) handle(r *request) error {
 func (s *session) needsFreshCatalog(r *request) bool {
 	for i := range r.verdict.Statements {
 		if statement := r.statement(i); statement.Kind == classify.Read && !statement.Storage.RollsBack() {
-			return s.guard.Transaction() == wire.WritableTransaction || s.guard.OpensWritable() || i > 0 && s.gate.Lifted()
+			return s.guard.Transaction() == engine.WritableTransaction || s.guard.OpensWritable() || i > 0 && s.gate.Lifted()
 		}
 	}
 	return false
@@ -101,12 +101,12 @@ func (s *session) needsFreshCatalog(r *request) bool {
 func (s *session) runRead(r *request) error {
 	started := time.Now()
 	err := s.run(r)
-	s.read = wire.Read{SQL: r.sql, Verdict: r.verdict, Started: started, Outcome: r.outcome}
+	s.read = engine.Read{SQL: r.sql, Verdict: r.verdict, Started: started, Result: r.outcome}
 	if len(r.call.values) > 0 {
 		s.read.Params = r.call.texts(&s.scratch, r.env.Charset)
 	}
 	s.gate.Record(&s.read)
-	s.read = wire.Read{}
+	s.read = engine.Read{}
 	return err
 }
 
@@ -114,7 +114,7 @@ func (s *session) runRead(r *request) error {
 func (s *session) run(r *request) error {
 	for i := range max(1, len(r.verdict.Statements)) {
 		if err := s.runStatement(r, i); err != nil {
-			if failure, ok := guard.MySQLFailure(err); ok {
+			if failure, ok := guard.Failure(err); ok {
 				r.outcome.Error = failure.Message
 			} else {
 				r.outcome.Error, r.outcome.Unseen = "the session ended before the answer came", r.sent
@@ -130,7 +130,7 @@ func (s *session) run(r *request) error {
 
 // abandon ends a revoked transaction if the statement that err fails is its COMMIT.
 func (s *session) abandon(statement *classify.Statement, err error) error {
-	if _, refused := guard.MySQLFailure(err); refused && statement.Control == classify.Commit && s.gate.Revoked() != nil {
+	if _, refused := guard.Failure(err); refused && statement.Control == classify.Commit && s.gate.Revoked() != nil {
 		if err := s.guard.Abandon(); err != nil {
 			return err
 		}
@@ -139,23 +139,23 @@ func (s *session) abandon(statement *classify.Statement, err error) error {
 }
 
 // describe copies a request for the gate.
-func (s *session) describe(r *request) *wire.Request {
-	asked := &wire.Request{
-		Parts:           []wire.Part{s.part(r)},
+func (s *session) describe(r *request) *engine.Request {
+	asked := &engine.Request{
+		Parts:           []engine.Part{s.part(r)},
 		Env:             r.env,
 		Charset:         encodings[r.env.Charset],
 		Transaction:     s.guard.Transaction(),
 		ReadOnlySession: s.guard.ReadOnlySession(),
 		CountsChanged:   !s.login.can(mysql.CLIENT_FOUND_ROWS),
 	}
-	if asked.Transaction == wire.NoTransaction && r.verdict.Kind == classify.Read && s.guard.OpensWritable() {
-		asked.Transaction = wire.WritableTransaction
+	if asked.Transaction == engine.NoTransaction && r.verdict.Kind == classify.Read && s.guard.OpensWritable() {
+		asked.Transaction = engine.WritableTransaction
 	}
 	return asked
 }
 
-func (s *session) part(r *request) wire.Part {
-	part := wire.Part{
+func (s *session) part(r *request) engine.Part {
+	part := engine.Part{
 		SQL: string(r.sql), Verdict: r.verdict, Prepared: r.call.statement != nil || !s.multi,
 		// An edit would be read in the session's Env, not in the one that it was judged in.
 		Fixed: !sameEnv(r.env, s.env),
@@ -171,12 +171,12 @@ func (s *session) part(r *request) wire.Part {
 }
 
 // describeOnly is a request for the log, of which the proxy has only a description or the start.
-func (s *session) describeOnly(text []byte) *wire.Request {
+func (s *session) describeOnly(text []byte) *engine.Request {
 	return s.describe(&request{sql: text, env: s.env, verdict: &classify.Verdict{Kind: classify.Unknown}})
 }
 
 // refuse records a request that is turned away without Admit.
-func (s *session) refuse(r *request, denial *wire.Denial) error {
+func (s *session) refuse(r *request, denial *engine.Denial) error {
 	s.gate.Refuse(s.describe(r), denial)
 	return denial
 }

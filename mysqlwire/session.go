@@ -10,8 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // clientBufferSize is the one buffer that an idle session keeps.
@@ -20,8 +20,8 @@ const clientBufferSize = 8 << 10
 // session is one client and its database session.
 type session struct {
 	protocol *protocol
-	door     wire.Gate
-	gate     wire.Session
+	host     engine.Gate
+	gate     engine.Session
 	login    *login
 	// ctx ends with End.
 	ctx  context.Context
@@ -43,7 +43,7 @@ type session struct {
 	torn bool
 	// unanswered says that the database still owes a reply.
 	unanswered bool
-	guard      *guard.MySQL
+	guard      *guard.Guard
 	// env is what the server has; sqlMode is its Mode as the server spells it.
 	env     classify.Env
 	sqlMode string
@@ -56,19 +56,19 @@ type session struct {
 	named  map[string]*named
 	memory budget
 	// read and scratch are kept between requests, so that a read allocates nothing.
-	read    wire.Read
+	read    engine.Read
 	scratch scratch
 
 	// mu guards the rest, which Peer's methods use.
-	mu       sync.Mutex
-	upstream net.Conn
-	flight   flight
-	ended    *wire.Denial
+	mu          sync.Mutex
+	upstream    net.Conn
+	cancelState cancelState
+	ended       *engine.Denial
 }
 
-func newSession(ctx context.Context, p *protocol, gate wire.Gate, l *login) *session {
+func newSession(ctx context.Context, p *protocol, gate engine.Gate, l *login) *session {
 	s := &session{
-		gone: make(chan struct{}), protocol: p, door: gate, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
+		gone: make(chan struct{}), protocol: p, host: gate, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
 		fromClient: reader{conn: l.conn, buf: make([]byte, clientBufferSize)},
 		toClient:   writer{conn: l.conn, seq: l.seq},
 	}
@@ -103,15 +103,15 @@ func (s *session) next() error {
 	s.toClient.seq = seq + 1
 	s.borrow()
 	defer s.giveBack()
-	s.takeOff()
-	s.gate.Mark(wire.Running)
+	s.beginCommand()
+	s.gate.Mark(engine.Running)
 
 	payload, claimed, err := s.receive(size)
 	if err == nil {
 		err = s.dispatch(payload)
 	}
 	s.memory.give(claimed)
-	if failure, ok := guard.MySQLFailure(err); ok {
+	if failure, ok := guard.Failure(err); ok {
 		s.fail(failure)
 	} else if err != nil {
 		return err
@@ -151,9 +151,9 @@ func (s *session) answer() error {
 		return &lostError{errors.New("the database sent a packet that nothing asked for")}
 	}
 	if s.guard.InTransaction() {
-		s.gate.Mark(wire.IdleInTransaction)
+		s.gate.Mark(engine.IdleInTransaction)
 	} else {
-		s.gate.Mark(wire.Idle)
+		s.gate.Mark(engine.Idle)
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // resultSet has one column and two rows, for a client without CLIENT_DEPRECATE_EOF.
@@ -33,7 +33,7 @@ func frames(payloads ...string) []byte {
 
 // readGate takes every text for a read, but for an INSERT, which it rejects.
 type readGate struct {
-	wire.Session
+	engine.Session
 	reserved int
 	rows     int64
 }
@@ -49,21 +49,21 @@ func (*readGate) Classify(sql []byte, _ classify.Env) *classify.Verdict {
 	return readVerdict
 }
 
-func (*readGate) Admit(context.Context, *wire.Request) (wire.Permit, *wire.Denial) {
-	return nil, wire.Deny(wire.Rejected, "no")
+func (*readGate) Admit(context.Context, *engine.Request) (engine.Permit, *engine.Denial) {
+	return nil, engine.Deny(engine.Rejected, "no")
 }
 
-func (*readGate) Reached(string)                     {}
-func (*readGate) Undone(bool)                        {}
-func (*readGate) Lifted() bool                       { return true }
-func (*readGate) Generation() uint64                 { return 0 }
-func (*readGate) Refuse(*wire.Request, *wire.Denial) {}
-func (*readGate) CaptureRows() int                   { return 0 }
-func (*readGate) Revoked() *wire.Denial              { return nil }
-func (*readGate) Mark(wire.Phase)                    {}
-func (g *readGate) Record(read *wire.Read)           { g.rows += read.Rows }
+func (*readGate) Reached(string)                         {}
+func (*readGate) Undone(bool)                            {}
+func (*readGate) Lifted() bool                           { return true }
+func (*readGate) Generation() uint64                     { return 0 }
+func (*readGate) Refuse(*engine.Request, *engine.Denial) {}
+func (*readGate) CaptureRows() int                       { return 0 }
+func (*readGate) Revoked() *engine.Denial                { return nil }
+func (*readGate) Mark(engine.Phase)                      {}
+func (g *readGate) Record(read *engine.Read)             { g.rows += read.Rows }
 
-func (g *readGate) Reserve(n int) (func(), *wire.Denial) {
+func (g *readGate) Reserve(n int) (func(), *engine.Denial) {
 	g.reserved += n
 	return func() { g.reserved -= n }, nil
 }
@@ -111,7 +111,7 @@ func (scriptedClient) SetWriteDeadline(time.Time) error { return nil }
 
 // closedDoor knows one password, and panics at whatever follows a login.
 type closedDoor struct {
-	wire.Gate
+	engine.Gate
 	log bytes.Buffer
 }
 
@@ -126,7 +126,7 @@ func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*sess
 	s, gate, database := newSession(t.Context(), &protocol{}, &closedDoor{}, l), &readGate{}, &scriptedServer{}
 	s.gate, s.toClient.conn = gate, replies
 	s.fromServer.conn, s.toServer.conn = database, database
-	s.guard = guard.NewMySQL(ownStatements{s}, gate)
+	s.guard = guard.New(ownStatements{s}, gate)
 	s.borrow()
 	defer s.giveBack()
 	require.NoError(t, s.guard.Reset())
@@ -178,7 +178,7 @@ func TestPanicEndsOnlyItsSession(t *testing.T) {
 			s.Revoke()
 		},
 		"cancelling": func(s *session) {
-			require.NoError(t, s.depart())
+			require.NoError(t, s.beginStatement())
 			s.protocol = nil
 			s.Cancel(nil)
 		},
@@ -187,8 +187,8 @@ func TestPanicEndsOnlyItsSession(t *testing.T) {
 		work(s)
 		assert.Equal(t, errPanicked, s.ended, name)
 		assert.True(t, s.work.TryLock(), name)
-		door, _ := s.door.(*closedDoor)
-		assert.Contains(t, door.log.String(), "panic in a session", name)
+		host, _ := s.host.(*closedDoor)
+		assert.Contains(t, host.log.String(), "panic in a session", name)
 	}
 }
 

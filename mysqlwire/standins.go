@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // The proxy answers a few statements by having the server run a stand-in, so that the reply has the
@@ -38,9 +38,9 @@ func (s *session) planKill(r *request, t *step, i int) error {
 	id, ok := part.Target(i)
 	if sibling, peer, found := s.gate.Sibling(id); ok && found && !t.covered {
 		if s.ambiguous(id) {
-			return wire.Deny(wire.Rejected, "sessions on several servers have the id %d; give the thread id that the driver has", id)
+			return engine.Deny(engine.Rejected, "sessions on several servers have the id %d; give the thread id that the driver has", id)
 		}
-		if t.Control == classify.Kill || !sibling.Withdraw(wire.ErrCancelled) {
+		if t.Control == classify.Kill || !sibling.Withdraw(engine.ErrCancelled) {
 			s.kill(t, peer)
 		}
 		t.Statement = &done
@@ -48,7 +48,7 @@ func (s *session) planKill(r *request, t *step, i int) error {
 		return nil
 	}
 	if !t.covered {
-		return wire.Deny(wire.Rejected, "session %d has ended", id)
+		return engine.Deny(engine.Rejected, "session %d has ended", id)
 	}
 	known, _ := s.protocol.aliases.Load(id)
 	if other, aliased := known.(*session); ok && aliased {
@@ -58,11 +58,11 @@ func (s *session) planKill(r *request, t *step, i int) error {
 	return nil
 }
 
-func (s *session) kill(t *step, target wire.Peer) {
+func (s *session) kill(t *step, target engine.Peer) {
 	switch {
 	case t.Control == classify.Cancel:
 		target.Cancel(nil)
-	case target == wire.Peer(s):
+	case target == engine.Peer(s):
 		s.end(errKilled)
 	default:
 		target.End(errKilled)
@@ -80,7 +80,7 @@ func (s *session) ambiguous(id uint64) bool {
 	return n > 1
 }
 
-var errKilled = wire.Deny(wire.Terminated, "the session was ended by KILL")
+var errKilled = engine.Deny(engine.Terminated, "the session was ended by KILL")
 
 // readOnlyVariable finds quoted text too, so that it is passed over.
 var readOnlyVariable = regexp.MustCompile(quoted + `|@@(?:session\.|local\.)?(?:transaction|tx)_read_only\b`)

@@ -10,8 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/mysqlwire/guard"
 )
 
 // maxNoticeBytes keeps the report of an edit within what clients keep of a warning.
@@ -50,22 +50,22 @@ func (t *step) mayRunAnything() bool {
 
 // stepPermit is the permit of one statement. undo, if not nil, has a write that succeeded rolled back.
 type stepPermit struct {
-	permit          wire.Permit
+	permit          engine.Permit
 	part, statement int
 	rows            int64
-	undo            *wire.Denial
+	undo            *engine.Denial
 }
 
-func (p *stepPermit) Count() *wire.Denial {
+func (p *stepPermit) Count() *engine.Denial {
 	return cmp.Or(p.undo, p.permit.Wrote(p.part, p.statement, p.rows))
 }
 
-func (p *stepPermit) Learnt(fate wire.Fate) { p.permit.Learnt(p.part, p.statement, fate) }
+func (p *stepPermit) Learnt(fate engine.TxOutcome) { p.permit.Learnt(p.part, p.statement, fate) }
 
 // unsent notes that err kept a statement from the server.
 func (t *step) unsent(r *request, i int, err error) error {
 	if t.covered {
-		r.permit.Learnt(r.part, i, wire.RolledBack)
+		r.permit.Learnt(r.part, i, engine.RolledBack)
 	}
 	return err
 }
@@ -107,8 +107,8 @@ func (s *session) runStatement(r *request, i int) error {
 		return err
 	}
 
-	var undo *wire.Denial
-	if right == guard.MySQLBoundedWrite {
+	var undo *engine.Denial
+	if right == guard.BoundedWrite {
 		undo = cause
 	}
 	err = s.conclude(r, &t, &x, i, undo)
@@ -141,12 +141,12 @@ func (s *session) plan(r *request, t *step, i int) error {
 	if i > 0 && !sameEnv(r.env, s.env) {
 		now := s.gate.Classify(t.sql, s.env)
 		if now.Fault != nil || len(now.Statements) != 1 || !sameStatement(t.Statement, &now.Statements[0]) {
-			return wire.Deny(wire.Rejected, "statement %d reads differently after the settings that changed before it; "+
+			return engine.Deny(engine.Rejected, "statement %d reads differently after the settings that changed before it; "+
 				"send it as a request of its own", i+1)
 		}
 	}
 	if t.covered {
-		if denial := r.permit.Check(r.part, i, guard.MySQLAtomic(t.Statement)); denial != nil {
+		if denial := r.permit.Check(r.part, i, guard.Atomic(t.Statement)); denial != nil {
 			return denial
 		}
 	}
@@ -154,7 +154,7 @@ func (s *session) plan(r *request, t *step, i int) error {
 	case t.Control == classify.Cancel, t.Control == classify.Kill:
 		return s.planKill(r, t, i)
 	case t.Kind != classify.Read && !t.covered:
-		return wire.Deny(wire.Rejected, "statement %d is not covered by a permit", i+1)
+		return engine.Deny(engine.Rejected, "statement %d is not covered by a permit", i+1)
 	case t.Control == classify.Status:
 		t.replace(s.statusQuery())
 	case t.Control == classify.Prepare:
@@ -165,31 +165,31 @@ func (s *session) plan(r *request, t *step, i int) error {
 	return nil
 }
 
-func (s *session) right(r *request, t *step) guard.MySQLRight {
+func (s *session) right(r *request, t *step) guard.Right {
 	switch {
 	// A kill does not keep a write from committing by itself: SLEEP() and others swallow it.
 	case t.bounded(r), t.covered && s.guard.Autocommits() && t.staysInTransaction():
-		return guard.MySQLBoundedWrite
+		return guard.BoundedWrite
 	case t.covered:
-		return guard.MySQLWrite
+		return guard.Write
 	case t.Is(classify.Unfenced):
 	case t.Is(classify.ExplainsWrite) && s.gate.Lifted():
-		return guard.MySQLPlan
+		return guard.Plan
 	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) &&
-		!t.StoredCode && !guard.MySQLReachesTable(t.sql):
-		return guard.MySQLInspect
+		!t.StoredCode && !guard.ReachesTable(t.sql):
+		return guard.Inspect
 	}
-	return guard.MySQLRead
+	return guard.Read
 }
 
 // send has the server run a statement. It gives the cause of a cancel that reached it.
-func (s *session) send(r *request, t *step, x *exchange) (*wire.Denial, error) {
-	if err := s.depart(); err != nil {
-		cause, cancelled := errors.AsType[*wire.Denial](err)
+func (s *session) send(r *request, t *step, x *exchange) (*engine.Denial, error) {
+	if err := s.beginStatement(); err != nil {
+		cause, cancelled := errors.AsType[*engine.Denial](err)
 		if !cancelled {
 			return nil, err
 		}
-		failure, _ := guard.MySQLFailure(cause)
+		failure, _ := guard.Failure(cause)
 		s.substitute(x, failure)
 		return cause, nil
 	}
@@ -199,12 +199,12 @@ func (s *session) send(r *request, t *step, x *exchange) (*wire.Denial, error) {
 	}
 	r.sent = false
 	s.left.ended(x, t.Is(classify.Diagnostic) && s.keepsConditions(t))
-	return s.arrive(x)
+	return s.afterReply(x)
 }
 
-// arrive follows the reply to a statement that a cancel could stop.
-func (s *session) arrive(x *exchange) (*wire.Denial, error) {
-	killed, cause := s.land()
+// afterReply follows the reply to a statement that a cancel could stop.
+func (s *session) afterReply(x *exchange) (*engine.Denial, error) {
+	killed, cause := s.endStatement()
 	if !killed {
 		return nil, nil
 	}
@@ -258,13 +258,13 @@ func (s *session) crashesAtFetch(t *step) bool {
 
 // conclude lets the guard, the permit and the session's own state follow a reply. undo, if not nil,
 // has a write that succeeded rolled back.
-func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *wire.Denial) error {
-	var permit guard.MySQLPermit
+func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *engine.Denial) error {
+	var permit guard.Permit
 	if t.covered {
 		permit = &stepPermit{r.permit, r.part, i, x.touched(), undo}
 	}
-	refusal := s.guard.After(x.MySQLReply, permit)
-	if _, refused := guard.MySQLFailure(refusal); refusal != nil && !refused {
+	refusal := s.guard.After(x.Reply, permit)
+	if _, refused := guard.Failure(refusal); refusal != nil && !refused {
 		return refusal
 	}
 	isolates := s.guard.Serializable() && (t.Is(classify.Settings) || t.Control == classify.SetSession)

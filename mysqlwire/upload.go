@@ -3,13 +3,13 @@ package mysqlwire
 import (
 	"bytes"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // upload passes the server's request for a file to the client, and the file to the server.
 func (s *session) upload(x *exchange) error {
 	if !x.upload {
-		return &endError{wire.Deny(wire.BadProtocol, "the database asked for a file of the client's, which no permit covers")}
+		return &endError{engine.Deny(engine.BadProtocol, "the database asked for a file of the client's, which no permit covers")}
 	}
 	x.upload = false
 	seq := s.fromServer.buf[s.fromServer.start+3]

@@ -10,14 +10,14 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // grant is a permit in use. It outlives its batch while a portal that it covers waits for Execute.
 type grant struct {
-	permit  wire.Permit
-	request *wire.Request
+	permit  engine.Permit
+	request *engine.Request
 	results []*result
 	// waiting are the portals that have been bound and not executed.
 	waiting map[*portal]bool
@@ -73,21 +73,21 @@ func (r *run) admit() {
 }
 
 // describe puts the batch as the gate wants it.
-func (r *run) describe() *wire.Request {
-	request := &wire.Request{
+func (r *run) describe() *engine.Request {
+	request := &engine.Request{
 		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(),
 	}
 	if r.barred {
 		// There is no execution to hold, even if the lock has been lifted since.
-		request.Transaction = wire.ReadOnlyTransaction
+		request.Transaction = engine.ReadOnlyTransaction
 	}
-	texts, bound, rescoped := map[*statement]string{}, map[*portal]bool{}, false
+	texts, bound, namesMayHaveChanged := map[*statement]string{}, map[*portal]bool{}, false
 	for i := range r.batch.messages {
 		m := &r.batch.messages[i]
-		part := wire.Part{Verdict: m.verdict, Rescoped: rescoped}
+		part := engine.Part{Verdict: m.verdict, NamesMayHaveChanged: namesMayHaveChanged}
 		switch {
 		case m.kind == msgExecute:
-			rescoped = rescoped || !bound[m.portal]
+			namesMayHaveChanged = namesMayHaveChanged || !bound[m.portal]
 			continue
 		case m.kind == msgQuery:
 			part.SQL = string(m.text)
@@ -113,16 +113,16 @@ func (r *run) describe() *wire.Request {
 func refused(verdict *classify.Verdict) bool { return verdict.Fault != nil && !verdict.Unparsed }
 
 // doomed denies a request that the failed transaction would fail anyway, so that it makes no card.
-func (r *run) doomed() *wire.Denial {
+func (r *run) doomed() *engine.Denial {
 	lead := r.request.Parts[0].Verdict
 	recovers := []classify.Control{classify.Commit, classify.Rollback, classify.RollbackTo}
-	if r.guard.Status() != guard.PostgresFailed || refused(lead) || slices.Contains(recovers, first(lead).Control) {
+	if r.guard.Status() != guard.Failed || refused(lead) || slices.Contains(recovers, first(lead).Control) {
 		return nil
 	}
 	if denial := r.gate.Revoked(); denial != nil {
 		return denial
 	}
-	return wire.Deny(wire.Aborted, "current transaction is aborted, commands ignored until end of transaction block")
+	return engine.Deny(engine.Aborted, "current transaction is aborted, commands ignored until end of transaction block")
 }
 
 // apply brings the gate's answer to the portals, and tells the client of an edit.
@@ -210,7 +210,7 @@ func (s *session) finishGrant() {
 	}
 	s.grant = nil
 	state := s.link.state()
-	outcome := wire.Outcome{Error: state.failure}
+	outcome := engine.Result{Error: state.failure}
 	for _, result := range g.results {
 		outcome.Rows += result.rows
 		if outcome.Output == nil {
@@ -226,7 +226,7 @@ func (s *session) finishGrant() {
 		for p := range g.waiting {
 			// Code that a statement names may have run when it was bound.
 			if p.verdict.Kind < classify.Unknown {
-				g.permit.Learnt(p.part, 0, wire.RolledBack)
+				g.permit.Learnt(p.part, 0, engine.RolledBack)
 			}
 		}
 	}

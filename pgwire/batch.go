@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // How long a batch with a write waits for more of itself, so that it makes one card. After a Flush
@@ -35,7 +35,7 @@ type batch struct {
 	fetches bool
 
 	// denial refuses the whole batch. oversize is the size of the unread message that caused it.
-	denial   *wire.Denial
+	denial   *engine.Denial
 	oversize int
 
 	reserved int
@@ -88,7 +88,7 @@ func (b *batch) reset() {
 	*b = batch{messages: messages[:0]}
 }
 
-func (b *batch) refuse(denial *wire.Denial, kind byte, unread int) {
+func (b *batch) refuse(denial *engine.Denial, kind byte, unread int) {
 	b.denial, b.oversize, b.last = denial, unread, kind
 	b.ended, b.cut, b.stepped = endsRequest(kind), true, true
 }
@@ -119,7 +119,7 @@ func (s *session) gather(b *batch) error {
 func (s *session) take(b *batch, data []byte) (bool, error) {
 	kind, size := header(data)
 	if size < headerBytes {
-		return false, wire.Deny(wire.BadProtocol, "a message has an impossible length")
+		return false, engine.Deny(engine.BadProtocol, "a message has an impossible length")
 	}
 	switch kind {
 	case msgQuery, msgParse, msgBind, msgDescribe, msgExecute, msgClose, msgSync, msgFlush, msgFunctionCall:
@@ -137,20 +137,20 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 			return true, s.unlocked(func() error { return s.in.discard(size) })
 		}
 	default:
-		return false, wire.Deny(wire.BadProtocol, "message type %q is not valid here", kind)
+		return false, engine.Deny(engine.BadProtocol, "message type %q is not valid here", kind)
 	}
 
 	weight := b.size + messageOverhead*len(b.messages)
 	arrived := weight + min(size, len(data))
 	switch {
-	case b.size > 0 && !b.asks && weight+size > wire.SmallRequestBytes:
+	case b.size > 0 && !b.asks && weight+size > engine.SmallRequestBytes:
 		b.cut = true
 		return true, nil
-	case weight+size > wire.MaxRequestBytes:
-		b.refuse(wire.ErrTooLarge, kind, size)
+	case weight+size > engine.MaxRequestBytes:
+		b.refuse(engine.ErrTooLarge, kind, size)
 		return true, nil
-	case arrived >= wire.SmallRequestBytes && arrived > b.reserved:
-		more := min(2*arrived, wire.MaxRequestBytes) - b.reserved
+	case arrived >= engine.SmallRequestBytes && arrived > b.reserved:
+		more := min(2*arrived, engine.MaxRequestBytes) - b.reserved
 		release, denial := s.gate.Reserve(more)
 		if denial != nil {
 			b.refuse(denial, kind, size)

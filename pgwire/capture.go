@@ -1,6 +1,6 @@
 package pgwire
 
-import "writegate/wire"
+import "writegate/internal/engine"
 
 // column is a result's column.
 type column struct {
@@ -39,7 +39,7 @@ func (p *pump) capture(body []byte) {
 		columns = r.statement.columns
 	}
 	if p.outcome.table == nil {
-		p.outcome.table = new(wire.Table)
+		p.outcome.table = new(engine.Table)
 		for _, c := range columns {
 			p.outcome.table.Columns = append(p.outcome.table.Columns, c.name)
 		}

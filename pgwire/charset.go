@@ -8,7 +8,7 @@ import (
 
 	"writegate/classify"
 	"writegate/classify/postgres"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // charset is a single-byte client encoding. nil is UTF-8.
@@ -22,13 +22,13 @@ func (c *charset) decode(b []byte) []byte {
 	return decoded
 }
 
-func (c *charset) encode(text string) ([]byte, *wire.Denial) {
+func (c *charset) encode(text string) ([]byte, *engine.Denial) {
 	if c == nil {
 		return []byte(text), nil
 	}
 	encoded, err := c.NewEncoder().Bytes([]byte(text))
 	if err != nil {
-		return nil, wire.Deny(wire.BadEncoding, "the statement has a character that client_encoding lacks; use UTF8")
+		return nil, engine.Deny(engine.BadEncoding, "the statement has a character that client_encoding lacks; use UTF8")
 	}
 	return encoded, nil
 }
@@ -85,10 +85,10 @@ func (s *session) recodes(statement *classify.Statement) bool {
 
 // text gives a client's SQL in UTF-8. The server reports a new encoding only at ReadyForQuery, so
 // after a possible change anything beyond ASCII has to wait for one.
-func (s *session) text(raw []byte) ([]byte, *wire.Denial) {
+func (s *session) text(raw []byte) ([]byte, *engine.Denial) {
 	if s.recoded && !isASCII(raw) {
 		if s.recoding {
-			return nil, wire.Deny(wire.Unsupported, "client_encoding may have changed in this batch; send Sync before text that is not ASCII")
+			return nil, engine.Deny(engine.Unsupported, "client_encoding may have changed in this batch; send Sync before text that is not ASCII")
 		}
 		s.link.drain()
 	}
@@ -96,12 +96,12 @@ func (s *session) text(raw []byte) ([]byte, *wire.Denial) {
 }
 
 // checkName refuses the proxy's own name, and one that the server, converting it, might take for another.
-func (s *session) checkName(name []byte) *wire.Denial {
+func (s *session) checkName(name []byte) *engine.Denial {
 	if string(name) == ownName {
-		return wire.Deny(wire.Unsupported, "the name %q is the proxy's own; use another", ownName)
+		return engine.Deny(engine.Unsupported, "the name %q is the proxy's own; use another", ownName)
 	}
 	if isASCII(name) || !s.recoded && !s.converted.Load() {
 		return nil
 	}
-	return wire.Deny(wire.Unsupported, "with this client_encoding, the names of statements and portals must be ASCII")
+	return engine.Deny(engine.Unsupported, "with this client_encoding, the names of statements and portals must be ASCII")
 }

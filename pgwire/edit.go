@@ -3,10 +3,10 @@ package pgwire
 import (
 	"slices"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
-var errEditedColumns = wire.Deny(wire.Rejected,
+var errEditedColumns = engine.Deny(engine.Rejected,
 	"an operator's edit returns other columns than the statement that the driver prepared, so it did not run; send it again")
 
 // keepsColumns reports whether the client can read the rows of an edit, which has just been parsed

@@ -5,18 +5,18 @@ import (
 	"encoding/binary"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
-var errStalePortal = wire.Deny(wire.Unsupported, "other statements ran between this portal's Bind and its Execute; bind it again")
+var errStalePortal = engine.Deny(engine.Unsupported, "other statements ran between this portal's Bind and its Execute; bind it again")
 
 // portalStep is the step of a portal's statement, and the grant that covers it.
-func (r *run) portalStep(p *portal) (guard.PostgresStep, *grant) {
+func (r *run) portalStep(p *portal) (guard.Step, *grant) {
 	b := r.batch
 	// DISCARD ALL commits by itself, so what follows it in the batch has another transaction.
 	alone := b.binds == 1 && r.executed[p] || first(p.verdict).Control == classify.Reset && first(p.verdict).Is(classify.Standalone)
-	step := guard.PostgresStep{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
+	step := guard.Step{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
 	if len(p.verdict.Statements) == 0 {
 		return step, nil
 	}
@@ -30,7 +30,7 @@ func (r *run) enterPrepared(prepared *statement) bool {
 		return r.enter(r.portalStep(bind.portal))
 	}
 	statement := first(prepared.verdict)
-	step := guard.PostgresStep{Statement: &classify.Statement{Verb: statement.Verb}}
+	step := guard.Step{Statement: &classify.Statement{Verb: statement.Verb}}
 	if statement.Kind == classify.Read {
 		step.Statement.Control = statement.Control
 	}
@@ -139,7 +139,7 @@ func (r *run) settledTypes(prepared *statement, count int) []uint32 {
 func (r *run) execute(m *message) error {
 	p := m.portal
 	if p == nil {
-		if r.enter(guard.PostgresStep{Statement: &plainRead}, nil) {
+		if r.enter(guard.Step{Statement: &plainRead}, nil) {
 			r.forward(m, r.bytes(m))
 		}
 		return nil
@@ -147,7 +147,7 @@ func (r *run) execute(m *message) error {
 	step, by := r.portalStep(p)
 	statement, message := step.Statement, r.bytes(m)
 	switch {
-	case p.rest != nil && r.guard.Status() != guard.PostgresFailed:
+	case p.rest != nil && r.guard.Status() != guard.Failed:
 		if r.link.drain() {
 			r.serveRest(p, rowLimit(message))
 		}
@@ -194,7 +194,7 @@ func (r *run) executeFirst(m *message, owed reply, statement *classify.Statement
 			message = append(bytes.Clone(message[:len(message)-4]), allRows...)
 		}
 	}
-	r.guard.Touch(statement, guard.PostgresBound)
+	r.guard.Touch(statement, guard.Bound)
 	held, err := r.perform(owed, message, statement, by, p.part, 0)
 	if err != nil {
 		return err

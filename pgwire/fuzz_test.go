@@ -18,7 +18,7 @@ import (
 	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/internal/config"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // script is a peer that says its piece, a few bytes at a time, and then hangs up.
@@ -47,7 +47,7 @@ func (*script) SetWriteDeadline(time.Time) error { return nil }
 
 // door is a gate with one agent, whose password no script can know.
 type door struct {
-	wire.Gate
+	engine.Gate
 	opened bool
 }
 
@@ -58,25 +58,25 @@ func (*door) Password(agent string) (string, bool) { return "secret", agent == "
 func (*door) LoginFailed(string)                   {}
 func (*door) Log() *slog.Logger                    { return slog.New(slog.DiscardHandler) }
 
-func (d *door) Open(string, wire.Peer) (wire.Session, *wire.Denial) {
+func (d *door) Open(string, engine.Peer) (engine.Session, *engine.Denial) {
 	d.opened = true
-	return nil, wire.ErrUpstream
+	return nil, engine.ErrUpstream
 }
 
 // builtIns is a gate and a catalog that know only what every server has.
-type builtIns struct{ wire.Session }
+type builtIns struct{ engine.Session }
 
 var bareClassifier = postgres.New(nil, classify.Vouched{})
 
 func (builtIns) Classify(sql []byte, env classify.Env) *classify.Verdict {
 	return bareClassifier.Classify(string(sql), env)
 }
-func (builtIns) Generation() uint64                 { return 1 }
-func (builtIns) Lifted() bool                       { return false }
-func (builtIns) Mark(wire.Phase)                    {}
-func (builtIns) Revoked() *wire.Denial              { return nil }
-func (builtIns) Reserve(int) (func(), *wire.Denial) { return func() {}, nil }
-func (builtIns) Vouched() classify.Vouched          { return classify.Vouched{} }
+func (builtIns) Generation() uint64                   { return 1 }
+func (builtIns) Lifted() bool                         { return false }
+func (builtIns) Mark(engine.Phase)                    {}
+func (builtIns) Revoked() *engine.Denial              { return nil }
+func (builtIns) Reserve(int) (func(), *engine.Denial) { return func() {}, nil }
+func (builtIns) Vouched() classify.Vouched            { return classify.Vouched{} }
 
 func (builtIns) FunctionName(_ context.Context, _ string, oid uint32) (string, bool) {
 	return `"pg_catalog"."lo_open"`, oid%2 == 0

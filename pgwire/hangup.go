@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // A session's backend is stopped by closing its connection. With checkSetting on, the server looks for
@@ -23,8 +23,8 @@ const (
 	stallTime = 4 * time.Second
 )
 
-// End implements wire.Peer. It returns once the backend has gone, or has had its time to.
-func (s *session) End(cause *wire.Denial) {
+// End implements engine.Peer. It returns once the backend has gone, or has had its time to.
+func (s *session) End(cause *engine.Denial) {
 	if cause == nil {
 		s.stop(context.Canceled)
 	} else {
@@ -92,7 +92,7 @@ func closeWrite(conn net.Conn) {
 
 // unlessStalled does work that a denial has to wait for. If the database does not answer, the client
 // gets the denial as the reason for the session's end.
-func (s *session) unlessStalled(denial *wire.Denial, work func()) {
+func (s *session) unlessStalled(denial *engine.Denial, work func()) {
 	defer time.AfterFunc(stallTime, func() { s.stop(denial) }).Stop()
 	work()
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // showing is what the client sees of a reply.
@@ -34,7 +34,7 @@ type reply struct {
 	// result, if not nil, receives the outcome.
 	result *result
 	// denial replaces the server's error.
-	denial *wire.Denial
+	denial *engine.Denial
 	// explains says that the server's error is about the denied text, and is passed on.
 	explains bool
 	// shift is added to an error's position.
@@ -64,14 +64,14 @@ type result struct {
 	unrun bool
 	// keep is how many rows to gather in table.
 	keep  int
-	table *wire.Table
+	table *engine.Table
 }
 
 // link is the way to the database, and the queue of replies owed on it. The session's goroutine
 // sends, and the pump takes replies off the queue.
 type link struct {
 	conn net.Conn
-	gate wire.Session
+	gate engine.Session
 	// out is what has been sent and not yet written. unflushed says that the server would sit on
 	// its answers until a Flush, and unsynced that no ReadyForQuery will follow them.
 	out                 []byte
@@ -88,7 +88,7 @@ type link struct {
 	// failure is the error that the client has been given since its last ReadyForQuery.
 	failure string
 	// status is that of the last ReadyForQuery, and is 0 once it has been taken.
-	status guard.PostgresStatus
+	status guard.Status
 	// driven says that the session is stepping through a request, and marks phases itself.
 	driven  bool
 	copying bool
@@ -96,7 +96,7 @@ type link struct {
 	// committed says that the request being stepped through has committed, and is not yet fully answered.
 	committed bool
 	// cancelCause replaces the error of a statement that the gate cancelled.
-	cancelCause *wire.Denial
+	cancelCause *engine.Denial
 }
 
 // maxSpareReplies bounds the replies kept for reuse.
@@ -133,7 +133,7 @@ func (l *link) expectLocked(r *reply) {
 	if l.owed++; l.head == nil {
 		l.head = node
 		if !l.driven {
-			l.gate.Mark(wire.Running)
+			l.gate.Mark(engine.Running)
 		}
 	} else {
 		l.tail.next = node
@@ -199,7 +199,7 @@ func (l *link) state() linkState {
 func (l *link) busy() bool { return l.state().owed > 0 }
 
 // takeStatus gives the status of a ReadyForQuery that has come since the last call, or 0.
-func (l *link) takeStatus() (status guard.PostgresStatus) {
+func (l *link) takeStatus() (status guard.Status) {
 	l.update(func() { status, l.status = l.status, 0 })
 	return status
 }
@@ -221,7 +221,7 @@ func (l *link) front() *reply {
 
 // answered takes the front reply off the queue. status is its ReadyForQuery's, or 0. It reports
 // whether nothing more is owed.
-func (l *link) answered(ok bool, status guard.PostgresStatus) bool {
+func (l *link) answered(ok bool, status guard.Status) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if status != 0 {
@@ -240,7 +240,7 @@ func (l *link) answered(ok bool, status guard.PostgresStatus) bool {
 	switch {
 	case l.driven:
 	case l.head != nil && status != 0:
-		l.gate.Mark(wire.Running)
+		l.gate.Mark(engine.Running)
 	case l.head == nil:
 		l.gate.Mark(restingPhase(status))
 	}
@@ -250,11 +250,11 @@ func (l *link) answered(ok bool, status guard.PostgresStatus) bool {
 	return l.head == nil
 }
 
-func restingPhase(status guard.PostgresStatus) wire.Phase {
-	if status == guard.PostgresIdle {
-		return wire.Idle
+func restingPhase(status guard.Status) engine.Phase {
+	if status == guard.Idle {
+		return engine.Idle
 	}
-	return wire.IdleInTransaction
+	return engine.IdleInTransaction
 }
 
 func (l *link) pop(ok bool) {

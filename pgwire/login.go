@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // What a client's first packet may start with, in place of a protocol version.
@@ -27,15 +27,15 @@ const (
 
 var (
 	errCancelServed = errors.New("the client only came to cancel")
-	errBadStartup   = wire.Deny(wire.BadProtocol, "the startup packet is malformed; this port speaks the PostgreSQL protocol")
-	errLongLogin    = wire.Deny(wire.BadProtocol, "the login is malformed, or longer than %d KB", wire.MaxLoginBytes>>10)
+	errBadStartup   = engine.Deny(engine.BadProtocol, "the startup packet is malformed; this port speaks the PostgreSQL protocol")
+	errLongLogin    = engine.Deny(engine.BadProtocol, "the login is malformed, or longer than %d KB", engine.MaxLoginBytes>>10)
 )
 
 // login is a client that has not yet proved who it is. It is read without a buffer, so that no
 // byte sent before TLS can pass for one sent under it.
 type login struct {
 	protocol *Protocol
-	gate     wire.Gate
+	gate     engine.Gate
 	conn     net.Conn
 	// certificate is the proxy's own, once TLS is up.
 	certificate *tls.Certificate
@@ -54,7 +54,7 @@ func (l *login) run() error {
 		return err
 	}
 	if _, required := l.gate.TLS(); required && l.certificate == nil {
-		return wire.ErrNeedsTLS
+		return engine.ErrNeedsTLS
 	}
 	if l.startup, err = parseStartup(packet); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (l *login) negotiate() ([]byte, error) {
 			l.version = code
 			return packet[4:], nil
 		default:
-			err = wire.Deny(wire.Unsupported, "protocol %d.%d is not supported; use 3.0 or 3.2", code>>16, code&0xffff)
+			err = engine.Deny(engine.Unsupported, "protocol %d.%d is not supported; use 3.0 or 3.2", code>>16, code&0xffff)
 		}
 		if asked[code] = true; err != nil {
 			return nil, err
@@ -127,7 +127,7 @@ func (l *login) secure(conn net.Conn, direct bool) error {
 	}
 	l.conn, l.certificate = secured, &config.Certificates[0]
 	if direct && secured.ConnectionState().NegotiatedProtocol != alpnName {
-		return wire.Deny(wire.BadProtocol, "direct TLS needs the ALPN protocol %q", alpnName)
+		return engine.Deny(engine.BadProtocol, "direct TLS needs the ALPN protocol %q", alpnName)
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (l *login) secure(conn net.Conn, direct bool) error {
 // body reads what follows a length, within the limit on a whole login.
 func (l *login) body(length []byte) ([]byte, error) {
 	n := int64(binary.BigEndian.Uint32(length)) - 4
-	if n < 0 || n > int64(wire.MaxLoginBytes-l.read) {
+	if n < 0 || n > int64(engine.MaxLoginBytes-l.read) {
 		return nil, errLongLogin
 	}
 	l.read += int(n)
@@ -155,7 +155,7 @@ func (l *login) ask(question pgproto3.BackendMessage) ([]byte, error) {
 		return nil, err
 	}
 	if head[0] != msgPassword {
-		return nil, wire.Deny(wire.BadProtocol, "the client did not answer the request for a SCRAM-SHA-256 password")
+		return nil, engine.Deny(engine.BadProtocol, "the client did not answer the request for a SCRAM-SHA-256 password")
 	}
 	return l.body(head[1:])
 }

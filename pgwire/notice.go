@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // Error codes of the server's that the proxy acts on.
@@ -26,7 +26,7 @@ func appendReport(dst []byte, kind byte, severity, code string, text []byte, pos
 	return appendMessage(dst, kind, body, []byte{0, 0})
 }
 
-func appendDenial(dst []byte, severity string, denial *wire.Denial, charset *charset) []byte {
+func appendDenial(dst []byte, severity string, denial *engine.Denial, charset *charset) []byte {
 	return appendReport(dst, msgError, severity, denial.Code.SQLState, charset.encodeLossy(denial.Error()), denial.Position)
 }
 

@@ -4,7 +4,7 @@ import (
 	"net"
 	"sync"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // output is the way to the client, shared by the pump and the session. Whoever holds mu may write,
@@ -27,7 +27,7 @@ const serverBufferBytes = 8192
 
 // add queues bytes, or holds them.
 func (o *output) add(b []byte) {
-	if o.holding && len(o.held)+len(b) > wire.MaxHeldResultBytes {
+	if o.holding && len(o.held)+len(b) > engine.MaxHeldResultBytes {
 		o.queued, o.held, o.holding = append(o.queued, o.held...), nil, false
 	}
 	if o.holding {

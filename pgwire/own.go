@@ -3,8 +3,8 @@ package pgwire
 import (
 	"encoding/binary"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // ownName names the proxy's own statement and portal, which leaves the client's unnamed ones alone.
@@ -21,30 +21,30 @@ var (
 // ownStatements sends the proxy's statements on the client's session. It is the guard's link.
 type ownStatements struct{ *session }
 
-// Send implements guard.PostgresLink.
+// Send implements guard.Link.
 func (s ownStatements) Send(sql ...string) {
 	for _, text := range sql {
 		s.sendOwn(reply{show: showErrors}, []byte(text), nil, noValues)
 	}
 }
 
-// Commit implements guard.PostgresLink.
+// Commit implements guard.Link.
 func (s ownStatements) Commit() { s.sendOwn(reply{show: showNotices}, []byte("COMMIT"), nil, noValues) }
 
-// Wait implements guard.PostgresLink.
+// Wait implements guard.Link.
 func (s ownStatements) Wait() bool { return s.link.drain() }
 
-// Sync implements guard.PostgresLink. It gives 0 if the database has gone.
-func (s ownStatements) Sync() guard.PostgresStatus { return s.sync(showNotices) }
+// Sync implements guard.Link. It gives 0 if the database has gone.
+func (s ownStatements) Sync() guard.Status { return s.sync(showNotices) }
 
-// Fail implements guard.PostgresLink.
-func (s ownStatements) Fail(denial *wire.Denial) { s.fail(denial) }
+// Fail implements guard.Link.
+func (s ownStatements) Fail(denial *engine.Denial) { s.fail(denial) }
 
-// Try implements guard.PostgresLink.
-func (s ownStatements) Try(sql ...string) (guard.PostgresStatus, bool) { return s.try(sql...) }
+// Try implements guard.Link.
+func (s ownStatements) Try(sql ...string) (guard.Status, bool) { return s.try(sql...) }
 
 // try runs statements that put the session's state right, so no cancel may reach them.
-func (s *session) try(sql ...string) (guard.PostgresStatus, bool) {
+func (s *session) try(sql ...string) (guard.Status, bool) {
 	s.cancelling.Lock()
 	defer s.cancelling.Unlock()
 	var last result
@@ -60,7 +60,7 @@ func (s *session) try(sql ...string) (guard.PostgresStatus, bool) {
 }
 
 // sync sends a Sync, unless the server has nothing to end, and waits for it.
-func (s *session) sync(show showing) guard.PostgresStatus {
+func (s *session) sync(show showing) guard.Status {
 	if !s.link.unsynced {
 		s.link.drain()
 	}
@@ -79,14 +79,14 @@ func (s *session) sync(show showing) guard.PostgresStatus {
 
 // fail has the server itself fail at this point, so that the transaction and the rest of the
 // pipeline fare exactly as after any error.
-func (s *session) fail(denial *wire.Denial) {
-	s.parseOwn(reply{show: showErrors, denial: denial}, []byte(guard.PostgresFailure), nil)
+func (s *session) fail(denial *engine.Denial) {
+	s.parseOwn(reply{show: showErrors, denial: denial}, []byte(guard.Failure), nil)
 	s.link.drain()
 }
 
 // resumeSkipping puts the server back to ignoring the client's messages, after a Sync of the proxy's.
 func (s *session) resumeSkipping() {
-	s.parseOwn(reply{show: showNothing}, []byte(guard.PostgresFailure), nil)
+	s.parseOwn(reply{show: showNothing}, []byte(guard.Failure), nil)
 	s.link.drain()
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -20,17 +20,17 @@ const (
 // cancel serves a CancelRequest.
 func (p *Protocol) cancel(key []byte) {
 	if found, ok := p.cancellable.Load(string(key)); ok {
-		if s := found.(*session); !s.gate.Withdraw(wire.ErrCancelled) {
+		if s := found.(*session); !s.gate.Withdraw(engine.ErrCancelled) {
 			s.Cancel(nil)
 		}
 	}
 }
 
-// Is implements wire.Peer.
+// Is implements engine.Peer.
 func (s *session) Is(id uint64) bool { return id != 0 && id == uint64(s.pid.Load()) }
 
-// Cancel implements wire.Peer. It returns once the server has signalled the backend.
-func (s *session) Cancel(cause *wire.Denial) {
+// Cancel implements engine.Peer. It returns once the server has signalled the backend.
+func (s *session) Cancel(cause *engine.Denial) {
 	s.cancelling.Lock()
 	defer s.cancelling.Unlock()
 	busy := false
@@ -49,11 +49,11 @@ func (s *session) Cancel(cause *wire.Denial) {
 		err = conn.CancelRequest(ctx)
 	}
 	if err != nil {
-		s.entrance.Log().Warn("a statement could not be cancelled", "error", err)
+		s.host.Log().Warn("a statement could not be cancelled", "error", err)
 	}
 }
 
-// Revoke implements wire.Peer.
+// Revoke implements engine.Peer.
 func (s *session) Revoke() {
 	denial := s.gate.Revoked()
 	if denial == nil {

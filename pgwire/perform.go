@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // copyPoll is how often a COPY whose client is silent looks at the server and the lock.
@@ -83,7 +83,7 @@ func (r *run) relayCopy() error {
 				return nil
 			}
 		default:
-			return wire.Deny(wire.BadProtocol, "message type %q is not valid during COPY", kind)
+			return engine.Deny(engine.BadProtocol, "message type %q is not valid during COPY", kind)
 		}
 	}
 	return nil

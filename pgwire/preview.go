@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 var errNoAside = errors.New("the transaction has failed, or cannot be stepped out of")
 
-// preview is wire.Database for a request that is being decided.
+// preview is engine.Database for a request that is being decided.
 type preview struct {
 	*run
 	// using holds a token while a call uses the session, which may be after the call has returned.
@@ -39,7 +39,7 @@ func detach[T any](ctx context.Context, p preview, work func() (T, error)) (none
 		return none, ctx.Err()
 	}
 	var value T
-	err, done := guard.ErrPostgresLost, make(chan struct{})
+	err, done := guard.ErrLost, make(chan struct{})
 	go func() {
 		p.background(func() { value, err = work() })
 		close(done)
@@ -56,7 +56,7 @@ func detach[T any](ctx context.Context, p preview, work func() (T, error)) (none
 // finish waits until no call uses the session, and lets none start.
 func (p preview) finish() { p.using <- struct{}{} }
 
-// Scope implements wire.Database.
+// Scope implements engine.Database.
 func (p preview) Scope(ctx context.Context) (database, searchPath string, err error) {
 	path, err := detach(ctx, p, func() (string, error) { return p.show(ctx, "search_path") })
 	if err != nil {
@@ -75,12 +75,12 @@ func (p preview) show(ctx context.Context, name string) (string, error) {
 	return *table.Rows[0][0], nil
 }
 
-// Query implements wire.Database.
-func (p preview) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
-	return detach(ctx, p, func() (*wire.Table, error) { return p.query(ctx, sql, part, params) })
+// Query implements engine.Database.
+func (p preview) Query(ctx context.Context, sql string, part int, params []int) (*engine.Table, error) {
+	return detach(ctx, p, func() (*engine.Table, error) { return p.query(ctx, sql, part, params) })
 }
 
-func (p preview) query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+func (p preview) query(ctx context.Context, sql string, part int, params []int) (*engine.Table, error) {
 	if err := p.maySnapshot(ctx); err != nil {
 		return nil, err
 	}
@@ -135,11 +135,11 @@ func (r *run) setsTransaction() bool {
 
 // holdsInBlock reports whether the request meets an open block, and has a statement that passes the test.
 func (r *run) holdsInBlock(test func(classify.Statement) bool) bool {
-	return r.guard.Status() == guard.PostgresInBlock &&
+	return r.guard.Status() == guard.InBlock &&
 		slices.ContainsFunc(r.sources, func(m *message) bool { return slices.ContainsFunc(m.verdict.Statements, test) })
 }
 
-func (p preview) read(ctx context.Context, statement *classify.Statement, sql string, types []uint32, tail []byte) (*wire.Table, error) {
+func (p preview) read(ctx context.Context, statement *classify.Statement, sql string, types []uint32, tail []byte) (*engine.Table, error) {
 	encoded, denial := p.charset.Load().encode(sql)
 	if denial != nil {
 		return nil, denial
@@ -154,7 +154,7 @@ func (p preview) read(ctx context.Context, statement *classify.Statement, sql st
 	case outcome.err != "":
 		return nil, &pgconn.PgError{Code: outcome.code, Message: outcome.err}
 	case outcome.table == nil:
-		return new(wire.Table), nil
+		return new(engine.Table), nil
 	}
 	return outcome.table, nil
 }
@@ -197,8 +197,8 @@ func (s *session) aside(ctx context.Context, read *classify.Statement, send func
 			return nil
 		}
 	}
-	s.stop(guard.ErrPostgresLost)
-	return guard.ErrPostgresLost
+	s.stop(guard.ErrLost)
+	return guard.ErrLost
 }
 
 // syncOrCancel waits for what was sent, and cancels it once ctx has ended.

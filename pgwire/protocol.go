@@ -18,7 +18,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/config"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // Catalog is what the protocol needs to know of a connection beyond the gate.
@@ -45,10 +45,10 @@ func New(upstream config.Upstream, catalog Catalog) *Protocol {
 	return &Protocol{upstream: upstream, catalog: catalog, saltKey: rand.Text()}
 }
 
-// Serve implements wire.Protocol.
-func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate wire.Gate) {
+// Serve implements engine.Protocol.
+func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate engine.Gate) {
 	l := &login{protocol: p, gate: gate, conn: client}
-	_ = client.SetDeadline(time.Now().Add(wire.MaxLoginTime))
+	_ = client.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	stopWatching := context.AfterFunc(ctx, func() { _ = client.Close() })
 	err := l.run()
 	stopWatching()
@@ -56,7 +56,7 @@ func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate wire.Gate) {
 		_ = client.SetDeadline(time.Time{})
 		err = p.serveSession(context.WithoutCancel(ctx), l)
 	}
-	if denial, ok := errors.AsType[*wire.Denial](err); ok {
+	if denial, ok := errors.AsType[*engine.Denial](err); ok {
 		_ = client.SetWriteDeadline(time.Now().Add(farewellTime))
 		_, _ = l.conn.Write(appendDenial(nil, "FATAL", denial, nil))
 	}
@@ -67,7 +67,7 @@ func (p *Protocol) serveSession(ctx context.Context, l *login) error {
 	s := newSession(ctx, p, l)
 	defer s.close()
 
-	var denial *wire.Denial
+	var denial *engine.Denial
 	if s.gate, denial = l.gate.Open(l.agent, s); denial != nil {
 		return denial
 	}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // maxInspectedBytes is how much of a message the pump gathers before it decides. The rest streams.
@@ -32,7 +32,7 @@ type pump struct {
 	// resting says that nothing was owed when the last reply ended.
 	resting bool
 
-	read   wire.Read
+	read   engine.Read
 	params [][]byte
 }
 
@@ -171,7 +171,7 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 			return false, nil, errUnasked
 		}
 		hide = r.show != showAll
-		p.end(true, guard.PostgresStatus(body[0]))
+		p.end(true, guard.Status(body[0]))
 	}
 	return hide, instead, nil
 }
@@ -194,7 +194,7 @@ func (p *pump) reported(body []byte) (hide bool, err error) {
 		return true, nil
 	}
 	if err := p.follow(name, value); err != nil {
-		return true, wire.Deny(wire.Unsupported, "%v; the session has ended, so connect again", err)
+		return true, engine.Deny(engine.Unsupported, "%v; the session has ended, so connect again", err)
 	}
 	return false, nil
 }
@@ -266,7 +266,7 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 }
 
 // end finishes the current reply.
-func (p *pump) end(ok bool, status guard.PostgresStatus) {
+func (p *pump) end(ok bool, status guard.Status) {
 	r := p.current
 	if r.result != nil && (!ok || r.to == msgExecute || endsRequest(r.to)) {
 		*r.result = p.outcome
@@ -280,7 +280,7 @@ func (p *pump) end(ok bool, status guard.PostgresStatus) {
 
 // record logs a read.
 func (p *pump) record(r *reply, unseen bool) {
-	p.read = wire.Read{SQL: r.text, Verdict: r.verdict, Started: r.started, Outcome: wire.Outcome{
+	p.read = engine.Read{SQL: r.text, Verdict: r.verdict, Started: r.started, Result: engine.Result{
 		Rows: p.outcome.rows, Error: p.outcome.err, Output: p.outcome.table, Unseen: unseen,
 	}}
 	if r.statement != nil {
@@ -291,7 +291,7 @@ func (p *pump) record(r *reply, unseen bool) {
 		p.read.Params = p.params
 	}
 	p.gate.Record(&p.read)
-	p.read = wire.Read{}
+	p.read = engine.Read{}
 	if clear(p.params); cap(p.params) > 64 {
 		p.params = nil
 	}

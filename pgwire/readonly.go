@@ -4,7 +4,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/classify"
-	"writegate/internal/guard"
+	"writegate/pgwire/guard"
 )
 
 // A read always runs read-only, so the server would tell a client that can write that it cannot.
@@ -29,14 +29,14 @@ func (r *run) defaultsToWritable() bool {
 
 // writableNow reports whether a write could run in place of the next statement.
 func (r *run) writableNow() bool {
-	if r.guard.Status() == guard.PostgresIdle {
+	if r.guard.Status() == guard.Idle {
 		return r.defaultsToWritable()
 	}
 	if !r.guard.Writable() || !r.gate.Lifted() {
 		return false
 	}
 	// Only the server knows what savepoints and chains have left of the client's own READ ONLY.
-	r.guard.Enter(guard.PostgresStep{Statement: &classify.Statement{Control: classify.SetTransaction}})
+	r.guard.Enter(guard.Step{Statement: &classify.Statement{Control: classify.SetTransaction}})
 	shown := result{keep: 1}
 	r.sendOwn(reply{show: showErrors, result: &shown}, []byte("SHOW "+readOnlyNow), nil, noValues)
 	return r.link.drain() && shown.table != nil && *shown.table.Rows[0][0] == "off"

@@ -8,22 +8,22 @@ import (
 
 	"writegate/classify"
 	"writegate/classify/postgres"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 const (
 	// maxLoggedBindBytes is the size above which a read's values are not kept for the log.
 	maxLoggedBindBytes = 64 << 10
 	// maxPreparedBytes bounds the text of a session's prepared statements, each with its overhead.
-	maxPreparedBytes  = 2 * wire.MaxRequestBytes
+	maxPreparedBytes  = 2 * engine.MaxRequestBytes
 	statementOverhead = 512
 )
 
-var errMalformed = wire.Deny(wire.BadProtocol, "a message is malformed, or its text has a NUL byte")
+var errMalformed = engine.Deny(engine.BadProtocol, "a message is malformed, or its text has a NUL byte")
 
 // resolve classifies a message's text and looks its names up. A denial refuses the whole batch.
-func (s *session) resolve(b *batch, m *message, body []byte) *wire.Denial {
+func (s *session) resolve(b *batch, m *message, body []byte) *engine.Denial {
 	f := fields{rest: body}
 	switch m.kind {
 	case msgQuery:
@@ -46,7 +46,7 @@ func (s *session) resolve(b *batch, m *message, body []byte) *wire.Denial {
 	}
 }
 
-func (s *session) resolveQuery(b *batch, m *message, f fields) (denial *wire.Denial) {
+func (s *session) resolveQuery(b *batch, m *message, f fields) (denial *engine.Denial) {
 	raw := f.cstring()
 	if !f.done() {
 		return errMalformed
@@ -80,14 +80,14 @@ func changesNames(statement *classify.Statement) bool {
 }
 
 // resolveCall classifies a fast-path call as the SELECT that would do the same.
-func (s *session) resolveCall(b *batch, m *message, f fields) *wire.Denial {
+func (s *session) resolveCall(b *batch, m *message, f fields) *engine.Denial {
 	oid, arguments := uint32(f.int32()), f.arguments()
 	if f.take(2); !f.done() {
 		return errMalformed
 	}
 	name, ok := s.protocol.catalog.FunctionName(s.ctx, s.server, oid)
 	if !ok {
-		return wire.Deny(wire.Unsupported, "no function has the OID %d", oid)
+		return engine.Deny(engine.Unsupported, "no function has the OID %d", oid)
 	}
 	spelled := make([]string, arguments.count)
 	for i := range spelled {
@@ -100,7 +100,7 @@ func (s *session) resolveCall(b *batch, m *message, f fields) *wire.Denial {
 	return nil
 }
 
-func (s *session) resolveParse(b *batch, m *message, f fields) *wire.Denial {
+func (s *session) resolveParse(b *batch, m *message, f fields) *engine.Denial {
 	name, raw, declared := f.cstring(), f.cstring(), f.oids()
 	if !f.done() {
 		return errMalformed
@@ -170,7 +170,7 @@ func (s *session) judge(prepared *statement) *classify.Verdict {
 	return prepared.verdict
 }
 
-func (s *session) weighPrepared(size int) *wire.Denial {
+func (s *session) weighPrepared(size int) *engine.Denial {
 	if s.preparedBytes += size + statementOverhead; s.preparedBytes <= maxPreparedBytes {
 		return nil
 	}
@@ -178,10 +178,10 @@ func (s *session) weighPrepared(size int) *wire.Denial {
 	if s.preparedBytes <= maxPreparedBytes {
 		return nil
 	}
-	return wire.Deny(wire.TooLarge, "the session's prepared statements pass %d MiB; close some", maxPreparedBytes>>20)
+	return engine.Deny(engine.TooLarge, "the session's prepared statements pass %d MiB; close some", maxPreparedBytes>>20)
 }
 
-func (s *session) resolveBind(b *batch, m *message, body []byte) *wire.Denial {
+func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial {
 	bind, ok := parseBind(body)
 	if !ok {
 		return errMalformed
@@ -216,12 +216,12 @@ func (s *session) forgetPortals() {
 	}
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
-	if s.link.owed == 0 && s.link.status == guard.PostgresIdle {
+	if s.link.owed == 0 && s.link.status == guard.Idle {
 		s.portals.named = nil
 	}
 }
 
-func (s *session) resolveExecute(b *batch, m *message, f fields) *wire.Denial {
+func (s *session) resolveExecute(b *batch, m *message, f fields) *engine.Denial {
 	name := f.cstring()
 	if f.int32(); !f.done() {
 		return errMalformed
@@ -260,7 +260,7 @@ func (s *session) resolveExecute(b *batch, m *message, f fields) *wire.Denial {
 	return nil
 }
 
-func (s *session) resolveNamed(m *message, f fields) *wire.Denial {
+func (s *session) resolveNamed(m *message, f fields) *engine.Denial {
 	of, name := f.take(1), f.cstring()
 	if !f.done() || of[0] != ofStatement && of[0] != ofPortal {
 		return errMalformed

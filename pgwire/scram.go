@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -71,7 +71,7 @@ func (l *login) authenticate() error {
 
 func (l *login) refuse() error {
 	l.gate.LoginFailed(l.agent)
-	return wire.Deny(wire.BadLogin, "password authentication failed for user %q; use an agent's name and password, not the database's", l.agent)
+	return engine.Deny(engine.BadLogin, "password authentication failed for user %q; use an agent's name and password, not the database's", l.agent)
 }
 
 func (p *Protocol) credential(agent, password string, known bool) (scram.StoredCredentials, error) {

@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // farewellTime is how long a client that is being sent away has to take the reason.
@@ -27,8 +27,8 @@ var errClientLeft = errors.New("the client left")
 // session is a client that has logged in, and its database session.
 type session struct {
 	protocol *Protocol
-	entrance wire.Gate
-	gate     wire.Session
+	host     engine.Gate
+	gate     engine.Session
 	// server identifies the server that the session is on.
 	server string
 	// ctx ends with the session. A cause that is a denial is passed to the client.
@@ -52,12 +52,12 @@ type session struct {
 	converted  atomic.Bool
 	defaultOff atomic.Bool
 	// rolledBack is the last revocation that has been carried out.
-	rolledBack atomic.Pointer[wire.Denial]
+	rolledBack atomic.Pointer[engine.Denial]
 
 	// turn guards the rest. The session's goroutine holds it except while it waits for the client.
 	turn       sync.Mutex
 	in         reader
-	guard      *guard.Postgres
+	guard      *guard.Guard
 	grant      *grant
 	env        classify.Env
 	statements names[statement]
@@ -74,7 +74,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, p *Protocol, l *login) *session {
-	s := &session{protocol: p, entrance: l.gate, in: newReader(l.conn), gone: make(chan struct{})}
+	s := &session{protocol: p, host: l.gate, in: newReader(l.conn), gone: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	s.out.conn = l.conn
 	s.link.changed.L = &s.link.mu
@@ -123,14 +123,14 @@ func (s *session) runPump() {
 	p.lock()
 	defer p.unlock()
 	if s.out.err == nil && s.ctx.Err() == nil {
-		s.entrance.UpstreamFailed(fmt.Errorf("a database session ended: %w", err))
+		s.host.UpstreamFailed(fmt.Errorf("a database session ended: %w", err))
 	}
 	s.stop(err)
 	s.link.update(func() { s.link.closed = true })
 	p.abandon()
 
 	var farewell []byte
-	if denial, ok := errors.AsType[*wire.Denial](context.Cause(s.ctx)); ok && p.left == 0 {
+	if denial, ok := errors.AsType[*engine.Denial](context.Cause(s.ctx)); ok && p.left == 0 {
 		farewell = appendDenial(nil, "FATAL", denial, s.charset.Load())
 	}
 	s.out.holding, s.out.buffering = false, false
@@ -142,8 +142,8 @@ func (s *session) runPump() {
 func (s *session) contain(run func() error) (err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			s.entrance.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
-			err = wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again")
+			s.host.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
+			err = engine.Deny(engine.Terminated, "the proxy failed on this request and ended the session; connect again")
 		}
 	}()
 	return run()
@@ -231,9 +231,9 @@ func (s *session) touch(m *message) {
 	case endsRequest(m.kind):
 		s.guard.Synced()
 	case m.kind == msgBind, m.kind == msgExecute:
-		s.guard.Touch(first(m.verdict), guard.PostgresBound)
+		s.guard.Touch(first(m.verdict), guard.Bound)
 	case m.statement != nil:
-		s.guard.Touch(first(m.statement.verdict), guard.PostgresParsed)
+		s.guard.Touch(first(m.statement.verdict), guard.Parsed)
 	}
 }
 

@@ -5,14 +5,14 @@ import (
 	"unicode/utf8"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // query runs a Query one statement at a time, or a FunctionCall. The guard's own block stands in
 // for the one that the server would have put around several statements.
 func (r *run) query(m *message) error {
-	index, part := 0, &wire.Part{SQL: string(m.text), Verdict: m.verdict}
+	index, part := 0, &engine.Part{SQL: string(m.text), Verdict: m.verdict}
 	if r.request != nil {
 		index = len(r.request.Parts) - 1
 		part = &r.request.Parts[index]
@@ -22,7 +22,7 @@ func (r *run) query(m *message) error {
 		return nil
 	}
 	if r.permitted == nil && r.denial == nil {
-		r.read = &wire.Read{SQL: []byte(part.SQL), Verdict: part.Verdict, Started: time.Now()}
+		r.read = &engine.Read{SQL: []byte(part.SQL), Verdict: part.Verdict, Started: time.Now()}
 	}
 	r.out.setBuffering(len(part.Verdict.Statements) > 1)
 	// The client's bytes are gone once COPY data has been read over them.
@@ -39,7 +39,7 @@ func (r *run) query(m *message) error {
 
 // piece is one statement of a Query.
 type piece struct {
-	part          *wire.Part
+	part          *engine.Part
 	index, number int
 	kind          byte
 	original      []byte
@@ -53,7 +53,7 @@ func (r *run) piece(p *piece) error {
 	if len(verdict.Statements) > 0 {
 		statement, by = &verdict.Statements[p.number], r.permitted.covering(p.index, p.number)
 	}
-	step := guard.PostgresStep{Statement: statement, Part: p.index, Number: p.number, Alone: alone, Block: !alone}
+	step := guard.Step{Statement: statement, Part: p.index, Number: p.number, Alone: alone, Block: !alone}
 	off := r.columnsOff(statement)
 	if !r.enter(step, by) {
 		return nil
@@ -115,7 +115,7 @@ func (r *run) pieceDone(p *piece, statement *classify.Statement, outcome *result
 }
 
 // pieceMessage frames a statement, in the encoding that the statements before it have left.
-func (r *run) pieceMessage(p *piece, statement *classify.Statement) ([]byte, *wire.Denial) {
+func (r *run) pieceMessage(p *piece, statement *classify.Statement) ([]byte, *engine.Denial) {
 	verdict := p.part.Verdict
 	text := r.substitute(statement)
 	if text == "" && len(verdict.Statements) <= 1 && !p.part.Edited {

@@ -8,7 +8,7 @@ import (
 
 	"writegate/classify"
 	"writegate/classify/postgres"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const readOnlyDefault = "default_transaction_read_only"
@@ -50,13 +50,13 @@ func parseStartup(body []byte) (startup, error) {
 // check holds every setting to the rules for SET.
 func (s *startup) check(database string, vouched classify.Vouched) error {
 	if s.database != "" && s.database != database {
-		return wire.Deny(wire.WrongDatabase, "this connection reaches only the database %q; name that one", database)
+		return engine.Deny(engine.WrongDatabase, "this connection reaches only the database %q; name that one", database)
 	}
 	if err := s.expandOptions(); err != nil {
 		return err
 	}
 	if value, ok := s.settings["replication"]; ok && !isFalse(value) {
-		return wire.Deny(wire.Unsupported, "replication connections are not allowed")
+		return engine.Deny(engine.Unsupported, "replication connections are not allowed")
 	}
 	if value, ok := s.settings[readOnlyDefault]; ok {
 		s.readOnly = !isFalse(value)
@@ -69,7 +69,7 @@ func (s *startup) check(database string, vouched classify.Vouched) error {
 			reason = fault.Message
 		}
 		if fault != nil || kind != classify.Read {
-			return wire.Deny(wire.Rejected, "the startup parameter %q is not allowed: %s", name, reason)
+			return engine.Deny(engine.Rejected, "the startup parameter %q is not allowed: %s", name, reason)
 		}
 	}
 	return nil
@@ -89,7 +89,7 @@ func (s *startup) expandOptions() error {
 		}
 		name, value, assigns := strings.Cut(setting, "=")
 		if !ok || !assigns {
-			return wire.Deny(wire.Unsupported, "the startup option %q is not supported; write -c name=value", words[0])
+			return engine.Deny(engine.Unsupported, "the startup option %q is not supported; write -c name=value", words[0])
 		}
 		found[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = value
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/classify"
-	"writegate/internal/guard"
-	"writegate/wire"
+	"writegate/internal/engine"
+	"writegate/pgwire/guard"
 )
 
 // run steps through one batch, waiting for the server wherever what comes next depends on it.
@@ -18,10 +18,10 @@ type run struct {
 	raw   []byte
 
 	// request is what the gate was asked, if it was. sources are the messages of its parts.
-	request *wire.Request
+	request *engine.Request
 	sources []*message
 	// denial is the gate's answer, and is raised at the first statement that needed one.
-	denial *wire.Denial
+	denial *engine.Denial
 	// barred says that the batch prepares code while the session may not write.
 	barred bool
 	// permitted is the grant for this batch. The session's may be an earlier batch's.
@@ -31,7 +31,7 @@ type run struct {
 	// skipped says that the batch's Query came after a failure, so that only a Sync will be answered.
 	skipped bool
 	// read is the record of a Query that passed as a read, until the request's end completes it.
-	read *wire.Read
+	read *engine.Read
 	// writable says whether a block that the guard opens for a read is writable.
 	writable bool
 	// firstBind is each statement's first Bind in the batch; executed, the portals that it runs.
@@ -43,7 +43,7 @@ type run struct {
 func (s *session) step(b *batch, raw []byte) error {
 	s.link.update(func() { s.link.driven = true })
 	ok := s.link.drain()
-	s.gate.Mark(wire.Running)
+	s.gate.Mark(engine.Running)
 	if status := s.link.takeStatus(); status != 0 {
 		s.guard.Observe(status, true)
 	}
@@ -54,7 +54,7 @@ func (s *session) step(b *batch, raw []byte) error {
 
 	r := &run{session: s, batch: b, raw: raw, skipped: !ok && b.last != msgSync}
 	if ok && b.denial != nil {
-		s.gate.Refuse(&wire.Request{}, b.denial)
+		s.gate.Refuse(&engine.Request{}, b.denial)
 		s.unlessStalled(b.denial, func() { s.fail(b.denial) })
 	} else if ok {
 		r.plan()
@@ -74,14 +74,14 @@ func (s *session) step(b *batch, raw []byte) error {
 		s.reviewGrant()
 	}
 	if s.link.state().closed {
-		return guard.ErrPostgresLost
+		return guard.ErrLost
 	}
 	s.link.update(func() {
 		s.link.driven, s.link.committed = false, false
 		if synced {
 			s.gate.Mark(restingPhase(s.guard.Status()))
 		} else {
-			s.gate.Mark(wire.IdleInTransaction)
+			s.gate.Mark(engine.IdleInTransaction)
 		}
 	})
 	return nil
@@ -172,12 +172,12 @@ func (r *run) clearUnrun() {
 			return
 		}
 	}
-	g.permit.Learnt(0, 0, wire.RolledBack)
+	g.permit.Learnt(0, 0, engine.RolledBack)
 }
 
 // enter readies the session for a statement. If it may not run, enter fails the request and
 // reports false. by is the grant that covers the statement, or nil.
-func (r *run) enter(step guard.PostgresStep, by *grant) bool {
+func (r *run) enter(step guard.Step, by *grant) bool {
 	statement := step.Statement
 	step.Covered, step.Writable = by != nil, r.writable
 	unfenced := statement.Is(classify.Unfenced)
@@ -186,12 +186,12 @@ func (r *run) enter(step guard.PostgresStep, by *grant) bool {
 		return false
 	}
 	r.guard.Enter(step)
-	var denial *wire.Denial
+	var denial *engine.Denial
 	switch {
 	case by != nil && r.guard.Open():
 		denial = by.permit.Check(step.Part, step.Number, !r.guard.Loose())
-	case by != nil && r.guard.Status() != guard.PostgresFailed, by == nil && unfenced && r.guard.Writable():
-		denial = wire.Deny(wire.Locked, "the lock changed while the request ran; roll back and try again")
+	case by != nil && r.guard.Status() != guard.Failed, by == nil && unfenced && r.guard.Writable():
+		denial = engine.Deny(engine.Locked, "the lock changed while the request ran; roll back and try again")
 	}
 	if denial != nil {
 		r.fail(denial)
@@ -200,7 +200,7 @@ func (r *run) enter(step guard.PostgresStep, by *grant) bool {
 }
 
 // executes reports whether a statement that has been entered may now be executed.
-func (r *run) executes(step guard.PostgresStep) (bool, error) {
+func (r *run) executes(step guard.Step) (bool, error) {
 	if !r.guard.Executes(step) {
 		return false, nil
 	}
@@ -237,7 +237,7 @@ func (r *run) leave(statement *classify.Statement, tag string, target uint64) er
 	if statement.Control == classify.Cancel {
 		// The server has signalled the backend, which is idle if its request is held.
 		if sibling, _, ok := r.gate.Sibling(target); ok {
-			sibling.Withdraw(wire.ErrCancelled)
+			sibling.Withdraw(engine.ErrCancelled)
 		}
 	}
 	r.rename(statement, tag)

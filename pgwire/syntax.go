@@ -3,7 +3,7 @@ package pgwire
 import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // unrunnable goes before a text that the server is only to check for syntax. The server parses the
@@ -12,8 +12,8 @@ import (
 const unrunnable = "SELECT;SELECT;"
 
 // failText is fail for a text that is denied. For a syntax error, the server gets to say what is wrong.
-func (s *session) failText(denial *wire.Denial, sql string) {
-	if denial.Code != wire.BadSyntax {
+func (s *session) failText(denial *engine.Denial, sql string) {
+	if denial.Code != engine.BadSyntax {
 		s.fail(denial)
 		return
 	}
@@ -23,10 +23,10 @@ func (s *session) failText(denial *wire.Denial, sql string) {
 
 // explained gives the server's own error for a text that failText sent, marked as the proxy's
 // refusal. If the server's parser found no fault, it gives the denial.
-func explained(message []byte, denial *wire.Denial, charset *charset) []byte {
+func explained(message []byte, denial *engine.Denial, charset *charset) []byte {
 	var report pgproto3.ErrorResponse
 	if report.Decode(message[headerBytes:]) == nil && report.Routine != "exec_parse_message" {
-		report.Message = (&wire.Denial{Text: report.Message}).Error()
+		report.Message = (&engine.Denial{Text: report.Message}).Error()
 		report.Position = max(0, report.Position-int32(len(unrunnable)))
 		if encoded, err := report.Encode(nil); err == nil {
 			return encoded

@@ -16,14 +16,14 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/internal/config"
-	"writegate/internal/guard"
+	"writegate/internal/engine"
 	"writegate/internal/socket"
-	"writegate/wire"
+	"writegate/pgwire/guard"
 )
 
 // dial opens the database session, read-only from its start so that no reset can undo it.
 func (s *session) dial(l *login) error {
-	ctx, cancel := context.WithTimeout(s.ctx, wire.MaxLoginTime)
+	ctx, cancel := context.WithTimeout(s.ctx, engine.MaxLoginTime)
 	defer cancel()
 	upstream, server, err := s.protocol.connect(ctx, l.startup.settings)
 	if err != nil {
@@ -38,11 +38,11 @@ func (s *session) dial(l *login) error {
 	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"
 	for _, name := range []string{"standard_conforming_strings", "client_encoding"} {
 		if err := s.follow(name, reported[name]); err != nil {
-			return wire.Deny(wire.Unsupported, "%v", err)
+			return engine.Deny(engine.Unsupported, "%v", err)
 		}
 	}
 	s.link.gate, s.captureRows = s.gate, s.gate.CaptureRows()
-	s.guard = guard.NewPostgres(ownStatements{s}, guardGate{s.gate, s}, l.startup.readOnly)
+	s.guard = guard.New(ownStatements{s}, guardGate{s.gate, s}, l.startup.readOnly)
 	return nil
 }
 
@@ -105,20 +105,20 @@ func checkReadOnly(ctx context.Context, conn *pgconn.PgConn) error {
 
 // dialFailed passes on the server's complaint about the client's own settings or about its load.
 // Anything else concerns the proxy's account, and is for operators.
-func (s *session) dialFailed(gate wire.Gate, err error) error {
+func (s *session) dialFailed(gate engine.Gate, err error) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
 	server, ok := errors.AsType[*pgconn.PgError](err)
 	ok = ok && len(server.Code) == 5
 	if ok && slices.Contains([]string{"22", "42", "55", "0A"}, server.Code[:2]) {
-		return wire.Deny(wire.Code{SQLState: server.Code}, "the database refused the login: %s", server.Message)
+		return engine.Deny(engine.Code{SQLState: server.Code}, "the database refused the login: %s", server.Message)
 	}
 	gate.UpstreamFailed(err)
-	if ok && server.Code == wire.TooManySessions.SQLState {
-		return wire.Deny(wire.TooManySessions, "the database has no room for another session; close one, or try again")
+	if ok && server.Code == engine.TooManySessions.SQLState {
+		return engine.Deny(engine.TooManySessions, "the database has no room for another session; close one, or try again")
 	}
-	return wire.ErrUpstream
+	return engine.ErrUpstream
 }
 
 // welcome finishes the client's login, and gives the key by which the session can be cancelled.
@@ -140,17 +140,17 @@ func (s *session) welcome(l *login) string {
 	key := string(append(binary.BigEndian.AppendUint32(nil, s.upstream.PID), secret...))
 	s.protocol.cancellable.Store(key, s)
 	out = encode(out, &pgproto3.BackendKeyData{ProcessID: s.upstream.PID, SecretKey: secret})
-	s.out.send(appendReady(out, guard.PostgresIdle))
+	s.out.send(appendReady(out, guard.Idle))
 	return key
 }
 
-func appendReady(dst []byte, status guard.PostgresStatus) []byte {
+func appendReady(dst []byte, status guard.Status) []byte {
 	return appendMessage(dst, msgReady, []byte{byte(status)})
 }
 
 // guardGate is the gate as the guard sees it.
 type guardGate struct {
-	wire.Session
+	engine.Session
 	of *session
 }
 
@@ -158,17 +158,17 @@ type guardGate struct {
 func (g guardGate) Lifted() bool { return !g.of.standby && g.Session.Lifted() }
 
 // Settle notes a commit before the gate hears of it, since from then on a lock may end the session.
-func (g guardGate) Settle(fate wire.Fate) {
-	if fate == wire.Committed {
+func (g guardGate) Settle(fate engine.TxOutcome) {
+	if fate == engine.Committed {
 		g.of.link.update(func() { g.of.link.committed = true })
 	}
 	g.Session.Settle(fate)
 }
 
 // MayCommit lets a session that is being ended commit nothing more.
-func (g guardGate) MayCommit() *wire.Denial {
+func (g guardGate) MayCommit() *engine.Denial {
 	if g.of.ctx.Err() != nil {
-		return wire.Deny(wire.Terminated, "the session is ending, so its transaction was not committed; connect again")
+		return engine.Deny(engine.Terminated, "the session is ending, so its transaction was not committed; connect again")
 	}
 	return g.Session.MayCommit()
 }

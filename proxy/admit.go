@@ -6,9 +6,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/impact"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 // scopeTime bounds the proxy's own questions about a session.
@@ -19,7 +19,7 @@ type admission struct {
 	*session
 	// ctx ends when the request is withdrawn; a cause that is a denial is the client's.
 	ctx     context.Context
-	request *wire.Request
+	request *engine.Request
 	plan    *plan
 	entry   activity.Entry
 	access  locks.Access
@@ -29,8 +29,8 @@ type admission struct {
 	asked, scoped bool
 }
 
-// Admit implements wire.Session. It is the one place that decides pass, refuse or hold.
-func (s *session) Admit(ctx context.Context, request *wire.Request) (wire.Permit, *wire.Denial) {
+// Admit implements engine.Session. It is the one place that decides pass, refuse or hold.
+func (s *session) Admit(ctx context.Context, request *engine.Request) (engine.Permit, *engine.Denial) {
 	a := s.newAdmission(request)
 	if denial := a.refusal(); denial != nil {
 		return nil, a.deny(activity.Refused, denial)
@@ -51,8 +51,8 @@ func (s *session) Admit(ctx context.Context, request *wire.Request) (wire.Permit
 	return a.hold()
 }
 
-// Refuse implements wire.Session.
-func (s *session) Refuse(request *wire.Request, denial *wire.Denial) {
+// Refuse implements engine.Session.
+func (s *session) Refuse(request *engine.Request, denial *engine.Denial) {
 	a := s.newAdmission(request)
 	if len(request.Parts) == 0 {
 		a.entry.Kind = classify.Unknown
@@ -60,7 +60,7 @@ func (s *session) Refuse(request *wire.Request, denial *wire.Denial) {
 	_ = a.deny(activity.Refused, denial)
 }
 
-func (s *session) newAdmission(request *wire.Request) *admission {
+func (s *session) newAdmission(request *engine.Request) *admission {
 	a := &admission{session: s, request: request, relocks: s.connection.relocks.Load()}
 	a.access = s.connection.access()
 	a.plan = a.newPlan(request)
@@ -68,7 +68,7 @@ func (s *session) newAdmission(request *wire.Request) *admission {
 	return a
 }
 
-func (a *admission) newPlan(request *wire.Request) *plan {
+func (a *admission) newPlan(request *engine.Request) *plan {
 	return newPlan(request, a.mayWrite(a.access), func(id uint64) bool {
 		_, _, ok := a.Sibling(id)
 		return ok
@@ -76,7 +76,7 @@ func (a *admission) newPlan(request *wire.Request) *plan {
 }
 
 // refusal is the reason that nobody may permit the request, if there is one.
-func (a *admission) refusal() *wire.Denial {
+func (a *admission) refusal() *engine.Denial {
 	for _, part := range a.request.Parts {
 		if fault := part.Verdict.Fault; fault != nil && (!part.Verdict.Unparsed || !a.mayWrite(a.access)) {
 			return faultDenial(fault)
@@ -128,7 +128,7 @@ func (a *admission) automatic() (by string, limit bound, ok bool) {
 
 // asks reports whether the mode alone does not permit a statement.
 func (a *admission) asks(s *step) bool {
-	return !a.access.Mode.Runs(s.needs, s.Is(classify.Sweeping))
+	return !a.access.Mode.Runs(s.needs, s.Is(classify.NoWhere))
 }
 
 func (a *admission) ruled(s *step) bool {
@@ -145,7 +145,7 @@ func (a *admission) ruled(s *step) bool {
 // asWrite puts a statement as rules see it. No rule can cover one whose text does not say what it
 // will do, or that holds a password.
 func (a *admission) asWrite(s *step) (locks.Write, bool) {
-	if s.rescoped || s.Body != "" || s.part.Fixed || s.part.Verdict.Masked != "" || !a.scope() {
+	if s.namesMayHaveChanged || s.Body != "" || s.part.Fixed || s.part.Verdict.Masked != "" || !a.scope() {
 		return locks.Write{}, false
 	}
 	return locks.Write{Agent: a.agent, Database: a.entry.Database, SearchPath: a.entry.SearchPath, Kind: s.needs, SQL: s.sql}, true
@@ -190,7 +190,7 @@ func (a *admission) impactJob() impact.Job {
 }
 
 // deny records how the request ended without running.
-func (a *admission) deny(status activity.Status, denial *wire.Denial) *wire.Denial {
+func (a *admission) deny(status activity.Status, denial *engine.Denial) *engine.Denial {
 	a.entry.Status, a.entry.Error = status, denial.Error()
 	record := a.logged()
 	if status == activity.Refused {

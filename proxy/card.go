@@ -11,9 +11,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/impact"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 // newEntry describes the request for the log.
@@ -32,7 +32,7 @@ func (a *admission) newEntry() activity.Entry {
 }
 
 // describe fills in what a request's text decides.
-func describe(entry *activity.Entry, request *wire.Request, p *plan) {
+func describe(entry *activity.Entry, request *engine.Request, p *plan) {
 	entry.Kind, entry.Tool = p.kind, p.verb
 	entry.KindReason, entry.Reason = p.reason, p.reason
 	entry.Statements, entry.Tables = make([]activity.Statement, len(p.steps)), nil
@@ -57,7 +57,7 @@ func describe(entry *activity.Entry, request *wire.Request, p *plan) {
 }
 
 // display gives a request's text in UTF-8. Bytes that are no text, as in a binary literal, are spelled out.
-func display(request *wire.Request, text string) string {
+func display(request *engine.Request, text string) string {
 	if request.Charset != nil {
 		text, _ = request.Charset.NewDecoder().String(text)
 	}
@@ -97,8 +97,8 @@ func (a *admission) warnings() (warnings []string) {
 	has := func(trait classify.Traits) bool { return a.plan.any(func(s *step) bool { return s.Is(trait) }) }
 	commits := slices.ContainsFunc(a.plan.steps, func(s step) bool { return s.Control == classify.Commit })
 
-	warn(has(classify.Sweeping), "It has no WHERE clause that names a column, so it may touch every row.")
-	warn(a.request.Transaction != wire.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
+	warn(has(classify.NoWhere), "It has no WHERE clause that names a column, so it may touch every row.")
+	warn(a.request.Transaction != engine.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
 	warn(has(classify.Upload), "Rows follow from the client, by COPY or LOAD DATA, and are not shown.")
 	warn(a.plan.any(func(s *step) bool { return s.part.Verdict.Unparsed }), "The proxy could not parse it; the server is newer and may.")
 
@@ -168,7 +168,7 @@ func (a *admission) rules() (rules []locks.Rule) {
 			continue
 		}
 		write, ok := a.asWrite(s)
-		if !ok || len(s.sql) > wire.SmallRequestBytes {
+		if !ok || len(s.sql) > engine.SmallRequestBytes {
 			return nil
 		}
 		if s.sql == previous {

@@ -14,11 +14,11 @@ import (
 	"writegate/classify"
 	"writegate/internal/catalog"
 	"writegate/internal/config"
+	"writegate/internal/engine"
 	"writegate/locks"
 	"writegate/metrics"
 	"writegate/mysqlwire"
 	"writegate/pgwire"
-	"writegate/wire"
 )
 
 // connection is a database behind the proxy. It lasts as long as its name and its upstream do.
@@ -26,7 +26,7 @@ type connection struct {
 	server   *Server
 	name     string
 	upstream config.Upstream
-	protocol wire.Protocol
+	protocol engine.Protocol
 	log      *slog.Logger
 	meter    *metrics.Connection
 
@@ -97,7 +97,7 @@ func (c *connection) configure(settings config.Connection) {
 }
 
 // retire ends the connection and its sessions.
-func (c *connection) retire(cause *wire.Denial) {
+func (c *connection) retire(cause *engine.Denial) {
 	c.mu.Lock()
 	c.retired = true
 	c.mu.Unlock()

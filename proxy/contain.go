@@ -3,7 +3,7 @@ package proxy
 import (
 	"runtime/debug"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // contain, when deferred, turns a panic on a goroutine that works for the session into the end of
@@ -22,11 +22,11 @@ func (c *connection) reportPanic(failure any) {
 
 // containedPeer is a Peer whose panic ends its own session, whichever goroutine called it.
 type containedPeer struct {
-	wire.Peer
+	engine.Peer
 	session *session
 }
 
-func (p containedPeer) Cancel(cause *wire.Denial) {
+func (p containedPeer) Cancel(cause *engine.Denial) {
 	defer p.session.contain()
 	p.Peer.Cancel(cause)
 }
@@ -36,7 +36,7 @@ func (p containedPeer) Revoke() {
 	p.Peer.Revoke()
 }
 
-func (p containedPeer) End(cause *wire.Denial) {
+func (p containedPeer) End(cause *engine.Denial) {
 	defer p.session.contain()
 	p.Peer.End(cause)
 }

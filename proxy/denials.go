@@ -4,27 +4,27 @@ import (
 	"time"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 var (
-	errRelocked = wire.Deny(wire.Locked,
+	errRelocked = engine.Deny(engine.Locked,
 		"the connection was locked while the request waited, so it did not run; ask an operator to unlock it")
-	errClientGone   = wire.Deny(wire.Cancelled, "the client went away")
-	errDatabaseGone = wire.Deny(wire.UpstreamDown, "the database session was lost; connect again")
-	errSessionEnded = wire.Deny(wire.Cancelled, "the session ended while the request waited")
-	errShutdown     = wire.Deny(wire.Terminated, "the proxy is shutting down; connect again later")
-	errReconfigured = wire.Deny(wire.Terminated, "the proxy's configuration for this agent or database changed; connect again")
-	errEnded        = wire.Deny(wire.Terminated, "an operator ended this session")
-	errFailed       = wire.Deny(wire.Terminated, "the proxy failed on this request and ended the session; connect again")
-	errOverloaded   = wire.Deny(wire.Overloaded, "too many large requests are in progress; try again, or send smaller ones")
+	errClientGone   = engine.Deny(engine.Cancelled, "the client went away")
+	errDatabaseGone = engine.Deny(engine.UpstreamDown, "the database session was lost; connect again")
+	errSessionEnded = engine.Deny(engine.Cancelled, "the session ended while the request waited")
+	errShutdown     = engine.Deny(engine.Terminated, "the proxy is shutting down; connect again later")
+	errReconfigured = engine.Deny(engine.Terminated, "the proxy's configuration for this agent or database changed; connect again")
+	errEnded        = engine.Deny(engine.Terminated, "an operator ended this session")
+	errFailed       = engine.Deny(engine.Terminated, "the proxy failed on this request and ended the session; connect again")
+	errOverloaded   = engine.Deny(engine.Overloaded, "too many large requests are in progress; try again, or send smaller ones")
 
-	errCommitCancelled = wire.Deny(wire.Locked, "the connection was locked while the transaction was committing, and the database cancelled the commit")
-	errCommitUnseen    = wire.Deny(wire.Terminated, "the connection was locked while the transaction was committing, and the database did not answer. "+
+	errCommitCancelled = engine.Deny(engine.Locked, "the connection was locked while the transaction was committing, and the database cancelled the commit")
+	errCommitUnseen    = engine.Deny(engine.Terminated, "the connection was locked while the transaction was committing, and the database did not answer. "+
 		"It is not known whether it committed; check the data before sending it again")
 
-	errReadOnlyTransaction = wire.Deny(wire.Locked,
+	errReadOnlyTransaction = engine.Deny(engine.Locked,
 		"this transaction is read-only, because it began while the connection was locked or the client asked for READ ONLY; roll back and retry")
 )
 
@@ -32,16 +32,16 @@ var (
 
 // newRevocation is the denial of a transaction that a lock has undone. Each is its own value, so
 // that a protocol can tell which it has dealt with.
-func newRevocation(lasting string) *wire.Denial {
-	return wire.Deny(wire.Locked, "the connection was locked, so %s; end it with ROLLBACK, and ask an operator to unlock the connection", undoneText(lasting))
+func newRevocation(lasting string) *engine.Denial {
+	return engine.Deny(engine.Locked, "the connection was locked, so %s; end it with ROLLBACK, and ask an operator to unlock the connection", undoneText(lasting))
 }
 
-func releasedDenial(lasting string) *wire.Denial {
+func releasedDenial(lasting string) *engine.Denial {
 	text := "the connection was locked, so this session was ended to release the locks, roles and settings that approved statements may have left in it"
 	if lasting != "" {
 		text += ". What request " + lasting + " did may stand"
 	}
-	return wire.Deny(wire.Locked, "%s; connect again", text)
+	return engine.Deny(engine.Locked, "%s; connect again", text)
 }
 
 func undoneText(lasting string) string {
@@ -51,24 +51,24 @@ func undoneText(lasting string) string {
 	return "this transaction cannot commit. Request " + lasting + " cannot be taken back, so what it did may stand"
 }
 
-func interruptedDenial(id string) *wire.Denial {
-	return wire.Deny(wire.Locked, "the connection was locked while request %s ran, so the session was ended. "+
+func interruptedDenial(id string) *engine.Denial {
+	return engine.Deny(engine.Locked, "the connection was locked while request %s ran, so the session was ended. "+
 		"It is not known how much of the request stands; check the data before sending it again", id)
 }
 
-var faultCodes = map[classify.Cause]wire.Code{
-	classify.Syntax:          wire.BadSyntax,
-	classify.Forbidden:       wire.Locked,
-	classify.TooComplex:      wire.TooComplex,
-	classify.NoSuchStatement: wire.NoSuchStatement,
-	classify.Unchecked:       wire.UpstreamDown,
+var faultCodes = map[classify.Cause]engine.Code{
+	classify.Syntax:          engine.BadSyntax,
+	classify.Forbidden:       engine.Locked,
+	classify.TooComplex:      engine.TooComplex,
+	classify.NoSuchStatement: engine.NoSuchStatement,
+	classify.Unchecked:       engine.UpstreamDown,
 }
 
-func faultDenial(fault *classify.Fault) *wire.Denial {
-	return &wire.Denial{Code: faultCodes[fault.Cause], Text: fault.Message, Position: fault.Position}
+func faultDenial(fault *classify.Fault) *engine.Denial {
+	return &engine.Denial{Code: faultCodes[fault.Cause], Text: fault.Message, Position: fault.Position}
 }
 
-func lockedDenial(connection string, access locks.Access, p *plan) *wire.Denial {
+func lockedDenial(connection string, access locks.Access, p *plan) *engine.Denial {
 	state, advice := "is locked", "To write,"
 	if p.kind == classify.Unknown && p.any(func(s *step) bool { return s.part.Verdict.Missing }) {
 		advice = "If it is meant as a read, check its names and arguments. To write,"
@@ -79,36 +79,36 @@ func lockedDenial(connection string, access locks.Access, p *plan) *wire.Denial 
 	case access.Expired:
 		state = "has locked again at its deadline"
 	}
-	return wire.Deny(wire.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it",
+	return engine.Deny(engine.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it",
 		connection, state, p.reason, advice)
 }
 
-func readOnlyAgentDenial(agent, reason string) *wire.Denial {
-	return wire.Deny(wire.Locked, "agent %q may only read, and this statement %s. Ask an operator to make the change", agent, reason)
+func readOnlyAgentDenial(agent, reason string) *engine.Denial {
+	return engine.Deny(engine.Locked, "agent %q may only read, and this statement %s. Ask an operator to make the change", agent, reason)
 }
 
-func rejectedDenial(id, reason string) *wire.Denial {
+func rejectedDenial(id, reason string) *engine.Denial {
 	if reason == "" {
-		return wire.Deny(wire.Rejected, "an operator rejected request %s, so it did not run. Do not send it again unchanged", id)
+		return engine.Deny(engine.Rejected, "an operator rejected request %s, so it did not run. Do not send it again unchanged", id)
 	}
-	return wire.Deny(wire.Rejected, "an operator rejected request %s, so it did not run. The reason given: %s", id, reason)
+	return engine.Deny(engine.Rejected, "an operator rejected request %s, so it did not run. The reason given: %s", id, reason)
 }
 
-func expiredDenial(id string, waited time.Duration) *wire.Denial {
-	return wire.Deny(wire.Rejected, "request %s expired: nobody approved it within %s, so it did not run. Tell an operator before sending it again", id, waited)
+func expiredDenial(id string, waited time.Duration) *engine.Denial {
+	return engine.Deny(engine.Rejected, "request %s expired: nobody approved it within %s, so it did not run. Tell an operator before sending it again", id, waited)
 }
 
-func unrecordedDenial(err error) *wire.Denial {
-	return wire.Deny(wire.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
+func unrecordedDenial(err error) *engine.Denial {
+	return engine.Deny(engine.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
 }
 
 // In both of these, undone says how much of the request a rollback has taken back.
 
-func boundDenial(rows, bound int64, undone string) *wire.Denial {
-	return wire.Deny(wire.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or ask again", rows, bound, undone)
+func boundDenial(rows, bound int64, undone string) *engine.Denial {
+	return engine.Deny(engine.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or ask again", rows, bound, undone)
 }
 
-func outgrownDenial(rows, shown, bound int64, undone string) *wire.Denial {
-	return wire.Deny(wire.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so %s. Send it again to have it counted afresh",
+func outgrownDenial(rows, shown, bound int64, undone string) *engine.Denial {
+	return engine.Deny(engine.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so %s. Send it again to have it counted afresh",
 		rows, shown, bound, undone)
 }

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // editable gives the part whose text an edit replaces, wherever the request has it. A request
 // whose writes have several texts has none.
-func editable(request *wire.Request) (found *wire.Part) {
+func editable(request *engine.Request) (found *engine.Part) {
 	for i := range request.Parts {
 		part := &request.Parts[i]
 		switch {
@@ -26,13 +26,13 @@ func editable(request *wire.Request) (found *wire.Part) {
 }
 
 // edited gives the request with an operator's text in place of the agent's, classified afresh.
-func (a *admission) edited(sql string) (*wire.Request, *plan, error) {
+func (a *admission) edited(sql string) (*engine.Request, *plan, error) {
 	original := editable(a.request)
 	if original == nil {
 		return nil, nil, errors.New("this request cannot be edited, because it is a batch of different statements or not SQL; reject it with a reason")
 	}
-	if len(sql) > wire.MaxRequestBytes {
-		return nil, nil, errors.New(wire.ErrTooLarge.Text)
+	if len(sql) > engine.MaxRequestBytes {
+		return nil, nil, errors.New(engine.ErrTooLarge.Text)
 	}
 	if a.request.Charset != nil {
 		var err error
@@ -61,7 +61,7 @@ func (a *admission) edited(sql string) (*wire.Request, *plan, error) {
 }
 
 // checkEdit makes sure that the client, which expects its own statement, can follow the edit.
-func checkEdit(original *wire.Part, edit *classify.Verdict) error {
+func checkEdit(original *engine.Part, edit *classify.Verdict) error {
 	switch {
 	case edit.Fault != nil && (!edit.Unparsed || !original.Verdict.Unparsed):
 		return fmt.Errorf("the edit cannot run: %s", edit.Fault.Message)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/socket"
-	"writegate/wire"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	guessingHosts = 1024
 )
 
-// entrance is one client's way in. It implements wire.Gate.
+// entrance is one client's way in. It implements engine.Gate.
 type entrance struct {
 	connection *connection
 	client     *metered
@@ -78,13 +78,13 @@ func (e *entrance) serve() {
 	e.connection.protocol.Serve(e.login, e.client, e)
 }
 
-// TLS implements wire.Gate.
+// TLS implements engine.Gate.
 func (e *entrance) TLS() (*tls.Config, bool) {
 	state := e.connection.server.state.Load()
 	return state.tls, state.config.RequiresTLS(e.connection.settings.Load().Listen)
 }
 
-// Password implements wire.Gate.
+// Password implements engine.Gate.
 func (e *entrance) Password(name string) (string, bool) {
 	agent, ok := e.connection.server.config().Agents[name]
 	if !ok || !agent.MayUse(e.connection.name) {
@@ -100,7 +100,7 @@ type guesses struct {
 	last  time.Time
 }
 
-// LoginFailed implements wire.Gate.
+// LoginFailed implements engine.Gate.
 func (e *entrance) LoginFailed(name string) {
 	c := e.connection
 	if _, known := c.server.config().Agents[name]; !known {
@@ -121,19 +121,19 @@ func (e *entrance) LoginFailed(name string) {
 	}
 }
 
-// UpstreamFailed implements wire.Gate.
+// UpstreamFailed implements engine.Gate.
 func (e *entrance) UpstreamFailed(err error) {
 	e.connection.meter.UpstreamErrors.Inc()
 	e.Log().Error("the database failed", "upstream", e.connection.upstream, "error", err)
 }
 
-// Log implements wire.Gate.
+// Log implements engine.Gate.
 func (e *entrance) Log() *slog.Logger {
 	return e.connection.log.With("client", e.client.RemoteAddr().String())
 }
 
-// Open implements wire.Gate.
-func (e *entrance) Open(agent string, peer wire.Peer) (wire.Session, *wire.Denial) {
+// Open implements engine.Gate.
+func (e *entrance) Open(agent string, peer engine.Peer) (engine.Session, *engine.Denial) {
 	c := e.connection
 	s := &session{
 		connection: c, id: c.server.lastSession.Add(1), agent: agent, password: e.password,
@@ -153,7 +153,7 @@ func (e *entrance) Open(agent string, peer wire.Peer) (wire.Session, *wire.Denia
 	return s, nil
 }
 
-func (c *connection) enrol(s *session) *wire.Denial {
+func (c *connection) enrol(s *session) *engine.Denial {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch most := c.settings.Load().MaxSessions; {
@@ -162,7 +162,7 @@ func (c *connection) enrol(s *session) *wire.Denial {
 	case c.retired || !s.stillValid():
 		return errReconfigured
 	case len(c.sessions) >= most:
-		return wire.Deny(wire.TooManySessions, "connection %q already has its %d sessions; close one, or try again", c.name, most)
+		return engine.Deny(engine.TooManySessions, "connection %q already has its %d sessions; close one, or try again", c.name, most)
 	}
 	c.sessions[s.id] = s
 	return nil

@@ -17,8 +17,8 @@ import (
 	"writegate/approvals"
 	"writegate/internal/activity"
 	"writegate/internal/config"
+	"writegate/internal/engine"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 const insertNote = "INSERT INTO notes (body) VALUES ('x')"
@@ -33,13 +33,13 @@ func requireClosed(t *testing.T, client net.Conn) {
 // brokenPeer is a protocol with a bug in all that the gate calls.
 type brokenPeer struct{ quietPeer }
 
-func (brokenPeer) Cancel(*wire.Denial) { panic("cancel") }
-func (brokenPeer) Revoke()             { panic("revoke") }
-func (brokenPeer) End(*wire.Denial)    { panic("end") }
+func (brokenPeer) Cancel(*engine.Denial) { panic("cancel") }
+func (brokenPeer) Revoke()               { panic("revoke") }
+func (brokenPeer) End(*engine.Denial)    { panic("end") }
 
-func (brokenPeer) Query(context.Context, string, int, []int) (*wire.Table, error) { panic("query") }
+func (brokenPeer) Query(context.Context, string, int, []int) (*engine.Table, error) { panic("query") }
 
-func (brokenPeer) Serve(context.Context, net.Conn, wire.Gate) { panic("serve") }
+func (brokenPeer) Serve(context.Context, net.Conn, engine.Gate) { panic("serve") }
 
 func TestFaultPanicEndsOnlyItsSession(t *testing.T) {
 	b := newBench(t, func(cfg *config.Config) {
@@ -49,16 +49,16 @@ func TestFaultPanicEndsOnlyItsSession(t *testing.T) {
 		}
 	})
 	bystander := b.open(t)
-	for name, provoke := range map[string]func(s wire.Session){
-		"in a cancel": func(s wire.Session) { s.Mark(wire.Running) },
-		"in an end":   func(s wire.Session) { s.(*session).end(errEnded) },
-		"in a preview": func(s wire.Session) {
+	for name, provoke := range map[string]func(s engine.Session){
+		"in a cancel": func(s engine.Session) { s.Mark(engine.Running) },
+		"in an end":   func(s engine.Session) { s.(*session).end(errEnded) },
+		"in a preview": func(s engine.Session) {
 			request := newRequest(s, "DELETE FROM notes WHERE id = 1")
 			request.Database = brokenPeer{}
 			_, denial := s.Admit(t.Context(), request)
 			assert.Equal(t, errFailed, denial)
 		},
-		"in a rollback": func(s wire.Session) {
+		"in a rollback": func(s engine.Session) {
 			require.NoError(t, b.SetMode("ops", b.name, locks.FullAccess))
 			permit, _ := s.Admit(t.Context(), newRequest(s, insertNote))
 			require.Nil(t, permit.Check(0, 0, true))
@@ -112,7 +112,7 @@ func TestFaultPermitDoesNotOutliveALock(t *testing.T) {
 	require.NoError(t, b.Unlock("ops", b.name, locks.FullAccess, time.Hour))
 	permit, _ := s.Admit(t.Context(), newRequest(s, insertNote+"; COMMIT; SELECT pg_sleep(60); DELETE FROM notes"))
 	require.Nil(t, permit.Check(0, 0, true))
-	s.Settle(wire.Committed)
+	s.Settle(engine.Committed)
 
 	require.NoError(t, b.Lock("ops", b.name))
 	require.NoError(t, b.Unlock("ops", b.name, locks.Supervised, time.Hour))
@@ -175,7 +175,7 @@ func TestFaultWriteNeedsItsRecordSynced(t *testing.T) {
 		permit, denial := s.Admit(t.Context(), request)
 		operator.Wait()
 		require.Nil(t, permit, mode)
-		assert.Equal(t, wire.Unrecorded, denial.Code)
+		assert.Equal(t, engine.Unrecorded, denial.Code)
 	}
 }
 
@@ -199,10 +199,10 @@ func TestLimitLongTransactionKeepsNoTexts(t *testing.T) {
 		request.Parts[0].Params = []*string{new(strings.Repeat("x", valueBytes))}
 		permit, _ := s.Admit(t.Context(), request)
 		require.Nil(t, permit.Check(0, 0, true))
-		permit.Finish(wire.Outcome{Rows: 1})
+		permit.Finish(engine.Result{Rows: 1})
 	}
 	assert.Less(t, live()-before, int64(writes*valueBytes/4))
-	s.Settle(wire.Committed)
+	s.Settle(engine.Committed)
 
 	entries, err := b.Activity().Query(activity.Filter{Agent: b.agent, Limit: writes})
 	require.NoError(t, err)

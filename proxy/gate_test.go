@@ -20,9 +20,9 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/config"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -49,24 +49,24 @@ func newBench(t *testing.T, adjust func(*config.Config)) bench {
 // quietPeer is a session with nothing running, in a database that answers no previews.
 type quietPeer struct{}
 
-func (quietPeer) Is(uint64) bool      { return false }
-func (quietPeer) Cancel(*wire.Denial) {}
-func (quietPeer) Revoke()             {}
-func (quietPeer) End(*wire.Denial)    {}
+func (quietPeer) Is(uint64) bool        { return false }
+func (quietPeer) Cancel(*engine.Denial) {}
+func (quietPeer) Revoke()               {}
+func (quietPeer) End(*engine.Denial)    {}
 
 func (quietPeer) Scope(context.Context) (string, string, error) { return "shop", "public", nil }
 
-func (quietPeer) Query(context.Context, string, int, []int) (*wire.Table, error) {
+func (quietPeer) Query(context.Context, string, int, []int) (*engine.Table, error) {
 	return nil, errors.New("no preview")
 }
 
-func (b bench) open(t *testing.T) wire.Session {
+func (b bench) open(t *testing.T) engine.Session {
 	s, _ := b.openWith(t, quietPeer{})
 	return s
 }
 
 // openWith also gives the client's end of the session.
-func (b bench) openWith(t *testing.T, peer wire.Peer) (wire.Session, net.Conn) {
+func (b bench) openWith(t *testing.T, peer engine.Peer) (engine.Session, net.Conn) {
 	c, err := b.find(b.name)
 	require.NoError(t, err)
 	client, other := net.Pipe()
@@ -81,8 +81,8 @@ func (b bench) openWith(t *testing.T, peer wire.Peer) (wire.Session, net.Conn) {
 	return s, other
 }
 
-func newRequest(s wire.Session, sql string) *wire.Request {
-	return &wire.Request{Parts: []wire.Part{{SQL: sql, Verdict: s.Classify([]byte(sql), classify.Env{})}}, Database: quietPeer{}}
+func newRequest(s engine.Session, sql string) *engine.Request {
+	return &engine.Request{Parts: []engine.Part{{SQL: sql, Verdict: s.Classify([]byte(sql), classify.Env{})}}, Database: quietPeer{}}
 }
 
 // Whatever the order of decisions, cancels, expiries and locks, a write is permitted exactly when one
@@ -114,7 +114,7 @@ func TestAWriteRunsOnceAndOnlyIfPermitted(t *testing.T) {
 		}
 		choices := []func(){
 			decide(true, &approved), decide(true, &approved), decide(false, &rejected), vanish,
-			func() { s.Withdraw(wire.ErrCancelled) },
+			func() { s.Withdraw(engine.ErrCancelled) },
 			func() { assert.NoError(t, b.Lock("ops", b.name)); note(func() { locked = true }) },
 		}
 		request.OnHold = func(held string, _ time.Time) {
@@ -150,8 +150,8 @@ func TestAWriteRunsOnceAndOnlyIfPermitted(t *testing.T) {
 			denial = s.MayCommit()
 		}
 		require.Equal(t, locked, denial != nil, "seed %d", seed)
-		permit.Finish(wire.Outcome{})
-		s.Settle(wire.RolledBack)
+		permit.Finish(engine.Result{})
+		s.Settle(engine.RolledBack)
 	}
 	for _, status := range []activity.Status{activity.Running, activity.Rejected, activity.Withdrawn, activity.Expired} {
 		assert.Positive(t, endings[status], status)
@@ -177,9 +177,9 @@ func TestTheLogSaysWhichWritesCommitted(t *testing.T) {
 			continue
 		}
 		require.Nil(t, permit.Check(0, 0, true))
-		permit.Finish(wire.Outcome{Rows: 1})
+		permit.Finish(engine.Result{Rows: 1})
 	}
-	s.Settle(wire.Committed)
+	s.Settle(engine.Committed)
 
 	entries, err := b.Activity().Query(activity.Filter{Agent: b.agent, Limit: 10})
 	require.NoError(t, err)

@@ -10,14 +10,14 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/impact"
 	"writegate/internal/socket"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 // hold shows the request to operators, and waits for the first of a decision, an expiry or a withdrawal.
-func (a *admission) hold() (wire.Permit, *wire.Denial) {
+func (a *admission) hold() (engine.Permit, *engine.Denial) {
 	limits := a.server().config().Approvals
 	timeout := limits.Timeout
 	if a.tx.size() > 0 {
@@ -28,7 +28,7 @@ func (a *admission) hold() (wire.Permit, *wire.Denial) {
 
 	hold, err := a.server().queue.Reserve(a.entry, limits.MaxPendingPerAgent)
 	if err != nil {
-		return nil, a.deny(activity.Refused, wire.Deny(wire.Rejected,
+		return nil, a.deny(activity.Refused, engine.Deny(engine.Rejected,
 			"declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", a.agent, limits.MaxPendingPerAgent))
 	}
 	defer hold.Confirm(errors.New("the request could not be run"))
@@ -58,8 +58,8 @@ func (a *admission) hold() (wire.Permit, *wire.Denial) {
 
 // wait shows the card and blocks until it has ended and its preview has stopped.
 func (a *admission) wait(hold approvals.Hold, rules []locks.Rule, deadline time.Time) approvals.Outcome {
-	a.Mark(wire.Held)
-	defer a.Mark(wire.Running)
+	a.Mark(engine.Held)
+	defer a.Mark(engine.Running)
 	defer context.AfterFunc(a.ctx, func() { hold.Withdraw(a.withdrawal()) })()
 
 	began := time.Now()
@@ -91,8 +91,8 @@ func (a *admission) snapshot() *admission {
 	return &admission{session: a.session, request: &request, plan: a.plan, entry: a.entry, access: a.access}
 }
 
-func (a *admission) withdrawal() *wire.Denial {
-	if denial, ok := errors.AsType[*wire.Denial](context.Cause(a.ctx)); ok {
+func (a *admission) withdrawal() *engine.Denial {
+	if denial, ok := errors.AsType[*engine.Denial](context.Cause(a.ctx)); ok {
 		return denial
 	}
 	return errSessionEnded
@@ -147,7 +147,7 @@ func irreversible(statement activity.Statement) bool {
 }
 
 // decided carries out an operator's decision.
-func (a *admission) decided(decision approvals.Decision, rules []locks.Rule) (wire.Permit, *wire.Denial) {
+func (a *admission) decided(decision approvals.Decision, rules []locks.Rule) (engine.Permit, *engine.Denial) {
 	a.entry.DecidedBy, a.entry.DecidedAt = decision.Operator, new(time.Now().UTC())
 	if !decision.Approve {
 		a.giveReason(decision.Reason)
@@ -159,7 +159,7 @@ func (a *admission) decided(decision approvals.Decision, rules []locks.Rule) (wi
 	if decision.SQL != "" {
 		request, p, err := a.edited(decision.SQL)
 		if err != nil {
-			return nil, a.deny(activity.Withdrawn, wire.Deny(wire.Rejected, "an operator's edit failed: %v", err))
+			return nil, a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "an operator's edit failed: %v", err))
 		}
 		a.entry.Original, _ = a.masked(a.entry.Statements, a.plan)
 		a.request.Parts, a.plan = request.Parts, p
@@ -169,7 +169,7 @@ func (a *admission) decided(decision approvals.Decision, rules []locks.Rule) (wi
 	if decision.MaxRows != nil {
 		// The preview may not have got as far, or was of another text.
 		if irreversible, err := impact.Irreversible(a.ctx, a.impactJob()); irreversible || err != nil {
-			return nil, a.deny(activity.Withdrawn, wire.Deny(wire.Rejected, "it was approved with a row bound, but it may not be possible to roll it back"))
+			return nil, a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "it was approved with a row bound, but it may not be possible to roll it back"))
 		}
 	}
 	if decision.Always {
@@ -187,7 +187,7 @@ func (a *admission) giveReason(reason string) {
 }
 
 // lapsed says why a permission can no longer be used, if it cannot.
-func (a *admission) lapsed() *wire.Denial {
+func (a *admission) lapsed() *engine.Denial {
 	switch {
 	case a.ctx.Err() != nil:
 		return a.withdrawal()

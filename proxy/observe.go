@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"writegate/internal/config"
-	"writegate/internal/notify"
+	"writegate/internal/operator/notify"
 	"writegate/metrics"
 )
 

@@ -15,7 +15,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/catalog"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 )
 

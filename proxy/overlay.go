@@ -5,20 +5,20 @@ import (
 	"strings"
 
 	"writegate/classify"
-	"writegate/internal/guard"
+	"writegate/internal/engine"
 )
 
 // What a classifier cannot know: the guard's own names, and what a transaction has not committed.
 
 var ownSavepoint = &classify.Fault{
-	Cause: classify.Forbidden, Message: "savepoint names that start with " + guard.SavepointPrefix + " are the proxy's own; choose another",
+	Cause: classify.Forbidden, Message: "savepoint names that start with " + engine.SavepointPrefix + " are the proxy's own; choose another",
 }
 
 // withoutOwnNames refuses a savepoint that the server could take for one of the guard's.
 func withoutOwnNames(verdict *classify.Verdict) *classify.Verdict {
 	names := func(s classify.Statement) bool {
 		marks := s.Control == classify.Savepoint || s.Control == classify.Release || s.Control == classify.RollbackTo
-		return marks && strings.HasPrefix(s.Name, guard.SavepointPrefix)
+		return marks && strings.HasPrefix(s.Name, engine.SavepointPrefix)
 	}
 	if verdict.Fault != nil || !slices.ContainsFunc(verdict.Statements, names) {
 		return verdict

@@ -7,7 +7,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // bound limits the rows that a request may touch.
@@ -50,7 +50,7 @@ type permit struct {
 }
 
 // permit puts a permission on record, synced, and only then grants it.
-func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
+func (a *admission) permit(by string, limit bound) (engine.Permit, *engine.Denial) {
 	if a.ctx.Err() != nil {
 		return nil, a.deny(activity.Withdrawn, a.withdrawal())
 	}
@@ -69,12 +69,12 @@ func (a *admission) permit(by string, limit bound) (wire.Permit, *wire.Denial) {
 	return p, nil
 }
 
-// Covers implements wire.Permit.
+// Covers implements engine.Permit.
 func (p *permit) Covers(part, statement int) bool { return p.plan.step(part, statement).writes() }
 
-// Check implements wire.Permit. The statement enters the transaction before the lock is read, so a lock
+// Check implements engine.Permit. The statement enters the transaction before the lock is read, so a lock
 // either is seen here or finds it there. A lock that has been lifted again has still ended the permit.
-func (p *permit) Check(part, statement int, atomic bool) *wire.Denial {
+func (p *permit) Check(part, statement int, atomic bool) *engine.Denial {
 	s, step := p.session, p.plan.step(part, statement)
 	e := p.effects[step]
 	// A statement that was checked when it was prepared may run in a later transaction.
@@ -90,7 +90,7 @@ func (p *permit) Check(part, statement int, atomic bool) *wire.Denial {
 	defer s.tx.mu.Unlock()
 	if s.connection.relocks.Load() != p.relocks || !s.mayWrite(s.connection.access()) || s.Revoked() != nil {
 		if !checked {
-			e.learn(wire.RolledBack)
+			e.learn(engine.RolledBack)
 		}
 		if s.tx.state != txRevoked {
 			s.tx.state = txWritten
@@ -107,18 +107,18 @@ func (p *permit) Check(part, statement int, atomic bool) *wire.Denial {
 	return nil
 }
 
-// Learnt implements wire.Permit.
-func (p *permit) Learnt(part, statement int, fate wire.Fate) {
+// Learnt implements engine.Permit.
+func (p *permit) Learnt(part, statement int, fate engine.TxOutcome) {
 	if e, checked := p.effects[p.plan.step(part, statement)]; checked {
 		e.learn(fate)
 	}
 }
 
-// Bounded implements wire.Permit.
+// Bounded implements engine.Permit.
 func (p *permit) Bounded() bool { return p.bound.total != nil || len(p.bound.shown) > 0 }
 
-// Wrote implements wire.Permit.
-func (p *permit) Wrote(part, statement int, rows int64) *wire.Denial {
+// Wrote implements engine.Permit.
+func (p *permit) Wrote(part, statement int, rows int64) *engine.Denial {
 	if !counted(p.plan.step(part, statement)) {
 		return nil
 	}
@@ -146,8 +146,8 @@ func (p *permit) undone(i int) string {
 	return "it was rolled back"
 }
 
-// Finish implements wire.Permit.
-func (p *permit) Finish(outcome wire.Outcome) {
+// Finish implements engine.Permit.
+func (p *permit) Finish(outcome engine.Result) {
 	took := time.Since(p.began)
 	entry := p.entry
 	entry.Status, entry.Error, entry.DurationMS = activity.StatusOf(&outcome), outcome.Error, float64(took.Microseconds())/1000

@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // plan is what a request would do, statement by statement.
@@ -22,14 +22,14 @@ type plan struct {
 // step is one statement of a request.
 type step struct {
 	*classify.Statement
-	part *wire.Part
+	part *engine.Part
 	sql  string
 	// slot is its place in the record, which keeps a text with a password whole.
 	slot int
 	// needs is the permission that the statement takes. Read is none.
 	needs classify.Kind
-	// rescoped says that something earlier in the request may change where its names lead.
-	rescoped bool
+	// namesMayHaveChanged says that something earlier in the request may change where its names lead.
+	namesMayHaveChanged bool
 }
 
 func (s *step) writes() bool { return s.needs != classify.Read }
@@ -37,18 +37,18 @@ func (s *step) writes() bool { return s.needs != classify.Read }
 const unfencedReason = "is a read that could write unseen, inside a transaction that can write"
 
 // newPlan follows a request through its transactions. own reports whether a session is the same agent's.
-func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan {
+func newPlan(request *engine.Request, lifted bool, own func(id uint64) bool) *plan {
 	p := &plan{}
-	writes, rescoped, lingering := false, false, classify.Read
+	writes, namesMayHaveChanged, lingering := false, false, classify.Read
 	for i := range request.Parts {
 		part := &request.Parts[i]
-		p.first, rescoped = append(p.first, len(p.steps)), rescoped || part.Rescoped
+		p.first, namesMayHaveChanged = append(p.first, len(p.steps)), namesMayHaveChanged || part.NamesMayHaveChanged
 		if len(part.Verdict.Statements) == 0 {
 			whole := &classify.Statement{Kind: part.Verdict.Kind, Reason: part.Verdict.Reason}
 			p.steps = append(p.steps, step{Statement: whole, part: part, sql: part.SQL, needs: whole.Kind})
 		}
 		for j := range part.Verdict.Statements {
-			s := step{Statement: &part.Verdict.Statements[j], part: part, sql: part.Verdict.Text(part.SQL, j), rescoped: rescoped}
+			s := step{Statement: &part.Verdict.Statements[j], part: part, sql: part.Verdict.Text(part.SQL, j), namesMayHaveChanged: namesMayHaveChanged}
 			s.needs = s.Kind
 			if s.Control == classify.Cancel || s.Control == classify.Kill {
 				if id, ok := part.Target(j); ok && own(id) {
@@ -59,11 +59,11 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 				s.needs = max(s.needs, lingering)
 			}
 			// Ending a transaction undoes what was set inside it.
-			rescoped = rescoped || s.Is(classify.Settings|classify.Relexes) || s.needs >= classify.Unknown ||
+			namesMayHaveChanged = namesMayHaveChanged || s.Is(classify.Settings|classify.Relexes) || s.needs >= classify.Unknown ||
 				s.Control == classify.Reset || s.Control == classify.Rollback || s.Control == classify.RollbackTo ||
-				s.Control == classify.Commit && request.Transaction != wire.NoTransaction
+				s.Control == classify.Commit && request.Transaction != engine.NoTransaction
 			writes = writes || s.writes()
-			if s.Is(classify.Lingers) {
+			if s.Is(classify.DefinesUncommittedCode) {
 				lingering = max(lingering, s.Kind)
 				if !s.Is(classify.Commits) {
 					p.lingering = lingering
@@ -83,16 +83,16 @@ func newPlan(request *wire.Request, lifted bool, own func(id uint64) bool) *plan
 }
 
 // follow finds the transaction that each step would run in.
-func (p *plan) follow(request *wire.Request, lifted, writes bool) {
+func (p *plan) follow(request *engine.Request, lifted, writes bool) {
 	transaction, readOnlySession := request.Transaction, request.ReadOnlySession
 	for i := range p.steps {
 		s := &p.steps[i]
 		reason := s.Reason
 		if !s.writes() && s.Is(classify.Unfenced) &&
-			(transaction == wire.WritableTransaction || transaction == wire.NoTransaction && writes) {
+			(transaction == engine.WritableTransaction || transaction == engine.NoTransaction && writes) {
 			s.needs, reason = classify.Unknown, unfencedReason
 		}
-		if s.writes() && (transaction == wire.ReadOnlyTransaction || transaction == wire.NoTransaction && readOnlySession) {
+		if s.writes() && (transaction == engine.ReadOnlyTransaction || transaction == engine.NoTransaction && readOnlySession) {
 			p.readOnly = true
 		}
 		if i == 0 || s.needs > p.kind {
@@ -101,17 +101,17 @@ func (p *plan) follow(request *wire.Request, lifted, writes bool) {
 		switch s.Control {
 		case classify.Begin:
 			if s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession {
-				transaction = wire.ReadOnlyTransaction
-			} else if transaction == wire.NoTransaction && lifted {
-				transaction = wire.WritableTransaction
+				transaction = engine.ReadOnlyTransaction
+			} else if transaction == engine.NoTransaction && lifted {
+				transaction = engine.WritableTransaction
 			}
 		case classify.Commit, classify.Rollback:
 			if !s.Is(classify.Chain) {
-				transaction = wire.NoTransaction
+				transaction = engine.NoTransaction
 			}
 		case classify.SetTransaction:
 			if s.Access == classify.ReadOnly {
-				transaction = wire.ReadOnlyTransaction
+				transaction = engine.ReadOnlyTransaction
 			}
 		case classify.SetSession:
 			readOnlySession = s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession

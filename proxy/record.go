@@ -5,8 +5,8 @@ import (
 	"unicode/utf8"
 
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/visible"
-	"writegate/wire"
 )
 
 const (
@@ -24,7 +24,7 @@ func (a *admission) logged() activity.Entry {
 	var secret bool
 	if entry.Statements, secret = a.masked(entry.Statements, a.plan); secret {
 		// An error may quote the text near it.
-		if slices.ContainsFunc(a.request.Parts, func(p wire.Part) bool { return p.Verdict.Fault != nil }) {
+		if slices.ContainsFunc(a.request.Parts, func(p engine.Part) bool { return p.Verdict.Fault != nil }) {
 			entry.Error, entry.Reason, entry.KindReason = hiddenError, "", ""
 		}
 	}

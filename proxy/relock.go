@@ -3,8 +3,8 @@ package proxy
 import (
 	"time"
 
+	"writegate/internal/engine"
 	"writegate/locks"
-	"writegate/wire"
 )
 
 // rollbackTime is how long a lock waits for a rollback or a commit, before it ends the session instead.
@@ -24,7 +24,7 @@ func (c *connection) enforce(access locks.Access) (pending []<-chan struct{}) {
 			continue
 		}
 		switch {
-		case phaseOf(s.phase.Load()) != wire.Held:
+		case phaseOf(s.phase.Load()) != engine.Held:
 		case access.Locked:
 			s.Withdraw(errRelocked)
 		default:
@@ -104,7 +104,7 @@ func (s *session) interruptCommit() {
 }
 
 // once starts the work for a cause, unless it has been started already. The channel closes when it is done.
-func (s *session) once(cause *wire.Denial, work func()) <-chan struct{} {
+func (s *session) once(cause *engine.Denial, work func()) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.takenBack != cause {

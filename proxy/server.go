@@ -21,15 +21,15 @@ import (
 	"writegate/approvals"
 	"writegate/internal/activity"
 	"writegate/internal/config"
-	"writegate/internal/notify"
+	"writegate/internal/engine"
+	"writegate/internal/operator/notify"
 	"writegate/locks"
 	"writegate/metrics"
-	"writegate/wire"
 )
 
 const (
-	// largeRequestBytes is the memory that all requests over wire.SmallRequestBytes share.
-	largeRequestBytes = 4 * wire.MaxRequestBytes
+	// largeRequestBytes is the memory that all requests over engine.SmallRequestBytes share.
+	largeRequestBytes = 4 * engine.MaxRequestBytes
 	// drainTime is how long a shutdown lets running statements finish.
 	drainTime = 3 * time.Second
 )
@@ -150,7 +150,7 @@ func (s *Server) Close() error {
 	for deadline := time.Now().Add(drainTime); ; time.Sleep(10 * time.Millisecond) {
 		sessions := s.sessions()
 		if time.Now().Before(deadline) {
-			sessions = slices.DeleteFunc(sessions, func(session *session) bool { return phaseOf(session.phase.Load()) == wire.Running })
+			sessions = slices.DeleteFunc(sessions, func(session *session) bool { return phaseOf(session.phase.Load()) == engine.Running })
 		}
 		for _, session := range sessions {
 			session.end(errShutdown)

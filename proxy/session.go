@@ -9,13 +9,13 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 	"writegate/metrics"
-	"writegate/wire"
 )
 
-// session is the gate's side of one session. It implements wire.Session.
+// session is the gate's side of one session. It implements engine.Session.
 type session struct {
 	connection *connection
 	id         uint64
@@ -25,7 +25,7 @@ type session struct {
 	client   net.Conn
 	address  string
 	started  time.Time
-	peer     wire.Peer
+	peer     engine.Peer
 	meter    *metrics.Agent
 	reads    *activity.ReadRecorder
 
@@ -42,7 +42,7 @@ type session struct {
 	holdsState atomic.Bool
 	// answering is phase as it was when the last permitted request finished.
 	answering atomic.Uint64
-	// phase holds a wire.Phase in its low byte, and above it a count of calls to Mark.
+	// phase holds a engine.Phase in its low byte, and above it a count of calls to Mark.
 	phase  atomic.Uint64
 	ending atomic.Bool
 	closed chan struct{}
@@ -53,7 +53,7 @@ type session struct {
 	watch    watch
 	// takingBack is closed once the work that a lock started for the cause takenBack is done.
 	takingBack chan struct{}
-	takenBack  *wire.Denial
+	takenBack  *engine.Denial
 }
 
 func (s *session) server() *Server { return s.connection.server }
@@ -65,11 +65,11 @@ func (s *session) readOnlyAgent() bool {
 
 func (s *session) mayWrite(access locks.Access) bool { return !access.Locked && !s.readOnlyAgent() }
 
-// Lifted implements wire.Session.
+// Lifted implements engine.Session.
 func (s *session) Lifted() bool { return s.mayWrite(s.connection.access()) }
 
-// Reserve implements wire.Session.
-func (s *session) Reserve(n int) (func(), *wire.Denial) {
+// Reserve implements engine.Session.
+func (s *session) Reserve(n int) (func(), *engine.Denial) {
 	memory := s.server().memory
 	if !memory.TryAcquire(int64(n)) {
 		return nil, errOverloaded
@@ -77,27 +77,27 @@ func (s *session) Reserve(n int) (func(), *wire.Denial) {
 	return sync.OnceFunc(func() { memory.Release(int64(n)) }), nil
 }
 
-// CaptureRows implements wire.Session.
+// CaptureRows implements engine.Session.
 func (s *session) CaptureRows() int { return s.server().config().Activity.CaptureRows }
 
-// Record implements wire.Session.
-func (s *session) Record(read *wire.Read) {
+// Record implements engine.Session.
+func (s *session) Record(read *engine.Read) {
 	took := time.Since(read.Started)
 	s.reads.Record(read, took)
-	s.meter.Ran(classify.Read, activity.StatusOf(&read.Outcome), took)
+	s.meter.Ran(classify.Read, activity.StatusOf(&read.Result), took)
 }
 
-// Mark implements wire.Session.
-func (s *session) Mark(phase wire.Phase) {
-	if phase == wire.IdleInTransaction {
+// Mark implements engine.Session.
+func (s *session) Mark(phase engine.Phase) {
+	if phase == engine.IdleInTransaction {
 		s.tx.requestEnded()
 	}
 	s.phase.Store((s.phase.Load()>>8+1)<<8 | uint64(phase))
 }
 
-func phaseOf(mark uint64) wire.Phase { return wire.Phase(mark & 0xff) }
+func phaseOf(mark uint64) engine.Phase { return engine.Phase(mark & 0xff) }
 
-// Watch implements wire.Session.
+// Watch implements engine.Session.
 func (s *session) Watch(upstream net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,8 +110,8 @@ func (s *session) setWithdraw(withdraw context.CancelCauseFunc) {
 	s.withdraw = withdraw
 }
 
-// Withdraw implements wire.Session.
-func (s *session) Withdraw(cause *wire.Denial) bool {
+// Withdraw implements engine.Session.
+func (s *session) Withdraw(cause *engine.Denial) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.withdraw != nil {
@@ -120,8 +120,8 @@ func (s *session) Withdraw(cause *wire.Denial) bool {
 	return s.withdraw != nil
 }
 
-// Sibling implements wire.Session.
-func (s *session) Sibling(id uint64) (wire.Session, wire.Peer, bool) {
+// Sibling implements engine.Session.
+func (s *session) Sibling(id uint64) (engine.Session, engine.Peer, bool) {
 	for _, other := range s.connection.open() {
 		if other.agent == s.agent && other.peer.Is(id) {
 			return other, other.peer, true
@@ -130,7 +130,7 @@ func (s *session) Sibling(id uint64) (wire.Session, wire.Peer, bool) {
 	return nil, nil, false
 }
 
-// Status implements wire.Session.
+// Status implements engine.Session.
 func (s *session) Status() (columns, values []string) {
 	access := s.connection.access()
 	lock, until, writes := "locked", "", "refused"
@@ -157,16 +157,16 @@ var modeSummaries = map[locks.Mode]string{
 }
 
 // end has the session end, without waiting for it to.
-func (s *session) end(cause *wire.Denial) {
+func (s *session) end(cause *engine.Denial) {
 	s.Withdraw(cause)
 	if !s.ending.Swap(true) {
 		s.server().background.Go(func() { s.peer.End(cause) })
 	}
 }
 
-// Close implements wire.Session.
+// Close implements engine.Session.
 func (s *session) Close() {
-	s.Settle(wire.RolledBack)
+	s.Settle(engine.RolledBack)
 	c := s.connection
 	c.mu.Lock()
 	delete(c.sessions, s.id)
@@ -175,8 +175,8 @@ func (s *session) Close() {
 	s.server().changes.signal()
 }
 
-var phaseNames = map[wire.Phase]string{
-	wire.Idle: "idle", wire.IdleInTransaction: "idle in transaction", wire.Running: "running", wire.Held: "held",
+var phaseNames = map[engine.Phase]string{
+	engine.Idle: "idle", engine.IdleInTransaction: "idle in transaction", engine.Running: "running", engine.Held: "held",
 }
 
 func (s *session) describe() control.Session {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"writegate/internal/engine"
 	"writegate/internal/socket"
-	"writegate/wire"
 )
 
 // One timer watches every session, so that a query pays for none.
@@ -79,34 +79,34 @@ func (s *session) inspect(now time.Time) (moved bool) {
 	lasted, due := now.Sub(w.since), now.Sub(w.checked) >= recheckInterval
 	limits, stalled := s.connection.settings.Load(), w.stalled(now)
 	phase := phaseOf(mark)
-	overdue := phase == wire.Running && limits.StatementTimeout > 0 && lasted >= limits.StatementTimeout
-	if due && (overdue || phase != wire.Running) {
+	overdue := phase == engine.Running && limits.StatementTimeout > 0 && lasted >= limits.StatementTimeout
+	if due && (overdue || phase != engine.Running) {
 		w.checked = now
 	}
 	s.mu.Unlock()
 
 	switch {
-	case (phase == wire.Running || phase == wire.Held) && socket.Gone(s.client):
+	case (phase == engine.Running || phase == engine.Held) && socket.Gone(s.client):
 		s.end(errClientGone)
-	case upstream != nil && (phase == wire.Held || phase != wire.Running && due) && socket.Gone(upstream):
+	case upstream != nil && (phase == engine.Held || phase != engine.Running && due) && socket.Gone(upstream):
 		s.end(errDatabaseGone)
 	case limits.IdleTransactionTimeout > 0 && stalled >= limits.IdleTransactionTimeout:
-		s.end(wire.Deny(wire.IdleTooLong, "the client read nothing of its result for %s, so the session was ended; connect again",
+		s.end(engine.Deny(engine.IdleTooLong, "the client read nothing of its result for %s, so the session was ended; connect again",
 			limits.IdleTransactionTimeout))
 	case overdue && lasted >= limits.StatementTimeout+cancelTime:
-		s.end(wire.Deny(wire.Cancelled, "the statement ran past the limit of %s and could not be cancelled, so the session was ended; connect again",
+		s.end(engine.Deny(engine.Cancelled, "the statement ran past the limit of %s and could not be cancelled, so the session was ended; connect again",
 			limits.StatementTimeout))
 	case overdue && due:
-		cause := wire.Deny(wire.Cancelled, "the statement ran past the limit of %s and was cancelled; make it cheaper", limits.StatementTimeout)
+		cause := engine.Deny(engine.Cancelled, "the statement ran past the limit of %s and was cancelled; make it cheaper", limits.StatementTimeout)
 		s.server().background.Go(func() {
 			if s.phase.Load() == mark {
 				s.peer.Cancel(cause)
 			}
 		})
-	case phase == wire.IdleInTransaction && limits.IdleTransactionTimeout > 0 && lasted >= limits.IdleTransactionTimeout:
+	case phase == engine.IdleInTransaction && limits.IdleTransactionTimeout > 0 && lasted >= limits.IdleTransactionTimeout:
 		var lasting string
 		s.tx.locked(func() { lasting = s.tx.lasting() })
-		s.end(wire.Deny(wire.IdleTooLong, "the transaction was idle for %s, so the session was ended and %s; connect again",
+		s.end(engine.Deny(engine.IdleTooLong, "the transaction was idle for %s, so the session was ended and %s; connect again",
 			limits.IdleTransactionTimeout, undoneText(lasting)))
 	}
 	return false

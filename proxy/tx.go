@@ -9,7 +9,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // What a card says of its transaction's earlier writes.
@@ -44,7 +44,7 @@ type tx struct {
 	// unstoppable is the running statement, if stopping it could leave it half done.
 	unstoppable *effect
 	// revocation is set in txRevoked.
-	revocation atomic.Pointer[wire.Denial]
+	revocation atomic.Pointer[engine.Denial]
 	// lingering holds the strictest kind of code that the transaction's reads may reach.
 	lingering atomic.Uint32
 }
@@ -149,10 +149,10 @@ func (t *tx) requestEnded() {
 	}
 }
 
-// Began implements wire.Session.
+// Began implements engine.Session.
 func (s *session) Began() { s.tx.locked(func() { s.tx.began = time.Now().UTC() }) }
 
-// Marked implements wire.Session.
+// Marked implements engine.Session.
 func (s *session) Marked(statement *classify.Statement) {
 	t := &s.tx
 	t.mu.Lock()
@@ -175,7 +175,7 @@ func (s *session) Marked(statement *classify.Statement) {
 	}
 }
 
-// Undone implements wire.Session.
+// Undone implements engine.Session.
 func (s *session) Undone(whole bool) {
 	t := &s.tx
 	t.mu.Lock()
@@ -191,12 +191,12 @@ func (s *session) Undone(whole bool) {
 }
 
 func (t *tx) undoFrom(at int) {
-	settle(t.effects[at:], wire.RolledBack)
+	settle(t.effects[at:], engine.RolledBack)
 	t.effects = slices.Delete(t.effects, at, len(t.effects))
 }
 
-// MayCommit implements wire.Session. A lock either is seen here, or finds the transaction committing.
-func (s *session) MayCommit() *wire.Denial {
+// MayCommit implements engine.Session. A lock either is seen here, or finds the transaction committing.
+func (s *session) MayCommit() *engine.Denial {
 	t := &s.tx
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -214,11 +214,11 @@ func (s *session) MayCommit() *wire.Denial {
 	return s.Revoked()
 }
 
-// Revoked implements wire.Session.
-func (s *session) Revoked() *wire.Denial { return s.tx.revocation.Load() }
+// Revoked implements engine.Session.
+func (s *session) Revoked() *engine.Denial { return s.tx.revocation.Load() }
 
-// Settle implements wire.Session.
-func (s *session) Settle(fate wire.Fate) {
+// Settle implements engine.Session.
+func (s *session) Settle(fate engine.TxOutcome) {
 	t := &s.tx
 	t.mu.Lock()
 	effects := t.effects
@@ -230,7 +230,7 @@ func (s *session) Settle(fate wire.Fate) {
 
 	// The session's next statement must be judged by what this one made. If the catalog cannot be
 	// read now, its timer tries again.
-	if slices.ContainsFunc(effects, func(e *effect) bool { return e.write.changesCatalog && (fate != wire.RolledBack || !e.atomic) }) {
+	if slices.ContainsFunc(effects, func(e *effect) bool { return e.write.changesCatalog && (fate != engine.RolledBack || !e.atomic) }) {
 		_ = s.connection.refresh(s.reachedServer())
 	}
 }

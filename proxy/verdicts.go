@@ -9,7 +9,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/catalog"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -29,7 +29,7 @@ var unproven = &classify.Verdict{
 	Fault: &classify.Fault{Cause: classify.Unchecked, Message: "the statement cannot be checked, because " + errNoCatalog.Error()},
 }
 
-// Reached implements wire.Session.
+// Reached implements engine.Session.
 func (s *session) Reached(server string) {
 	s.reached.Store(&server)
 	s.connection.catalog.Load().Follow(server)
@@ -45,10 +45,10 @@ func (s *session) reachedServer() string {
 // catalog is the catalog of the session's own server.
 func (s *session) catalog() *catalog.Cache { return s.connection.catalog.Load().Of(s.reachedServer()) }
 
-// Refresh implements wire.Session.
+// Refresh implements engine.Session.
 func (s *session) Refresh() { _ = s.connection.refresh(s.reachedServer()) }
 
-// Generation implements wire.Session.
+// Generation implements engine.Session.
 func (s *session) Generation() uint64 {
 	run := s.connection.catalog.Load()
 	return run.generation(run.Of(s.reachedServer()).Current()) | uint64(s.tx.lingers())<<60
@@ -61,7 +61,7 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 	return r.serial<<40 | snapshot.Generation + 1
 }
 
-// Classify implements wire.Session.
+// Classify implements engine.Session.
 func (s *session) Classify(sql []byte, env classify.Env) *classify.Verdict {
 	return withLingering(s.recall(sql, env), s.tx.lingers())
 }
@@ -136,7 +136,7 @@ func (c *connection) refresh(server string) error {
 
 // judge has large texts take turns, since a syntax tree is many times the size of its text.
 func (s *Server) judge(classifier classify.Classifier, sql string, env classify.Env) *classify.Verdict {
-	if len(sql) > wire.SmallRequestBytes {
+	if len(sql) > engine.SmallRequestBytes {
 		s.parsing.Lock()
 		defer s.parsing.Unlock()
 	}

@@ -7,7 +7,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // write follows a permitted request until the log can say what became of it. A transaction may have
@@ -39,9 +39,9 @@ type effect struct {
 	outcome activity.Outcome
 }
 
-var outcomes = map[wire.Fate]activity.Outcome{
-	wire.Committed: activity.Committed, wire.RolledBack: activity.RolledBack,
-	wire.InDoubt: activity.InDoubt, wire.Partial: activity.Partial,
+var outcomes = map[engine.TxOutcome]activity.Outcome{
+	engine.Committed: activity.Committed, engine.RolledBack: activity.RolledBack,
+	engine.InDoubt: activity.InDoubt, engine.Partial: activity.Partial,
 }
 
 func newWrite(s *session, entry *activity.Entry, p *plan) *write {
@@ -107,7 +107,7 @@ func (w *write) update() {
 }
 
 // learn gives a statement a fate of its own.
-func (e *effect) learn(fate wire.Fate) {
+func (e *effect) learn(fate engine.TxOutcome) {
 	e.write.locked(func() {
 		if e.outcome != outcomes[fate] {
 			e.outcome = outcomes[fate]
@@ -128,7 +128,7 @@ func (e *effect) mayOutlastRollback() (may bool) {
 }
 
 // settle gives their transaction's fate to the statements that have none yet.
-func settle(effects []*effect, fate wire.Fate) {
+func settle(effects []*effect, fate engine.TxOutcome) {
 	for len(effects) > 0 {
 		w, changed := effects[0].write, false
 		w.mu.Lock()
@@ -138,7 +138,7 @@ func settle(effects []*effect, fate wire.Fate) {
 				continue
 			}
 			e.outcome, changed = outcomes[fate], true
-			if fate == wire.RolledBack && !e.atomic {
+			if fate == engine.RolledBack && !e.atomic {
 				e.outcome = activity.InDoubt
 			}
 		}

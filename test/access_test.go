@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // mustAsk requires a statement to make a card, rejects it, and returns its kind.
@@ -28,7 +28,7 @@ func mustAsk(t *testing.T, p *lab.Proxy, agent *lab.Session, statement string, a
 	})
 	card := p.Card(t)
 	p.Reject(t, card.ID)
-	call.Denied(t, wire.Rejected)
+	call.Denied(t, engine.Rejected)
 	return card.Kind
 }
 
@@ -50,7 +50,7 @@ func TestEachModeLetsThroughItsKindsAndNoMore(t *testing.T) {
 		)
 		p := lab.Start(t, dialect)
 		agent := p.Connect(t)
-		agent.Go(insertNote).Denied(t, wire.Locked)
+		agent.Go(insertNote).Denied(t, engine.Locked)
 
 		p.Unlock(t)
 		assert.Equal(t, classify.Edit, mustAsk(t, p, agent, insertNote))
@@ -67,11 +67,11 @@ func TestEachModeLetsThroughItsKindsAndNoMore(t *testing.T) {
 		}
 		assert.Equal(t, "mode:full-access", p.Entry(t, schema).DecidedBy)
 		assert.Equal(t, classify.Admin, mustAsk(t, p, agent, admin))
-		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(insertNote).Denied(t, wire.Locked)
+		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(insertNote).Denied(t, engine.Locked)
 
 		other := p.Connect(t)
 		p.Run(t, "lock", "--all")
-		other.Go(insertNote).Denied(t, wire.Locked)
+		other.Go(insertNote).Denied(t, engine.Locked)
 		assert.Equal(t, []string{"x", "called"}, p.Notes(t))
 	})
 }
@@ -97,7 +97,7 @@ func TestLockingDeniesWhatIsHeld(t *testing.T) {
 		write := p.Connect(t).Go(insertNote)
 		card := p.Card(t)
 		p.Lock(t)
-		write.Denied(t, wire.Locked)
+		write.Denied(t, engine.Locked)
 		p.Unlock(t)
 		p.Fails(t, "approve", card.ID)
 		assert.Empty(t, p.Notes(t))
@@ -115,7 +115,7 @@ func TestLockComesBackWhenItsTimeIsUp(t *testing.T) {
 		p.Card(t)
 
 		p.Unlock(t, "--mode", "auto-accept-edits", "--for", "2s")
-		held.Denied(t, wire.Locked)
+		held.Denied(t, engine.Locked)
 		assert.ErrorContains(t, writer.Go("COMMIT").Fails(t), "writegate:")
 		assert.True(t, shopStatus(t, p).Locked)
 		assert.Empty(t, p.Notes(t))
@@ -177,7 +177,7 @@ func TestAlwaysAllowCoversOneShapeAgentAndMode(t *testing.T) {
 		mustAsk(t, p, lab.Connect(t, p.URL(lab.ReadOnlyAgent)), update, "d", 4)
 
 		p.Lock(t)
-		agent.Go(update, "d", 4).Denied(t, wire.Locked)
+		agent.Go(update, "d", 4).Denied(t, engine.Locked)
 		unlock := lab.Spawn(t, p.Command(t, "unlock", lab.Connection, "--yes"))
 		unlock.Succeeds(t)
 		assert.Regexp(t, "(?i)UPDATE orders", unlock.Stderr.String(), "the confirmation lists the rule")
@@ -207,7 +207,7 @@ func TestAlwaysAllowTakesSchemaChangesWordForWordAndAdminNever(t *testing.T) {
 		card := p.Card(t)
 		p.Fails(t, "approve", card.ID, "--always")
 		p.Reject(t, card.ID)
-		admin.Denied(t, wire.Rejected)
+		admin.Denied(t, engine.Rejected)
 	})
 }
 
@@ -229,14 +229,14 @@ func TestOperatorEditsTheAccessFileByHand(t *testing.T) {
 			save(open)
 			agent.Exec(t, insertNote)
 			save(broken)
-			agent.Go(insertBoundNote, broken).Denied(t, wire.Locked)
+			agent.Go(insertBoundNote, broken).Denied(t, engine.Locked)
 		}
 		assert.NotEmpty(t, shopStatus(t, p).Problem)
 
 		save(lifted("anything-goes", "2999-01-01T00:00:00Z"))
 		mustAsk(t, p, agent, insertNote)
 		require.NoError(t, os.Remove(path))
-		agent.Go(insertNote).Denied(t, wire.Locked)
+		agent.Go(insertNote).Denied(t, engine.Locked)
 		assert.Len(t, p.Notes(t), 6)
 	})
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const consoleInsert = "INSERT INTO notes (body) VALUES ($1)"
@@ -46,7 +46,7 @@ func TestConsoleDecidesOnHeldWrites(t *testing.T) {
 		c.press('r')
 		c.fill("dialog input", "keep the notes")
 		c.press(input.Enter)
-		assert.Contains(t, write.Denied(t, wire.Rejected), "keep the notes")
+		assert.Contains(t, write.Denied(t, engine.Rejected), "keep the notes")
 
 		write = hold("UPDATE orders SET status = 'void' WHERE id <= 8")
 		c.press('e')
@@ -201,5 +201,5 @@ func TestConsoleShowsLargeCardsWhole(t *testing.T) {
 	c.screenshot("batch")
 	c.click(".card footer button", "Reject")
 	c.click("dialog button", "Reject")
-	write.Denied(t, wire.Rejected)
+	write.Denied(t, engine.Rejected)
 }

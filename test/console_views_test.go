@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestConsoleManagesConnectionsAndShowsActivity(t *testing.T) {
@@ -20,7 +20,7 @@ func TestConsoleManagesConnectionsAndShowsActivity(t *testing.T) {
 		lab.Set("connections.warehouse", map[string]any{"listen": testdb.FreeAddr(t), "upstream": testdb.New(t, classify.MySQL).URL}))
 	agent := p.Connect(t)
 	agent.Query(t, "SELECT name FROM customers WHERE id = $1", 2)
-	agent.Go("DROP TABLE notes").Denied(t, wire.Locked)
+	agent.Go("DROP TABLE notes").Denied(t, engine.Locked)
 	c := openConsole(t, p, "#/connections")
 	const shop = `[data-name="shop"] `
 
@@ -36,7 +36,7 @@ func TestConsoleManagesConnectionsAndShowsActivity(t *testing.T) {
 
 	c.click("#lock-all", "")
 	c.see("#health", "All read-only")
-	agent.Go(consoleInsert, "locked").Denied(t, wire.Locked)
+	agent.Go(consoleInsert, "locked").Denied(t, engine.Locked)
 	c.click(shop+"button", "Lift the lock")
 	c.see("dialog .rule", "notes")
 	c.screenshot("lift")
@@ -63,7 +63,7 @@ func TestConsoleManagesConnectionsAndShowsActivity(t *testing.T) {
 	require.NoError(t, c.see(`#filters [name="status"]`, "").Select([]string{"refused"}, true, rod.SelectorTypeText))
 	lab.Until(t, "the filter", func() bool { return len(c.texts("summary")) == 2 })
 	assert.Equal(t, []string{"refused", "refused"}, c.texts("summary .badge"))
-	lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go("TRUNCATE orders").Denied(t, wire.Locked)
+	lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go("TRUNCATE orders").Denied(t, engine.Locked)
 	c.see("summary:first-child", "TRUNCATE")
 }
 

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const upstreamKey = "connections." + lab.Connection + ".upstream"
@@ -47,7 +47,7 @@ func TestEachSessionIsJudgedByItsOwnServer(t *testing.T) {
 		judgedAs := func(agent *lab.Session, harmless, writing string) {
 			t.Helper()
 			// The proxy's own denial shows that the second guard was not needed.
-			assert.Contains(t, agent.Go("SELECT n FROM "+writing).Denied(t, wire.Locked), "add_note")
+			assert.Contains(t, agent.Go("SELECT n FROM "+writing).Denied(t, engine.Locked), "add_note")
 			assert.Equal(t, "1", agent.Value(t, "SELECT n FROM "+harmless))
 		}
 		stayed := p.Connect(t)

@@ -11,9 +11,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // startWithManualAccount makes the account that docs/running.md describes, with the changes given as
@@ -30,8 +30,8 @@ func startWithManualAccount(t *testing.T, db *testdb.DB, account string, changes
 	agent := p.Connect(t)
 	assert.Equal(t, "4", agent.Value(t, "SELECT count(*) FROM paid_orders"))
 	assert.Equal(t, "12.00", agent.Value(t, "SELECT with_tax(10)"))
-	agent.Go("DELETE FROM orders").Denied(t, wire.Locked)
-	agent.Go("SELECT * FROM noting_view").Denied(t, wire.Locked)
+	agent.Go("DELETE FROM orders").Denied(t, engine.Locked)
+	agent.Go("SELECT * FROM noting_view").Denied(t, engine.Locked)
 	p.Unlock(t)
 	return p
 }

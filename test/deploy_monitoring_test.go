@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // deployText reads a file, named from the top of the checkout.
@@ -89,7 +89,7 @@ func TestDeployDashboardAndRulesReadTheRunningProxy(t *testing.T) {
 	for range 20 {
 		agent.Value(t, "SELECT count(*) FROM orders")
 	}
-	agent.Go("DELETE FROM notes").Denied(t, wire.Locked)
+	agent.Go("DELETE FROM notes").Denied(t, engine.Locked)
 	p.Unlock(t)
 	write := agent.Go("INSERT INTO notes (body) VALUES ('counted')")
 	p.Approve(t, p.Card(t).ID)

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // newcomer has a database, the binary and an empty home directory.
@@ -60,7 +60,7 @@ func (n newcomer) tryItOut(t *testing.T, server *lab.Program, printed string) {
 		return agent != nil
 	})
 	assert.Equal(t, "0", agent.Value(t, countNotes))
-	agent.Go(insertNote).Denied(t, wire.Locked)
+	agent.Go(insertNote).Denied(t, engine.Locked)
 	lab.Output(t, n.command(t, secrets[2], "unlock", n.db.Name, "--yes", "--mode", "auto-accept-edits"))
 	assert.EqualValues(t, 1, agent.Exec(t, insertNote))
 

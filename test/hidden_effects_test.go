@@ -9,8 +9,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // These are ways in which a request could do more than its card shows, or outlast a lock.
@@ -22,7 +22,7 @@ func TestSavepointCannotTakeTheGuardsName(t *testing.T) {
 		agent := p.Connect(t)
 		for _, sql := range []string{"SAVEPOINT writegate_fence", "SAVEPOINT WRITEGATE_bound", "ROLLBACK TO SAVEPOINT writegate_bound"} {
 			agent.Exec(t, "BEGIN")
-			assert.Contains(t, agent.Go(sql).Denied(t, wire.Locked), "the proxy's own")
+			assert.Contains(t, agent.Go(sql).Denied(t, engine.Locked), "the proxy's own")
 			agent.Exec(t, "ROLLBACK")
 		}
 	})
@@ -56,7 +56,7 @@ func TestLockUndoesAWriteThatSwallowsItsKill(t *testing.T) {
 			return p.DB.Value(t, "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info = ?", sql) == "1"
 		})
 		p.Lock(t)
-		write.Denied(t, wire.Locked)
+		write.Denied(t, engine.Locked)
 		assert.Empty(t, p.Notes(t), sql)
 	}
 }
@@ -74,7 +74,7 @@ func TestRuleStopsAtACursorThatMovesTheSearchPath(t *testing.T) {
 	agent.Exec(t, "DECLARE c CURSOR FOR SELECT set_config('search_path', 'other', false)")
 	moved := agent.Go("MOVE c; " + insertNote)
 	p.Reject(t, p.Card(t).ID)
-	moved.Denied(t, wire.Rejected)
+	moved.Denied(t, engine.Rejected)
 }
 
 func TestUncommittedCodeAsksEachTimeItMayRun(t *testing.T) {
@@ -179,7 +179,7 @@ func TestCountBoundsAWriteThatAlsoWritesThroughAFunction(t *testing.T) {
 	require.True(t, impact.Exact, impact.Note)
 	p.DB.Exec(t, "UPDATE orders SET status = 'deleted'")
 	p.Approve(t, id)
-	write.Denied(t, wire.Rejected)
+	write.Denied(t, engine.Rejected)
 	assert.Empty(t, p.Notes(t))
 }
 
@@ -211,7 +211,7 @@ func TestRestartOnAnotherDatabaseLocks(t *testing.T) {
 	p.Unlock(t, "--mode", "full-access")
 	p.Stop(t)
 	moved := lab.Start(t, classify.Postgres, lab.Set("state_dir", p.StateDir))
-	moved.Connect(t).Go(insertNote).Denied(t, wire.Locked)
+	moved.Connect(t).Go(insertNote).Denied(t, engine.Locked)
 }
 
 func TestEditMayNotChangeColumnsThatTheDriverHasCached(t *testing.T) {
@@ -227,7 +227,7 @@ func TestEditMayNotChangeColumnsThatTheDriverHasCached(t *testing.T) {
 		p.Approve(t, p.Card(t).ID, "--sql", insertNote+" RETURNING "+returning)
 		return write
 	}
-	assert.Contains(t, send("1.5::float4").Denied(t, wire.Rejected), "other columns")
+	assert.Contains(t, send("1.5::float4").Denied(t, engine.Rejected), "other columns")
 	assert.Empty(t, p.Notes(t))
 	send("id + 1").Succeeds(t)
 }
@@ -238,7 +238,7 @@ func TestDenialOfABoundSaysWhichStatementsStand(t *testing.T) {
 		p.Unlock(t)
 		write := p.Connect(t).Go("DELETE FROM orders WHERE id < 4; DELETE FROM orders WHERE id > 7")
 		p.Approve(t, p.Card(t).ID, "--max-rows", "5")
-		assert.Contains(t, write.Denied(t, wire.Rejected), lab.Pick(dialect, "so it was rolled back. Narrow", "Those before it stand"))
+		assert.Contains(t, write.Denied(t, engine.Rejected), lab.Pick(dialect, "so it was rolled back. Narrow", "Those before it stand"))
 		assert.Equal(t, lab.Pick(dialect, "10", "7"), p.DB.Value(t, "SELECT count(*) FROM orders"))
 	})
 }

@@ -11,8 +11,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestWriteWaitsForApprovalThenRunsOnce(t *testing.T) {
@@ -62,7 +62,7 @@ func TestEveryExecutionOfAPreparedWriteAsksAnew(t *testing.T) {
 		approveCall(t, p, execute("first"))
 		second := execute("second")
 		p.Reject(t, p.Card(t).ID)
-		second.Denied(t, wire.Rejected)
+		second.Denied(t, engine.Rejected)
 		approveCall(t, p, execute("third"))
 		assert.Equal(t, []string{"first", "third"}, p.Notes(t))
 	})
@@ -89,7 +89,7 @@ func TestRejectionCarriesTheReason(t *testing.T) {
 		write := agent.Go(insertBoundNote, "hello")
 		card := p.Card(t)
 		p.Reject(t, card.ID, "--reason", "wrong table")
-		assert.Contains(t, write.Denied(t, wire.Rejected), "wrong table")
+		assert.Contains(t, write.Denied(t, engine.Rejected), "wrong table")
 		p.Fails(t, "approve", card.ID)
 		assert.Equal(t, "0", agent.Value(t, countNotes))
 	})
@@ -122,7 +122,7 @@ func TestTypoNeverDisturbsAnOperator(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)
 		agent := p.Connect(t)
-		agent.Go("SELEKT 1").Denied(t, wire.BadSyntax)
+		agent.Go("SELEKT 1").Denied(t, engine.BadSyntax)
 		assert.Empty(t, p.Pending(t))
 		assert.Equal(t, "1", agent.Value(t, "SELECT 1"))
 	})
@@ -149,7 +149,7 @@ func TestUnansweredWriteIsDenied(t *testing.T) {
 		p := lab.Start(t, dialect, lab.Set("approvals.timeout", "300ms"))
 		p.Unlock(t)
 		agent := p.Connect(t)
-		agent.Go(insertNote).Denied(t, wire.Rejected)
+		agent.Go(insertNote).Denied(t, engine.Rejected)
 		entry := p.Entry(t, insertNote)
 		assert.Equal(t, activity.Expired, entry.Status)
 		p.Fails(t, "approve", entry.ID)
@@ -185,11 +185,11 @@ func TestAgentCancelsItsOwnHeldWriteButNotAnothers(t *testing.T) {
 		write := agent.Go(insertNote)
 		p.Card(t)
 
-		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(cancel).Denied(t, wire.Locked)
+		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(cancel).Denied(t, engine.Locked)
 		assert.Len(t, p.Pending(t), 1)
 
 		p.Connect(t).Exec(t, cancel)
-		write.Denied(t, wire.Cancelled)
+		write.Denied(t, engine.Cancelled)
 		assert.Empty(t, p.Pending(t))
 		assert.Equal(t, "0", agent.Value(t, countNotes))
 	})
@@ -218,7 +218,7 @@ func TestAgentWithTooManyCardsIsDeclinedAtOnce(t *testing.T) {
 		first := p.Connect(t).Go(insertBoundNote, "first")
 		p.Card(t)
 		eager := p.Connect(t)
-		eager.Go(insertBoundNote, "declined").Denied(t, wire.Rejected)
+		eager.Go(insertBoundNote, "declined").Denied(t, engine.Rejected)
 		approveCall(t, p, first)
 		approveCall(t, p, eager.Go(insertBoundNote, "again"))
 		assert.Equal(t, []string{"first", "again"}, p.Notes(t))

@@ -14,9 +14,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // impactCard waits for the one pending card to have its last statement's impact.
@@ -106,7 +106,7 @@ func TestImpactHoldsAnApprovalToItsCount(t *testing.T) {
 			id := impactExact(t, p, 19)
 			impactAddNotes(t, p, 2)
 			p.Approve(t, id)
-			assert.Regexp(t, `21 rows.*19.*20`, write.Denied(t, wire.Rejected), name)
+			assert.Regexp(t, `21 rows.*19.*20`, write.Denied(t, engine.Rejected), name)
 			seen, _ := write.Wait(t)
 			assert.Zero(t, seen, name)
 			assert.Equal(t, "21", s.Value(t, "SELECT count(*) FROM notes WHERE body IN ('old')"), name)
@@ -141,7 +141,7 @@ func TestImpactBoundInATransactionUndoesOnlyItsStatement(t *testing.T) {
 		id := impactExact(t, p, 1)
 		impactAddNotes(t, p, 2)
 		p.Approve(t, id)
-		assert.Contains(t, write.Denied(t, wire.Rejected), "3 rows")
+		assert.Contains(t, write.Denied(t, engine.Rejected), "3 rows")
 		if dialect == classify.Postgres { // as after any error
 			require.ErrorContains(t, s.Go("SELECT 1").Fails(t), "25P02")
 			s.Exec(t, "ROLLBACK TO mine")
@@ -191,7 +191,7 @@ func TestImpactHoldsEachUpdateOfABatchToItsCount(t *testing.T) {
 	id := impactExact(t, p, 2)
 	p.DB.Exec(t, "INSERT INTO orders VALUES (11, 3, 1, 'new')")
 	p.Approve(t, id)
-	assert.Regexp(t, `3 rows.*2`, write.Denied(t, wire.Rejected))
+	assert.Regexp(t, `3 rows.*2`, write.Denied(t, engine.Rejected))
 	assert.Equal(t, "0", p.DB.Value(t, "SELECT count(*) FROM orders WHERE status = 'void'"))
 }
 
@@ -253,7 +253,7 @@ func TestImpactMaxRowsReplacesTheCount(t *testing.T) {
 		impactAddNotes(t, p, 3)
 		write := s.Go("DELETE FROM notes")
 		p.Approve(t, impactExact(t, p, 3), "--max-rows", "2")
-		assert.Regexp(t, `3 rows.*2`, write.Denied(t, wire.Rejected))
+		assert.Regexp(t, `3 rows.*2`, write.Denied(t, engine.Rejected))
 		assert.Len(t, p.Notes(t), 3)
 
 		// The bound is on the whole request.
@@ -281,7 +281,7 @@ func TestImpactConfiguredBoundCoversModesAndRules(t *testing.T) {
 		bounded := func(by string) {
 			t.Helper()
 			before := p.DB.Value(t, "SELECT sum(total) FROM orders")
-			assert.Regexp(t, `4 rows.*3`, s.Go(reprice, 4).Denied(t, wire.Rejected), by)
+			assert.Regexp(t, `4 rows.*3`, s.Go(reprice, 4).Denied(t, engine.Rejected), by)
 			assert.Equal(t, before, p.DB.Value(t, "SELECT sum(total) FROM orders"), by)
 			assert.Equal(t, by, p.Entry(t, "UPDATE orders").DecidedBy)
 			assert.EqualValues(t, 3, s.Exec(t, reprice, 3), by)

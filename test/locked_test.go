@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestAgentReadsWhatADirectSessionReads(t *testing.T) {
@@ -59,10 +59,10 @@ func TestLockedConnectionRefusesEveryKindOfWrite(t *testing.T) {
 		}, lab.Pick(dialect,
 			[]string{"WITH gone AS (DELETE FROM orders RETURNING id) SELECT * FROM gone", "SELECT nextval('ticket_seq')", "EXPLAIN ANALYZE " + insertNote},
 			[]string{"/*!50000 DELETE FROM orders */", "REPLACE INTO notes VALUES (1, 'x')", "LOCK TABLES orders WRITE"})...) {
-			agent.Go(write).Denied(t, wire.Locked)
+			agent.Go(write).Denied(t, engine.Locked)
 			require.Equal(t, "10", agent.Value(t, "SELECT count(*) FROM orders"), "after %s", write)
 		}
-		agent.Go(insertBoundNote, "x").Denied(t, wire.Locked)
+		agent.Go(insertBoundNote, "x").Denied(t, engine.Locked)
 		assert.Empty(t, p.Notes(t))
 		assert.Empty(t, p.Pending(t))
 	})
@@ -70,7 +70,7 @@ func TestLockedConnectionRefusesEveryKindOfWrite(t *testing.T) {
 
 func TestRefusalSaysWhyAndHowToVouch(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		message := lab.Start(t, dialect).Connect(t).Go("SELECT add_note('x')").Denied(t, wire.Locked)
+		message := lab.Start(t, dialect).Connect(t).Go("SELECT add_note('x')").Denied(t, engine.Locked)
 		assert.Contains(t, message, "add_note")
 		assert.Contains(t, message, "read_functions")
 	})
@@ -99,7 +99,7 @@ func TestRefusalLeavesATransactionAsAServerErrorWould(t *testing.T) {
 		agent := lab.Start(t, dialect).Connect(t)
 		agent.Exec(t, "BEGIN")
 		agent.Exec(t, "SAVEPOINT before_write")
-		agent.Go(insertNote).Denied(t, wire.Locked)
+		agent.Go(insertNote).Denied(t, engine.Locked)
 		if dialect == classify.Postgres {
 			assert.ErrorContains(t, agent.Go(countNotes).Fails(t), "25P02")
 		}
@@ -117,7 +117,7 @@ func TestViewAddedByAMigrationIsJudgedWithoutARestart(t *testing.T) {
 		p.DB.Exec(t, "CREATE VIEW harmless AS SELECT count(*) AS n FROM orders")
 		p.DB.Exec(t, "CREATE VIEW harmful AS SELECT add_note('x') AS n")
 		assert.Equal(t, "10", agent.Value(t, "SELECT n FROM harmless"))
-		agent.Go("SELECT n FROM harmful").Denied(t, wire.Locked)
+		agent.Go("SELECT n FROM harmful").Denied(t, engine.Locked)
 		assert.Empty(t, p.Notes(t))
 	})
 }
@@ -129,10 +129,10 @@ func TestOnlyAnAgentsOwnPasswordLetsItIn(t *testing.T) {
 			{lab.Agent, "wrong"}, {lab.Agent, lab.Token}, {"nobody", lab.Password}, {"stranger", lab.Password}, {testdb.User, testdb.Password},
 		} {
 			_, err := lab.TryConnect(t, testdb.URL(dialect, login[0], login[1], p.Addr, p.DB.Name))
-			lab.Denied(t, err, wire.BadLogin)
+			lab.Denied(t, err, engine.BadLogin)
 		}
 		_, err := lab.TryConnect(t, testdb.URL(dialect, lab.Agent, lab.Password, p.Addr, lab.Pick(dialect, "postgres", "mysql")))
-		lab.Denied(t, err, wire.WrongDatabase)
+		lab.Denied(t, err, engine.WrongDatabase)
 		assert.Equal(t, "1", p.Connect(t).Value(t, "SELECT 1"))
 	})
 }
@@ -158,6 +158,6 @@ func TestTLSIsVerifiedOnBothSides(t *testing.T) {
 		assert.Contains(t, lab.Output(t, p.Shell(t, url, upstreamVersion, flags...)), "TLSv1.")
 
 		_, err = lab.TryConnect(t, lab.StartOn(t, db, trusting(cert)).URL(lab.Agent))
-		lab.Denied(t, err, wire.UpstreamDown)
+		lab.Denied(t, err, engine.UpstreamDown)
 	})
 }

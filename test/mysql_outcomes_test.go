@@ -11,9 +11,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestMySQLRedefinedCodeCommitsNothing(t *testing.T) {
@@ -90,7 +90,7 @@ func TestMySQLLockStopsAProcedureThatCatchesErrors(t *testing.T) {
 	lab.Until(t, "the procedure", func() bool { return !free() })
 	p.Lock(t)
 	assert.True(t, free())
-	assert.Contains(t, call.Denied(t, wire.Locked), "not known")
+	assert.Contains(t, call.Denied(t, engine.Locked), "not known")
 	assert.Empty(t, p.Notes(t))
 }
 
@@ -150,7 +150,7 @@ func TestMySQLExpiryReachesTheClientOfAStalledDatabase(t *testing.T) {
 	s := p.Connect(t)
 	s.Query(t, "SELECT * FROM orders")
 	stalled.Store(true)
-	s.Go("DELETE FROM orders WHERE id = 1").Denied(t, wire.Rejected)
+	s.Go("DELETE FROM orders WHERE id = 1").Denied(t, engine.Rejected)
 	stalled.Store(false)
 }
 

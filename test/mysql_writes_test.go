@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const mysqlInsert = "INSERT INTO notes (body) VALUES ('x')"
@@ -174,7 +174,7 @@ func TestMySQLRevokedTransactionStillShowsInTheFlags(t *testing.T) {
 	require.NoError(t, c.Ping())
 	assert.True(t, c.IsInTransaction())
 	for _, sql := range []string{"SET autocommit = 1", "BEGIN", "SELECT 1", "COMMIT"} {
-		assert.Contains(t, c.fails(wire.Locked.MySQL, sql), "writegate:")
+		assert.Contains(t, c.fails(engine.Locked.MySQL, sql), "writegate:")
 	}
 	assert.Equal(t, "paid", c.value("SELECT status FROM orders WHERE id = 1"))
 }
@@ -199,7 +199,7 @@ func TestMySQLBoundKeepsTableLocksAndPreviewsPinNoSnapshot(t *testing.T) {
 	_, err := c.approved(p, "LOCK TABLES notes WRITE")
 	require.NoError(t, err)
 	_, err = c.approved(p, mysqlInsert+", ('y')", "--max-rows", "1")
-	mysqlFailed(t, err, wire.Rejected.MySQL)
+	mysqlFailed(t, err, engine.Rejected.MySQL)
 	c.fails(mysql.ER_TABLE_NOT_LOCKED, "SELECT * FROM orders")
 	c.run("UNLOCK TABLES")
 	assert.Equal(t, []string{"x"}, p.Notes(t))
@@ -235,7 +235,7 @@ func TestMySQLWritePreparedWhileLockedIsDecidedAtEachExecution(t *testing.T) {
 	require.NoError(t, err)
 	defer statement.Close()
 	_, err = statement.Exec("early")
-	lab.Denied(t, err, wire.Locked)
+	lab.Denied(t, err, engine.Locked)
 
 	p.Unlock(t, "--mode", "full-access")
 	_, err = statement.Exec("late")

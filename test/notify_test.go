@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const webhookSecret = "webhook-secret-0123456789"
@@ -71,7 +71,7 @@ func TestWebhookHearsOfEachTurnSignedAndWithoutSQL(t *testing.T) {
 		assert.Equal(t, "http://"+p.ConsoleAddr+"/#/inbox/"+p.Card(t).ID, hears("held").Link)
 		approveCall(t, p, write)
 		assert.Equal(t, lab.Operator, hears("decided").Operator)
-		agent.Go(insertNote).Denied(t, wire.Rejected)
+		agent.Go(insertNote).Denied(t, engine.Rejected)
 		hears("held")
 		hears("expired")
 		p.Lock(t)

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestReloadChangesAgentsWithoutDisturbingTheRest(t *testing.T) {
@@ -30,14 +30,14 @@ func TestReloadChangesAgentsWithoutDisturbingTheRest(t *testing.T) {
 		_, err := leaving.Go("SELECT 1").Wait(t)
 		assert.Error(t, err, "a removed agent's session ends")
 		_, err = lab.TryConnect(t, p.URL(lab.ReadOnlyAgent))
-		lab.Denied(t, err, wire.BadLogin)
+		lab.Denied(t, err, engine.BadLogin)
 		assert.Equal(t, "1", lab.Connect(t, p.URL("newcomer")).Value(t, "SELECT 1"))
 		approveCall(t, p, write)
 
 		p.Reload(t, lab.Set("agents."+lab.Agent+".read_only", true))
 		_, err = staying.Go(insertNote).Wait(t)
 		assert.Error(t, err)
-		p.Connect(t).Go(insertNote).Denied(t, wire.Locked)
+		p.Connect(t).Go(insertNote).Denied(t, engine.Locked)
 		assert.Equal(t, []string{"x"}, p.Notes(t))
 	})
 }
@@ -47,7 +47,7 @@ func TestReloadTakesBackAVouchAndAToken(t *testing.T) {
 		p := lab.Start(t, dialect)
 		assert.NotContains(t, p.Connect(t).Go(disguisedWrite).Fails(t).Error(), "read_functions")
 		p.Reload(t, lab.Set("connections.shop.read_functions", nil), lab.Set("operators.ops.token_sha256", strings.Repeat("ab", 32)))
-		assert.Contains(t, p.Connect(t).Go(disguisedWrite).Denied(t, wire.Locked), "read_functions")
+		assert.Contains(t, p.Connect(t).Go(disguisedWrite).Denied(t, engine.Locked), "read_functions")
 		assert.Contains(t, p.Fails(t, "unlock", lab.Connection, "--yes"), "token")
 	})
 }
@@ -74,13 +74,13 @@ func TestEachConnectionHasItsOwnLock(t *testing.T) {
 
 		p.Unlock(t, "--mode", "full-access")
 		here.Exec(t, insertNote)
-		there.Go(insertNote).Denied(t, wire.Locked)
+		there.Go(insertNote).Denied(t, engine.Locked)
 		p.Run(t, "unlock", "other", "--yes", "--mode", "full-access")
 		there.Exec(t, insertNote)
 
 		p.Run(t, "lock", "--all")
-		here.Go(insertNote).Denied(t, wire.Locked)
-		there.Go(insertNote).Denied(t, wire.Locked)
+		here.Go(insertNote).Denied(t, engine.Locked)
+		there.Go(insertNote).Denied(t, engine.Locked)
 	})
 }
 
@@ -134,7 +134,7 @@ func TestMetricsFollowAWriteThroughItsLife(t *testing.T) {
 		agent := p.Connect(t)
 		agent.Query(t, "SELECT repeat('x', 100000)")
 		reaches(1, "sessions", `agent="coder"`)
-		agent.Go(insertNote).Denied(t, wire.Locked)
+		agent.Go(insertNote).Denied(t, engine.Locked)
 		reaches(1, "requests_total", `agent="coder"`, `kind="edit"`, `status="refused"`)
 		assert.Positive(t, p.Metric(t, "writegate_requests_total", `kind="read"`, `status="succeeded"`))
 		assert.Positive(t, p.Metric(t, "writegate_request_duration_seconds_count", `kind="read"`))

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // pgxAgent connects in one of pgx's query modes, as its URLs spell them.
@@ -41,14 +41,14 @@ func TestPgxBatchIsOneCardInEveryQueryMode(t *testing.T) {
 					return seen, err
 				})
 			}
-			send().Denied(t, wire.Locked)
+			send().Denied(t, engine.Locked)
 
 			p.Unlock(t)
 			rejected := send()
 			card := p.Card(t)
 			assert.Len(t, card.Statements, 3)
 			p.Reject(t, card.ID)
-			rejected.Denied(t, wire.Rejected)
+			rejected.Denied(t, engine.Rejected)
 			assert.Empty(t, p.Notes(t))
 
 			assert.EqualValues(t, 2, approveCall(t, p, send()))
@@ -68,7 +68,7 @@ func TestPgxCopyFromWaitsForApproval(t *testing.T) {
 			return conn.CopyFrom(t.Context(), pgx.Identifier{"notes"}, []string{"body"}, rows)
 		})
 	}
-	load().Denied(t, wire.Locked)
+	load().Denied(t, engine.Locked)
 
 	p.Unlock(t)
 	rejected := load()
@@ -76,7 +76,7 @@ func TestPgxCopyFromWaitsForApproval(t *testing.T) {
 	assert.Equal(t, "COPY", card.Tool)
 	assert.NotEmpty(t, card.Warnings, "the rows are not shown")
 	p.Reject(t, card.ID)
-	rejected.Denied(t, wire.Rejected)
+	rejected.Denied(t, engine.Rejected)
 	assert.Empty(t, p.Notes(t))
 
 	assert.EqualValues(t, count, approveCall(t, p, load()))

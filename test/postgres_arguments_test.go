@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestDeclaredParameterTypesAreJudged(t *testing.T) {
@@ -30,12 +30,12 @@ func TestDeclaredParameterTypesAreJudged(t *testing.T) {
 	// This is how pgJDBC sends {? = call with_tax(?)}.
 	require.NoError(t, run("select * from with_tax($1, $2) as result", []uint32{void, numeric}, nil, []byte("10")))
 	lab.Denied(t, run("SELECT ts_rewrite('a'::tsquery, $1, $2)", []uint32{void, text},
-		nil, []byte("SELECT 'a'::tsquery, add_note('x')::text::tsquery")), wire.Locked)
+		nil, []byte("SELECT 'a'::tsquery, add_note('x')::text::tsquery")), engine.Locked)
 
 	noted, err := strconv.ParseUint(p.DB.Value(t, "SELECT 'noted'::regtype::oid::text"), 10, 32)
 	require.NoError(t, err)
 	require.NoError(t, run("SELECT $1", []uint32{text}, []byte("x")))
-	lab.Denied(t, run("SELECT $1", []uint32{uint32(noted)}, []byte("x")), wire.Locked)
+	lab.Denied(t, run("SELECT $1", []uint32{uint32(noted)}, []byte("x")), engine.Locked)
 	assert.Empty(t, p.Notes(t))
 }
 
@@ -73,7 +73,7 @@ func TestLargeObjectIsJudgedByItsBoundMode(t *testing.T) {
 	p.Lock(t)
 	conn = pgxAgent(t, p, "cache_statement")
 	require.NoError(t, open(pgx.LargeObjectModeRead, read))
-	lab.Denied(t, open(pgx.LargeObjectModeWrite, read), wire.Locked)
+	lab.Denied(t, open(pgx.LargeObjectModeWrite, read), engine.Locked)
 
 	const loOpen = 952
 	fastPath := func(format uint16, mode []byte) (refusal string) {
@@ -121,6 +121,6 @@ func TestParserErrorsAreTheServers(t *testing.T) {
 		}
 	}
 	// A newer server can parse this text, and must not run it.
-	lab.Denied(t, proxied.Exec(t.Context(), "INSERT INTO notes (body) VALUES ('x') RETURNING WITH (NEW AS n) n.id").Close(), wire.BadSyntax)
+	lab.Denied(t, proxied.Exec(t.Context(), "INSERT INTO notes (body) VALUES ('x') RETURNING WITH (NEW AS n) n.id").Close(), engine.BadSyntax)
 	assert.Empty(t, p.Notes(t))
 }

@@ -17,9 +17,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const (
@@ -83,7 +83,7 @@ func TestPostgresOverUpstreamTLS(t *testing.T) {
 		lab.Set("connections.shop.statement_timeout", "300ms"))
 	session := p.Connect(t)
 	assert.Equal(t, "true", session.Value(t, "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()"))
-	assert.Contains(t, session.Go("SELECT pg_sleep(60)").Denied(t, wire.Cancelled), "300ms")
+	assert.Contains(t, session.Go("SELECT pg_sleep(60)").Denied(t, engine.Cancelled), "300ms")
 }
 
 // A name means what the server holds under it, whatever the client has tried since.
@@ -130,10 +130,10 @@ func TestPostgresDenialsKeepTheirPlace(t *testing.T) {
 	assert.Equal(t, []string{"Error 08P01", "Ready I"}, session.query(t, "SELECT 1\x00; "+pgInsert))
 
 	// The denial comes before the body that the header promises.
-	_, err := session.conn.Write(binary.BigEndian.AppendUint32([]byte{'Q'}, wire.MaxRequestBytes+4))
+	_, err := session.conn.Write(binary.BigEndian.AppendUint32([]byte{'Q'}, engine.MaxRequestBytes+4))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"Error 54000", "Ready I"}, session.until(t, "Ready"))
-	_, err = session.conn.Write(make([]byte, wire.MaxRequestBytes))
+	_, err = session.conn.Write(make([]byte, engine.MaxRequestBytes))
 	require.NoError(t, err)
 	assert.Contains(t, session.query(t, "SELECT count(*) FROM pg_prepared_statements"), "Row [0]")
 }
@@ -288,9 +288,9 @@ func TestPostgresCancelBySQL(t *testing.T) {
 	pid := held.Value(t, "SELECT pg_backend_pid()")
 	write := held.Go(pgInsert)
 	p.Card(t)
-	lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go("SELECT pg_cancel_backend("+pid+")").Denied(t, wire.Locked)
+	lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go("SELECT pg_cancel_backend("+pid+")").Denied(t, engine.Locked)
 	assert.Equal(t, "true", p.Connect(t).Value(t, "SELECT pg_cancel_backend($1)", pid))
-	write.Denied(t, wire.Cancelled)
+	write.Denied(t, engine.Cancelled)
 	assert.Equal(t, "0", held.Value(t, "SELECT count(*) FROM notes"))
 }
 
@@ -300,7 +300,7 @@ func TestPostgresCapturesRows(t *testing.T) {
 	entry := p.Entry(t, "FROM orders")
 	assert.Equal(t, []*string{new("1")}, entry.Statements[0].Params)
 	assert.Equal(t, new(int64(9)), entry.Rows)
-	assert.Equal(t, &wire.Table{Columns: []string{"id", "status"}, Rows: [][]*string{{new("2"), new("paid")}, {new("3"), new("new")}}}, entry.Output)
+	assert.Equal(t, &engine.Table{Columns: []string{"id", "status"}, Rows: [][]*string{{new("2"), new("paid")}, {new("3"), new("new")}}}, entry.Output)
 }
 
 func TestPostgresLockedSessionPreparesWritesButNoCode(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // transcript sends one request and gives all that a driver passes on of the replies.
@@ -166,7 +166,7 @@ func TestPostgresWithoutConnectionCheck(t *testing.T) {
 	db := testdb.New(t, classify.Postgres)
 	var refusals atomic.Int32
 	url := lab.Relay(t, db, func(proxy, server net.Conn) {
-		first := make([]byte, wire.MaxLoginBytes)
+		first := make([]byte, engine.MaxLoginBytes)
 		n, _ := proxy.Read(first)
 		if setting := "client_connection_check_interval"; bytes.Contains(first[:n], []byte(setting)) {
 			refusals.Add(1)
@@ -260,7 +260,7 @@ func TestPostgresDenialOutlastsAStalledDatabase(t *testing.T) {
 			lab.Until(t, "the preview", func() bool { return when == "during the preview" || p.Card(t).Statements[0].Impact != nil })
 			stalled.Store(true)
 			p.Reject(t, card.ID, "--reason", "not today")
-			assert.Contains(t, write.Denied(t, wire.Rejected), "not today")
+			assert.Contains(t, write.Denied(t, engine.Rejected), "not today")
 			stalled.Store(false)
 		})
 	}

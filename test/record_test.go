@@ -15,9 +15,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // listedSQL runs `activity --json`, and returns each request's first statement.
@@ -62,12 +62,12 @@ func TestLogTellsWhatEachRequestCameTo(t *testing.T) {
 		agent := p.Connect(t)
 		agent.Query(t, read)
 		failure := agent.Go(mistake).Fails(t)
-		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(refused).Denied(t, wire.Locked)
+		lab.Connect(t, p.URL(lab.ReadOnlyAgent)).Go(refused).Denied(t, engine.Locked)
 		p.Unlock(t)
 		approveCall(t, p, agent.Go(approved))
 		drop := agent.Go(rejected)
 		p.Reject(t, p.Card(t).ID, "--reason", "still in use")
-		drop.Denied(t, wire.Rejected)
+		drop.Denied(t, engine.Rejected)
 
 		entry := p.Entry(t, read)
 		assert.Equal(t, []any{activity.Succeeded, classify.Read, "SELECT", new(int64(5)), "analyst", new(int64(420))},
@@ -98,7 +98,7 @@ func TestLogKeepsAReadsValuesAndOnRequestItsFirstRows(t *testing.T) {
 		p.Connect(t).Query(t, "SELECT id, name FROM customers WHERE id > $1 ORDER BY id", 2)
 		entry := p.Entry(t, "FROM customers")
 		assert.Equal(t, []*string{new("2")}, entry.Statements[0].Params)
-		assert.Equal(t, &wire.Table{Columns: []string{"id", "name"}, Rows: [][]*string{{new("3"), new("Café Cèdre")}}}, entry.Output)
+		assert.Equal(t, &engine.Table{Columns: []string{"id", "name"}, Rows: [][]*string{{new("3"), new("Café Cèdre")}}}, entry.Output)
 	})
 }
 
@@ -122,8 +122,8 @@ func TestNoSecretIsWrittenDown(t *testing.T) {
 		require.Error(t, err)
 		createUser := "CREATE USER someone " + lab.Pick(dialect, "PASSWORD", "IDENTIFIED BY") + " '" + inSQL + "'"
 		agent := p.Connect(t)
-		agent.Go(createUser).Denied(t, wire.Locked)
-		agent.Go(createUser+" 'unclosed").Denied(t, wire.BadSyntax)
+		agent.Go(createUser).Denied(t, engine.Locked)
+		agent.Go(createUser+" 'unclosed").Denied(t, engine.BadSyntax)
 		p.Unlock(t)
 		mustAsk(t, p, agent, createUser)
 		p.Stop(t)

@@ -8,8 +8,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func awaitOutcome(t *testing.T, p *lab.Proxy, text string, want activity.Outcome) (entry activity.Entry) {
@@ -118,7 +118,7 @@ func TestOutcomeChangesWhileTheClientIsSilent(t *testing.T) {
 		locked.Exec(t, insertNote)
 		p.Lock(t)
 		awaitOutcome(t, p, insertNote, activity.RolledBack)
-		locked.Go("COMMIT").Denied(t, wire.Locked)
+		locked.Go("COMMIT").Denied(t, engine.Locked)
 
 		p.Unlock(t, "--mode", "full-access")
 		crashed.Exec(t, "BEGIN")

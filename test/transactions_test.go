@@ -8,8 +8,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // settledAs waits for the log to say whether the write with this text was committed.
@@ -58,7 +58,7 @@ func TestSavepointUndoesOneApprovedWriteAndSurvivesARejection(t *testing.T) {
 		approveCall(t, p, agent.Go("INSERT INTO notes (body) VALUES ('undone')"))
 		rejected := agent.Go(insertNote)
 		p.Reject(t, p.Card(t).ID)
-		rejected.Denied(t, wire.Rejected)
+		rejected.Denied(t, engine.Rejected)
 		agent.Exec(t, "ROLLBACK TO SAVEPOINT attempt")
 		approveCall(t, p, agent.Go("INSERT INTO notes (body) VALUES ('later')"))
 		agent.Exec(t, "COMMIT")
@@ -95,7 +95,7 @@ func TestTransactionBegunWhileLockedMustStartAgain(t *testing.T) {
 		agent.Exec(t, "BEGIN")
 		agent.Query(t, countNotes)
 		p.Unlock(t, "--mode", "full-access")
-		assert.Regexp(t, "(?i)roll ?back|roll it back", agent.Go(insertNote).Denied(t, wire.Locked))
+		assert.Regexp(t, "(?i)roll ?back|roll it back", agent.Go(insertNote).Denied(t, engine.Locked))
 		for _, statement := range []string{"ROLLBACK", "BEGIN", insertNote, "COMMIT"} {
 			agent.Exec(t, statement)
 		}
@@ -189,7 +189,7 @@ func TestWriteThatHoldsLocksWaitsLess(t *testing.T) {
 		agent := p.Connect(t)
 		agent.Exec(t, "BEGIN")
 		approveCall(t, p, agent.Go(insertNote))
-		agent.Go("DELETE FROM orders WHERE id = 1").Denied(t, wire.Rejected)
+		agent.Go("DELETE FROM orders WHERE id = 1").Denied(t, engine.Rejected)
 		assert.Equal(t, activity.Expired, p.Entry(t, "DELETE").Status)
 	})
 }

@@ -127,7 +127,7 @@ func (p *parser) finish() {
 		p.raise(classify.Edit, "plans a write over several tables, which locks rows")
 	}
 	if p.kind >= classify.Unknown && slices.Contains([]string{"CREATE VIEW", "ALTER VIEW", "RENAME TABLE"}, p.out.Verb) {
-		p.traits |= classify.Lingers
+		p.traits |= classify.DefinesUncommittedCode
 	}
 	if p.kind == classify.Edit && !p.writes {
 		p.traits |= classify.Rowless

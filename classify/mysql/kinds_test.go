@@ -61,7 +61,7 @@ var (
 	controlNames = []string{"", "Begin", "Commit", "Rollback", "Savepoint", "Release", "RollbackTo", "SetTransaction",
 		"SetSession", "ExportSnapshot", "Reset", "Prepare", "Execute", "Deallocate", "Cancel", "Kill", "Status"}
 	traitNames = map[classify.Traits]string{
-		classify.Sweeping: "Sweeping", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
+		classify.NoWhere: "NoWhere", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
 		classify.Commits: "Commits", classify.Chain: "Chain", classify.Upload: "Upload", classify.Counted: "Counted",
 		classify.Rowless: "Rowless", classify.Diagnostic: "Diagnostic", classify.Settings: "Settings",
 		classify.Relexes: "Relexes", classify.Autocommit: "Autocommit", classify.ExplainsWrite: "ExplainsWrite",

@@ -120,7 +120,7 @@ func (p *parser) where() {
 		p.scan(frame{}, nil)
 	}
 	if p.writes && !p.filtered {
-		p.traits |= classify.Sweeping
+		p.traits |= classify.NoWhere
 	}
 }
 

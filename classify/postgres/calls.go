@@ -182,7 +182,7 @@ func (w *walker) userType(q qualified) (found bool) {
 			w.use(&t.object)
 			// A table or a type that is made of it brings its checks to a new name.
 			if w.inCommand && !w.stored && w.isRisky(&t.object) {
-				w.traits |= classify.Lingers
+				w.traits |= classify.DefinesUncommittedCode
 			}
 		}
 	}

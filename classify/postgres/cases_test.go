@@ -95,9 +95,9 @@ var (
 	controlNames = []string{"", "Begin", "Commit", "Rollback", "Savepoint", "Release", "RollbackTo", "SetTransaction",
 		"SetSession", "ExportSnapshot", "Reset", "Prepare", "Execute", "Deallocate", "Cancel", "Kill", "Status"}
 	traitNames = map[classify.Traits]string{
-		classify.Sweeping: "Sweeping", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
+		classify.NoWhere: "NoWhere", classify.Unfenced: "Unfenced", classify.Standalone: "Standalone",
 		classify.Chain: "Chain", classify.Upload: "Upload", classify.Counted: "Counted", classify.Rowless: "Rowless",
-		classify.Settings: "Settings", classify.Relexes: "Relexes", classify.Lingers: "Lingers",
+		classify.Settings: "Settings", classify.Relexes: "Relexes", classify.DefinesUncommittedCode: "DefinesUncommittedCode",
 		classify.Undercounted: "Undercounted",
 	}
 )

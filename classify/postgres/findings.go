@@ -120,7 +120,7 @@ func (c *classifier) isRisky(o *object) bool {
 }
 
 func (f *findings) absorb(inner *findings) {
-	f.traits |= inner.traits & (classify.Sweeping | classify.Settings | classify.Relexes)
+	f.traits |= inner.traits & (classify.NoWhere | classify.Settings | classify.Relexes)
 	f.missing = f.missing || inner.missing
 	if inner.changesRows {
 		f.changesRows, f.traits = true, f.traits|classify.Undercounted

@@ -91,7 +91,7 @@ func (j *judgement) declare(n *node) {
 	}
 	// The server lets most cursors go back, and then runs the query again.
 	if options&cursorNoScroll == 0 {
-		j.traits |= classify.Lingers
+		j.traits |= classify.DefinesUncommittedCode
 	}
 	j.query(n.get("query"))
 }

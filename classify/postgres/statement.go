@@ -82,7 +82,7 @@ func (j *judgement) otherCommand(n *node) {
 		j.traits |= classify.Standalone
 	}
 	if namesCode(n) || j.replacesCode(n) {
-		j.traits |= classify.Lingers
+		j.traits |= classify.DefinesUncommittedCode
 	}
 	if query := n.get("query"); n.is("CreateTableAsStmt") && query.is("ExecuteStmt") {
 		j.walk(n.get("into"))
@@ -107,7 +107,7 @@ func (j *judgement) explain(n *node) {
 	}
 	j.judge(n.get("query"))
 	j.Verb, j.Shows = "EXPLAIN", nil
-	j.traits &^= classify.Counted | classify.Unfenced | classify.Standalone | classify.Lingers
+	j.traits &^= classify.Counted | classify.Unfenced | classify.Standalone | classify.DefinesUncommittedCode
 	if j.Control != classify.Execute {
 		j.Control, j.Target, j.TargetParam = classify.NoControl, 0, 0
 	}
@@ -223,7 +223,7 @@ func (j *judgement) outcome() outcome {
 		s.Traits &^= classify.Undercounted
 	}
 	if s.Kind < classify.Unknown {
-		s.Traits &^= classify.Lingers
+		s.Traits &^= classify.DefinesUncommittedCode
 	}
 	if s.Kind > classify.Read {
 		s.Traits &^= classify.Unfenced

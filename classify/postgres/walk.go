@@ -205,7 +205,7 @@ func (w *walker) clauses(n *node) {
 			!when.get("condition").contains(func(n *node) bool { return n.is("ColumnRef") })
 	}
 	if sweeps && !w.planOnly {
-		w.traits |= classify.Sweeping
+		w.traits |= classify.NoWhere
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/control"
-	"writegate/internal/render"
+	"writegate/internal/operator/control"
+	"writegate/internal/operator/render"
 )
 
 func (a *app) activityCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 )
 

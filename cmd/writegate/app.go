@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"writegate/internal/control"
-	"writegate/internal/render"
+	"writegate/internal/operator/control"
+	"writegate/internal/operator/render"
 )
 
 // app is what the verbs share: the global flags, and the terminal.

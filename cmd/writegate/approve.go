@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 const aRequest = "the request's id; 'writegate pending' lists them"

@@ -12,8 +12,8 @@ import (
 
 	"writegate/internal/catalog"
 	"writegate/internal/config"
-	"writegate/internal/control"
-	"writegate/internal/render"
+	"writegate/internal/operator/control"
+	"writegate/internal/operator/render"
 	"writegate/locks"
 )
 

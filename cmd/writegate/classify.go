@@ -9,7 +9,7 @@ import (
 	"writegate/classify"
 	"writegate/classify/mysql"
 	"writegate/classify/postgres"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 func (a *app) classifyCommand() *cobra.Command {

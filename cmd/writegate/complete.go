@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/internal/visible"
 )
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"writegate/internal/config"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 // The config files that are looked for when none is named.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/internal/visible"
 )
 

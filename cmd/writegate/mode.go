@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/control"
-	"writegate/internal/render"
+	"writegate/internal/operator/control"
+	"writegate/internal/operator/render"
 	"writegate/locks"
 )
 

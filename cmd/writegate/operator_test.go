@@ -13,10 +13,10 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 const insert = "INSERT INTO notes (body) VALUES ($1)"
@@ -109,7 +109,7 @@ func TestDecidingOnACard(t *testing.T) {
 	_ = write.Fails(t)
 	write = agent.Go("DELETE FROM notes")
 	lab.Output(t, with(p.Command(t, "reject", p.Card(t).ID, "--reason", "keep it"), "WRITEGATE_TOKEN="))
-	assert.Contains(t, write.Denied(t, wire.Rejected), "keep it")
+	assert.Contains(t, write.Denied(t, engine.Rejected), "keep it")
 	assert.Len(t, p.Notes(t), 1)
 }
 
@@ -151,11 +151,11 @@ func TestClassifyOnAConnectionKnowsItsFunctions(t *testing.T) {
 func TestActivityLiveAndAtRest(t *testing.T) {
 	p := start(t)
 	agent := p.Connect(t)
-	agent.Go("DELETE FROM notes").Denied(t, wire.Locked)
+	agent.Go("DELETE FROM notes").Denied(t, engine.Locked)
 	follow := lab.Spawn(t, p.Command(t, "activity", "--follow", "--status", "refused"))
 	lab.Until(t, "the earlier refusal", func() bool { return strings.Contains(follow.Stdout.String(), "DELETE FROM notes") })
 	agent.Value(t, "SELECT 42")
-	agent.Go("DROP TABLE notes").Denied(t, wire.Locked)
+	agent.Go("DROP TABLE notes").Denied(t, engine.Locked)
 	lab.Until(t, "the later refusal", func() bool { return strings.Contains(follow.Stdout.String(), "DROP TABLE notes") })
 	stop(t, follow)
 	assert.NotContains(t, follow.Stdout.String(), "SELECT 42")

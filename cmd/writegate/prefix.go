@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 // errNoMatch is wrapped by resolve's error when no id starts with the prefix.

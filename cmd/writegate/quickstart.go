@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"writegate/internal/config"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 // quickStart is a proxy that `serve --upstream` sets up without a config file.

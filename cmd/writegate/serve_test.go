@@ -18,10 +18,10 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/config"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // printed picks the value after a label out of what init or serve printed.
@@ -65,7 +65,7 @@ func TestServeWithoutAConfig(t *testing.T) {
 		token := printed(t, output, "Operator's token")
 		agent := lab.Connect(t, printed(t, output, "Agent's DSN"))
 		assert.Equal(t, "0", agent.Value(t, "SELECT count(*) FROM notes"))
-		agent.Go("DELETE FROM notes").Denied(t, wire.Locked)
+		agent.Go("DELETE FROM notes").Denied(t, engine.Locked)
 		lab.Output(t, with(u.command(t, "unlock", "shop", "--yes"), "WRITEGATE_TOKEN="+token))
 		assert.False(t, decode[[]control.Connection](t, u.run(t, "status", "--json"))[0].Locked)
 		assert.NotContains(t, proxy.Stderr.String(), token)

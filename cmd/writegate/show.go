@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 )
 
 func (a *app) showCommand() *cobra.Command {

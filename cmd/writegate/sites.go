@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"writegate/internal/config"
-	"writegate/internal/console"
-	"writegate/internal/control"
+	"writegate/internal/operator/console"
+	"writegate/internal/operator/control"
 	"writegate/proxy"
 )
 

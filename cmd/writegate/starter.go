@@ -9,7 +9,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/config"
-	"writegate/internal/render"
+	"writegate/internal/operator/render"
 )
 
 // starterFlags describe a proxy of one connection, for `init` and `serve --upstream`. What is left

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"writegate/internal/inbox"
+	"writegate/internal/operator/inbox"
 )
 
 func (a *app) watchCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // Status is where a request stands.
@@ -73,8 +73,8 @@ type Entry struct {
 	// Original is what the agent sent, when Statements is an operator's edit.
 	Original []Statement `json:"original,omitempty"`
 	// MaxRows is the bound that the write was held to.
-	MaxRows *int64      `json:"max_rows,omitempty"`
-	Output  *wire.Table `json:"output,omitempty"`
+	MaxRows *int64        `json:"max_rows,omitempty"`
+	Output  *engine.Table `json:"output,omitempty"`
 	// Truncated marks a read or a refused request whose text or values were too long to keep whole.
 	Truncated bool `json:"truncated,omitempty"`
 }

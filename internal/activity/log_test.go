@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/fulldisk"
-	"writegate/wire"
 )
 
 var (
@@ -38,8 +38,8 @@ func write(sql string, status Status) Entry {
 	}
 }
 
-func read(sql string) *wire.Read {
-	return &wire.Read{SQL: []byte(sql), Verdict: selection, Started: time.Now()}
+func read(sql string) *engine.Read {
+	return &engine.Read{SQL: []byte(sql), Verdict: selection, Started: time.Now()}
 }
 
 // advance appends e in each of the states.

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // maxReadBytes is how much of a read's text is kept, and as much again of its values.
@@ -46,7 +46,7 @@ func (l *Log) Reads(source Source) *ReadRecorder {
 }
 
 // StatusOf gives the status of a request that was sent to the database.
-func StatusOf(outcome *wire.Outcome) Status {
+func StatusOf(outcome *engine.Result) Status {
 	switch {
 	case outcome.Unseen:
 		return Unknown
@@ -58,7 +58,7 @@ func StatusOf(outcome *wire.Outcome) Status {
 
 // Record logs a read that took so long. It keeps nothing of read, never waits for the disk, and
 // allocates only for captured rows.
-func (r *ReadRecorder) Record(read *wire.Read, took time.Duration) {
+func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
 	var said claim
 	said.read(read.SQL)
 	var output []byte
@@ -97,7 +97,7 @@ func (r *ReadRecorder) Record(read *wire.Read, took time.Duration) {
 }
 
 // loggedError allows for a server that quotes the statement in its error.
-func loggedError(read *wire.Read) string {
+func loggedError(read *engine.Read) string {
 	if read.Verdict != nil && read.Verdict.Masked != "" {
 		return "the error is hidden, because the statement holds a password"
 	}
@@ -105,7 +105,7 @@ func loggedError(read *wire.Read) string {
 }
 
 // appendRequest writes from the tool's value to the end of the statements.
-func appendRequest(b []byte, read *wire.Read) []byte {
+func appendRequest(b []byte, read *engine.Read) []byte {
 	sql, verb, masked := read.SQL, "", false
 	if v := read.Verdict; v != nil {
 		if verb, masked = v.Verb(), v.Masked != ""; masked {
@@ -113,7 +113,7 @@ func appendRequest(b []byte, read *wire.Read) []byte {
 		}
 	}
 	b = appendString(b, []byte(verb))
-	b = append(append(b, `,"status":"`...), StatusOf(&read.Outcome)...)
+	b = append(append(b, `,"status":"`...), StatusOf(&read.Result)...)
 	b = appendString(append(b, `","statements":[{"sql":`...), cut(sql, maxReadBytes))
 	b = append(b, `,"params":[`...)
 	truncated, limit := len(sql) > maxReadBytes, len(b)+maxReadBytes

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/fulldisk"
-	"writegate/wire"
 )
 
-func recorded(t *testing.T, r *wire.Read) Entry {
+func recorded(t *testing.T, r *engine.Read) Entry {
 	l := open(t, t.TempDir())
 	l.Reads(coder).Record(r, 1234*time.Microsecond)
 	entries := all(t, l)
@@ -25,11 +25,11 @@ func recorded(t *testing.T, r *wire.Read) Entry {
 
 func TestReadIsRecordedWhole(t *testing.T) {
 	const sql = "SELECT \"é\",\n\t'\\\x01' /*speaker='data%20analyst',tokens='420'*/"
-	output := &wire.Table{Columns: []string{"a"}, Rows: [][]*string{{nil}}}
+	output := &engine.Table{Columns: []string{"a"}, Rows: [][]*string{{nil}}}
 	started := time.Date(2027, 1, 4, 10, 15, 0, 7000, time.UTC)
-	got := recorded(t, &wire.Read{
+	got := recorded(t, &engine.Read{
 		SQL: []byte(sql), Verdict: selection, Params: [][]byte{nil, {}, []byte("a\xff")}, Started: started,
-		Outcome: wire.Outcome{Rows: 5, Error: "boom", Output: output},
+		Result: engine.Result{Rows: 5, Error: "boom", Output: output},
 	})
 	assert.Equal(t, Entry{
 		ID: got.ID, Time: started, Connection: "shop", Agent: "coder", Kind: classify.Read, Tool: "SELECT", Status: Failed,

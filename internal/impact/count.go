@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strconv"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
-func (p *preview) inTransaction() bool { return p.Request.Transaction != wire.NoTransaction }
+func (p *preview) inTransaction() bool { return p.Request.Transaction != engine.NoTransaction }
 
 // countsChanged reports whether the server leaves out of its count the rows that stay as they were.
 func (p *preview) countsChanged(s *selection) bool {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const doubtEarlier = "An earlier statement of the request may change these rows; this is how they stand before it."
@@ -27,13 +27,13 @@ type change struct {
 	columns mentions
 }
 
-func (h *history) ran(s *classify.Statement, transaction wire.Transaction) {
+func (h *history) ran(s *classify.Statement, transaction engine.Transaction) {
 	switch {
 	case s.Kind > classify.Edit, s.Is(classify.Settings | classify.Relexes | classify.Autocommit),
 		s.Control == classify.Reset, s.Control == classify.Prepare, s.Control == classify.SetTransaction:
 		h.settings = true
 	case s.Control == classify.Commit, s.Control == classify.Rollback, s.Control == classify.RollbackTo:
-		h.anything = h.anything || transaction != wire.NoTransaction
+		h.anything = h.anything || transaction != engine.NoTransaction
 	}
 	h.some = true
 }

@@ -11,7 +11,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/config"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 // Job is one request to look at.
 type Job struct {
 	Dialect classify.Dialect
-	Request *wire.Request
+	Request *engine.Request
 	// Classifier is the dialect's own, not a wrapper of it.
 	Classifier classify.Classifier
 	// Upstream is where a MySQL transaction's snapshot is compared with the latest rows.
@@ -154,7 +154,7 @@ func (p *preview) statements() iter.Seq2[int, *classify.Statement] {
 // examine gives nil for a statement that it has nothing to say about.
 func (p *preview) examine(i int, statement *classify.Statement) *finding {
 	defer p.earlier.ran(statement, p.Request.Transaction)
-	p.earlier.settings = p.earlier.settings || p.Request.Parts[p.part].Rescoped
+	p.earlier.settings = p.earlier.settings || p.Request.Parts[p.part].NamesMayHaveChanged
 	if statement.Kind == classify.Read {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 func TestOrdinaryWritesAreExactAndSampled(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTriggersAndCascadesAreNamed(t *testing.T) {
 func TestBatchIsExactOnlyWhereNothingEarlierMatters(t *testing.T) {
 	each(t, func(t *testing.T, d *desk) {
 		exact := func(sql string) (flags []bool) {
-			for _, impact := range d.previewAll(wire.Part{SQL: sql}) {
+			for _, impact := range d.previewAll(engine.Part{SQL: sql}) {
 				assert.NotNil(t, impact.Rows, impact.Note)
 				flags = append(flags, impact.Exact)
 			}
@@ -198,10 +198,10 @@ func TestBatchIsExactOnlyWhereNothingEarlierMatters(t *testing.T) {
 	})
 }
 
-func batch(n int, sql string) []wire.Part {
-	parts := make([]wire.Part, n)
+func batch(n int, sql string) []engine.Part {
+	parts := make([]engine.Part, n)
 	for i := range parts {
-		parts[i] = wire.Part{SQL: sql, Params: bound(fmt.Sprint(i))}
+		parts[i] = engine.Part{SQL: sql, Params: bound(fmt.Sprint(i))}
 	}
 	return parts
 }
@@ -248,7 +248,7 @@ type stalled struct {
 	once sync.Once
 }
 
-func (s *stalled) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+func (s *stalled) Query(ctx context.Context, sql string, part int, params []int) (*engine.Table, error) {
 	s.once.Do(func() { <-ctx.Done() })
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -259,7 +259,7 @@ func (s *stalled) Query(ctx context.Context, sql string, part int, params []int)
 func TestLookupCutShortIsRepeated(t *testing.T) {
 	d := postgresDesk(t)
 	d.timeout = 50 * time.Millisecond
-	job := d.job(wire.Part{SQL: "DELETE FROM orders"})
+	job := d.job(engine.Part{SQL: "DELETE FROM orders"})
 	job.Request.Database = &stalled{desk: d}
 	p := newPreview(t.Context(), job)
 	defer p.close()
@@ -278,7 +278,7 @@ func TestLockedTableIsNotWaitedFor(t *testing.T) {
 		d.timeout = time.Hour
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
-		Preview(ctx, d.job(wire.Part{SQL: "DELETE FROM orders"}), func(int, int, *activity.Impact) {
+		Preview(ctx, d.job(engine.Part{SQL: "DELETE FROM orders"}), func(int, int, *activity.Impact) {
 			assert.Fail(t, "a cancelled preview reported")
 		})
 	})
@@ -317,6 +317,6 @@ func TestSchemaChangesAreMeasured(t *testing.T) {
 		assert.Contains(t, d.inexact(10, "hold", "ALTER TABLE orders ADD COLUMN a int").Blocks, d.pick(blocksAll, "briefly"))
 		assert.Contains(t, d.preview(d.pick("DROP SCHEMA public CASCADE", "DROP DATABASE "+d.Name)).Dependents, "table orders")
 		assert.Contains(t, d.preview("DROP TABLE nowhere").Note, "not found")
-		assert.Empty(t, d.previewAll(wire.Part{SQL: "CREATE TABLE fresh (a int); SELECT * FROM orders FOR UPDATE"}))
+		assert.Empty(t, d.previewAll(engine.Part{SQL: "CREATE TABLE fresh (a int); SELECT * FROM orders FOR UPDATE"}))
 	})
 }

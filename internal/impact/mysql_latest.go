@@ -12,7 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // mysqlSession is the state of the client's session that a read's result depends on.
@@ -81,7 +81,7 @@ func (d *mysqlDialect) numbers(s *selection, query code, f *finding) ([]int64, e
 	return counts, nil
 }
 
-func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int) (*wire.Table, error) {
+func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int) (*engine.Table, error) {
 	values := make([]*string, len(params))
 	for i, param := range params {
 		values[i] = d.p.Request.Parts[d.p.part].Params[param]
@@ -93,7 +93,7 @@ func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int)
 // lock, what a write in the client's transaction would: the latest rows, the client's included.
 type latestRows struct{ conn *client.Conn }
 
-func (l *latestRows) query(ctx context.Context, job *Job, like *mysqlSession, sql string, values []*string) (_ *wire.Table, err error) {
+func (l *latestRows) query(ctx context.Context, job *Job, like *mysqlSession, sql string, values []*string) (_ *engine.Table, err error) {
 	fresh := l.conn == nil
 	if fresh {
 		if l.conn, err = job.Upstream.MySQL(ctx); err != nil {
@@ -140,11 +140,11 @@ func anyValues(values []*string) []any {
 	return arguments
 }
 
-func tableOf(result *mysql.Result) (*wire.Table, error) {
+func tableOf(result *mysql.Result) (*engine.Table, error) {
 	if !result.HasResultset() {
-		return &wire.Table{}, nil
+		return &engine.Table{}, nil
 	}
-	table := &wire.Table{Rows: make([][]*string, result.RowNumber())}
+	table := &engine.Table{Rows: make([][]*string, result.RowNumber())}
 	for column, field := range result.Fields {
 		table.Columns = append(table.Columns, string(field.Name))
 		for row := range table.Rows {

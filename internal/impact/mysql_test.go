@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
-	"writegate/wire"
 )
 
 func mysqlDesk(t *testing.T) *desk { return newDesk(t, testdb.New(t, classify.MySQL), true) }
@@ -145,7 +145,7 @@ func TestMySQLTablesThatCannotRollBack(t *testing.T) {
 		"CREATE TABLE fresh (id int) ENGINE=MyISAM; DELETE FROM fresh":   true,
 		"PREPARE gone FROM 'DELETE FROM legacy'; EXECUTE gone; DO 1 + 1": true,
 	} {
-		got, err := Irreversible(t.Context(), d.job(wire.Part{SQL: sql}))
+		got, err := Irreversible(t.Context(), d.job(engine.Part{SQL: sql}))
 		require.NoError(t, err, sql)
 		assert.Equal(t, want, got, sql)
 	}

@@ -13,8 +13,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
-	"writegate/wire"
 )
 
 var (
@@ -231,7 +231,7 @@ func TestExactCountsAreWhatWritesThenDo(t *testing.T) {
 				}
 				sql := g.write()
 				before := g.state()
-				impact := g.previewAll(wire.Part{SQL: sql, Params: bound(g.values...)})[0]
+				impact := g.previewAll(engine.Part{SQL: sql, Params: bound(g.values...)})[0]
 				require.Equal(t, before, g.state(), "the preview of %s", sql)
 				// A write that fails has no count to compare.
 				_ = g.try(sql, bound(g.values...), func(rows int64) {
@@ -261,7 +261,7 @@ func TestExactCountsInABatchAreWhatItsWritesThenDo(t *testing.T) {
 			g.create()
 			var later int
 			for range *cases / 3 {
-				parts := make([]wire.Part, 3)
+				parts := make([]engine.Part, 3)
 				for i := range parts {
 					g.values = nil
 					if parts[i].SQL = "UPDATE t SET " + g.assignments() + g.where(); g.IntN(4) == 0 {

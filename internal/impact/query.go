@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"writegate/classify"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 // maxQueryBytes bounds a derived read.
@@ -38,7 +38,7 @@ func explain(err error) string {
 	var code string
 	if o, ok := errors.AsType[obstacle](err); ok {
 		return string(o)
-	} else if denial, ok := errors.AsType[*wire.Denial](err); ok {
+	} else if denial, ok := errors.AsType[*engine.Denial](err); ok {
 		return denial.Text
 	} else if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		code = e.Code
@@ -59,10 +59,10 @@ func explain(err error) string {
 }
 
 // source runs a read, given in UTF-8, with some of the current part's bound values.
-type source func(ctx context.Context, sql string, params []int) (*wire.Table, error)
+type source func(ctx context.Context, sql string, params []int) (*engine.Table, error)
 
 // session is the client's own session.
-func (p *preview) session(ctx context.Context, sql string, params []int) (*wire.Table, error) {
+func (p *preview) session(ctx context.Context, sql string, params []int) (*engine.Table, error) {
 	encoded, err := p.encode(sql)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (p *preview) vet(query code) (sql string, params []int, err error) {
 }
 
 // send is the only way by which a derived statement reaches a database.
-func (p *preview) send(ctx context.Context, to source, query code) (*wire.Table, error) {
+func (p *preview) send(ctx context.Context, to source, query code) (*engine.Table, error) {
 	if ctx.Err() != nil {
 		return nil, errTimeUp
 	}
@@ -164,7 +164,7 @@ func (p *preview) lookup(format string, args ...any) ([][]string, error) {
 	return texts(result), nil
 }
 
-func texts(result *wire.Table) [][]string {
+func texts(result *engine.Table) [][]string {
 	rows := make([][]string, len(result.Rows))
 	for i, row := range result.Rows {
 		rows[i] = make([]string, len(row))

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"writegate/internal/activity"
-	"writegate/wire"
+	"writegate/internal/engine"
 )
 
 const (
@@ -183,7 +183,7 @@ func (p *preview) sampleValues(s *selection, evaluate bool) (*activity.Sample, e
 			values[i].value = value
 		}
 		l := p.layOutInsert(s, values, evaluate)
-		result := &wire.Table{Rows: [][]*string{nil}}
+		result := &engine.Table{Rows: [][]*string{nil}}
 		if values := l.values(); len(values) > 1 {
 			var err error
 			if result, err = p.send(p.current(), p.rows, compose("% SELECT % LIMIT 1", s.with, labelled(values))); err != nil {

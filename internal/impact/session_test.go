@@ -18,20 +18,20 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/catalog"
 	"writegate/internal/config"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
-	"writegate/wire"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
 
 // link is one session of a driver's.
 type link interface {
-	run(ctx context.Context, sql string, values []*string) (result *wire.Table, changed int64, err error)
+	run(ctx context.Context, sql string, values []*string) (result *engine.Table, changed int64, err error)
 }
 
 type postgresLink struct{ conn *pgconn.PgConn }
 
-func (l postgresLink) run(ctx context.Context, sql string, values []*string) (*wire.Table, int64, error) {
+func (l postgresLink) run(ctx context.Context, sql string, values []*string) (*engine.Table, int64, error) {
 	params := make([][]byte, len(values))
 	for i, value := range values {
 		if value != nil {
@@ -39,7 +39,7 @@ func (l postgresLink) run(ctx context.Context, sql string, values []*string) (*w
 		}
 	}
 	reader := l.conn.ExecParams(ctx, sql, params, nil, nil, nil)
-	table := &wire.Table{}
+	table := &engine.Table{}
 	for _, field := range reader.FieldDescriptions() {
 		table.Columns = append(table.Columns, field.Name)
 	}
@@ -61,7 +61,7 @@ type mysqlLink struct {
 	db   *testdb.DB
 }
 
-func (l mysqlLink) run(ctx context.Context, sql string, values []*string) (*wire.Table, int64, error) {
+func (l mysqlLink) run(ctx context.Context, sql string, values []*string) (*engine.Table, int64, error) {
 	killed := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		_, _ = l.db.SQL.Exec(fmt.Sprint("KILL QUERY ", l.conn.GetConnectionID()))
@@ -90,7 +90,7 @@ type desk struct {
 	// changed says that the session counts changed rows, and open that it is in a transaction.
 	changed, open bool
 	prepared      map[string]string
-	request       *wire.Request
+	request       *engine.Request
 	// sent is every read that previews have sent on the session.
 	sent []string
 }
@@ -164,7 +164,7 @@ func (d *desk) do(statements ...string) {
 
 func (d *desk) Scope(context.Context) (string, string, error) { return d.Name, "", nil }
 
-func (d *desk) Query(ctx context.Context, sql string, part int, params []int) (*wire.Table, error) {
+func (d *desk) Query(ctx context.Context, sql string, part int, params []int) (*engine.Table, error) {
 	d.sent = append(d.sent, sql)
 	values := make([]*string, len(params))
 	for i, param := range params {
@@ -187,15 +187,15 @@ func bound(values ...string) (params []*string) {
 }
 
 // job makes a request of the parts.
-func (d *desk) job(parts ...wire.Part) Job {
+func (d *desk) job(parts ...engine.Part) Job {
 	classifier := d.catalog.Current().Classifier
-	d.request = &wire.Request{Parts: parts, CountsChanged: d.changed, Database: d}
+	d.request = &engine.Request{Parts: parts, CountsChanged: d.changed, Database: d}
 	d.request.Env.Prepared = func(name string) (string, bool) { return d.prepared[name], d.prepared[name] != "" }
 	if d.Dialect == classify.MySQL {
 		d.request.Env.Database, d.request.Env.Charset = d.Name, "utf8mb4"
 	}
 	if d.open {
-		d.request.Transaction = wire.WritableTransaction
+		d.request.Transaction = engine.WritableTransaction
 	}
 	for i := range parts {
 		if i > 0 && parts[i].SQL == parts[i-1].SQL {
@@ -208,14 +208,14 @@ func (d *desk) job(parts ...wire.Part) Job {
 	return Job{Dialect: d.Dialect, Request: d.request, Classifier: classifier, Upstream: d.upstream, Timeout: d.timeout}
 }
 
-func (d *desk) previewAll(parts ...wire.Part) (impacts []*activity.Impact) {
+func (d *desk) previewAll(parts ...engine.Part) (impacts []*activity.Impact) {
 	Preview(d.t.Context(), d.job(parts...), func(_, _ int, impact *activity.Impact) { impacts = append(impacts, impact) })
 	return impacts
 }
 
 func (d *desk) preview(sql string, values ...string) *activity.Impact {
 	d.t.Helper()
-	impacts := d.previewAll(wire.Part{SQL: sql, Params: bound(values...)})
+	impacts := d.previewAll(engine.Part{SQL: sql, Params: bound(values...)})
 	require.Len(d.t, impacts, 1, sql)
 	return impacts[0]
 }

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"writegate/classify"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/internal/testdb"
 	"writegate/locks"
 	"writegate/test/lab"

@@ -19,10 +19,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/engine"
+	"writegate/internal/operator/control"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // Each of a crowd's writes adds one note, whose text is unique and tells the operator what to do.
@@ -179,14 +179,14 @@ func (c *crowd) write(ctx context.Context, random *rand.Rand, conn *sql.Conn) er
 		c.commits.Add(1)
 	case err == nil:
 		c.told.Store(note, false)
-	case hasCode(err, wire.Rejected), hasCode(err, wire.Locked):
+	case hasCode(err, engine.Rejected), hasCode(err, engine.Locked):
 		c.told.Store(note, false)
 		_, err = conn.ExecContext(ctx, "ROLLBACK")
 	}
 	return err
 }
 
-func hasCode(err error, code wire.Code) bool {
+func hasCode(err error, code engine.Code) bool {
 	if denial, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		return denial.Number == code.MySQL
 	}

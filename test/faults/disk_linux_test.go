@@ -12,9 +12,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/locks"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // limitFiles stops the proxy from writing any file beyond a size, as a full disk would, until free is called.
@@ -43,9 +43,9 @@ func TestFaultFullDisk(t *testing.T) {
 		free := limitFiles(t, p, chain.Size()+40)
 		const cause = "file too large"
 		assert.Contains(t, p.Fails(t, "approve", card.ID), cause)
-		assert.Contains(t, held.Denied(t, wire.Unrecorded), cause)
-		session.Go(insertNote, "by mode").Denied(t, wire.Unrecorded)
-		session.Go("DELETE FROM orders").Denied(t, wire.Unrecorded)
+		assert.Contains(t, held.Denied(t, engine.Unrecorded), cause)
+		session.Go(insertNote, "by mode").Denied(t, engine.Unrecorded)
+		session.Go("DELETE FROM orders").Denied(t, engine.Unrecorded)
 		assert.Contains(t, p.Fails(t, "mode", lab.Connection, "full-access", "--yes"), cause)
 		assert.Contains(t, p.Run(t, "status"), cause)
 		assert.Equal(t, 1.0, p.Metric(t, "writegate_log_failing"))
@@ -56,8 +56,8 @@ func TestFaultFullDisk(t *testing.T) {
 		limitFiles(t, p, 0)
 		assert.Contains(t, p.Fails(t, "lock", lab.Connection), "locked, but a restart would undo it")
 		requireUndone(t, p)
-		doomed.Go("COMMIT").Denied(t, wire.Locked)
-		session.Go(insertNote, "locked").Denied(t, wire.Locked)
+		doomed.Go("COMMIT").Denied(t, engine.Locked)
+		session.Go(insertNote, "locked").Denied(t, engine.Locked)
 
 		free()
 		lab.Until(t, "the log to catch up", func() bool {

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/locks"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // asOnWindows adds a byte-order mark and CRLF line ends.
@@ -50,7 +50,7 @@ func TestFaultFilesAsPeopleSaveThem(t *testing.T) {
 		access := "{\n\t\"version\": 1,\n\t\"connections\": {\"shop\": {\n\t\t\"locked\": false, \"until\": \"2999-01-04 10:15:00+01:00\",\n\t\t\"mode\": \"full-access\"\n\t}}\n}\n"
 		accessFile := filepath.Join(p.StateDir, locks.FileName)
 		require.NoError(t, os.WriteFile(accessFile, asOnWindows(strings.Replace(access, `-access"`, `-access",`, 1)), 0o600))
-		assert.Contains(t, session.Go(insertNote, "broken").Denied(t, wire.Locked), "cannot read its access file")
+		assert.Contains(t, session.Go(insertNote, "broken").Denied(t, engine.Locked), "cannot read its access file")
 		assert.Regexp(t, `access.json is malformed: line [56]`, p.Run(t, "status"))
 
 		require.NoError(t, os.WriteFile(accessFile, asOnWindows(access), 0o600))

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func dial(t *testing.T, p *lab.Proxy) net.Conn {
@@ -100,7 +100,7 @@ func TestLimitWrongPasswordsDoNotLockOutTheAgent(t *testing.T) {
 		}
 		requireReads(t, p.Connect(t))
 		for _, guess := range guesses {
-			guess.Denied(t, wire.BadLogin)
+			guess.Denied(t, engine.BadLogin)
 		}
 		requireReads(t, p.Connect(t))
 		assert.NotContains(t, p.Process.Log(), "guess-")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/test/lab"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/locks"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // busy starts a proxy with its lock lifted, and a crowd on it.
@@ -122,7 +122,7 @@ func TestFaultTwoProxiesOnOneStateDirectory(t *testing.T) {
 		p.Lock(t)
 		p.Kill()
 		require.NoError(t, rival.Launch())
-		rival.Connect(t).Go(insertNote, "refused").Denied(t, wire.Locked)
+		rival.Connect(t).Go(insertNote, "refused").Denied(t, engine.Locked)
 		rival.Stop(t)
 		requireChain(t, p)
 	})

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // memoryLimit is the container's limit in deploy/kubernetes, which no request may bring the proxy near.
@@ -25,10 +25,10 @@ func TestLimitOversizedRequest(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)
 		p.Unlock(t, "--mode", "full-access")
-		text := strings.Repeat("x", length(wire.MaxRequestBytes, 4*wire.MaxRequestBytes))
+		text := strings.Repeat("x", length(engine.MaxRequestBytes, 4*engine.MaxRequestBytes))
 		// go-sql-driver hangs up after this error, as a server would.
-		assert.Contains(t, connectUnbounded(t, p).Go("INSERT INTO notes (body) VALUES ('"+text+"')").Denied(t, wire.TooLarge), "64 MiB")
-		connectUnbounded(t, p).Go(insertNote, text).Denied(t, wire.TooLarge)
+		assert.Contains(t, connectUnbounded(t, p).Go("INSERT INTO notes (body) VALUES ('"+text+"')").Denied(t, engine.TooLarge), "64 MiB")
+		connectUnbounded(t, p).Go(insertNote, text).Denied(t, engine.TooLarge)
 		requireReads(t, p.Connect(t))
 		assert.Empty(t, p.Notes(t))
 		requirePeakBelow(t, p, 512*mib)
@@ -46,7 +46,7 @@ func TestLimitOverDeepRequest(t *testing.T) {
 			return strings.Repeat(before, depth) + "1" + strings.Repeat(after, depth)
 		}
 		for _, deep := range []string{nest("(", ")"), nest("abs(", ")"), nest("(SELECT ", ")")} {
-			session.Go("SELECT "+deep).Denied(t, wire.TooComplex)
+			session.Go("SELECT "+deep).Denied(t, engine.TooComplex)
 		}
 		// A chain makes a deep tree with no brackets. A held one is parsed again, for its impact.
 		p.Unlock(t)
@@ -69,7 +69,7 @@ func TestLimitOverDeepRequest(t *testing.T) {
 
 // atOnce sends one request from each of n sessions. Each must end with the code, which is zero for
 // success, or be refused for want of room; some must get through; and all the room must come back.
-func atOnce(t *testing.T, p *lab.Proxy, n int, code wire.Code, query string, args ...any) {
+func atOnce(t *testing.T, p *lab.Proxy, n int, code engine.Code, query string, args ...any) {
 	t.Helper()
 	sessions, calls := make([]*lab.Session, n), make([]*lab.Call, n)
 	for i := range sessions {
@@ -79,7 +79,7 @@ func atOnce(t *testing.T, p *lab.Proxy, n int, code wire.Code, query string, arg
 		calls[i] = session.Go(query, args...)
 	}
 	check := func(err error) {
-		if code == (wire.Code{}) {
+		if code == (engine.Code{}) {
 			require.NoError(t, err)
 		} else {
 			lab.Denied(t, err, code)
@@ -92,7 +92,7 @@ func atOnce(t *testing.T, p *lab.Proxy, n int, code wire.Code, query string, arg
 			ended := countDone(calls)
 			lab.Until(t, "another request to end", func() bool { return call.Done() || countDone(calls) > ended })
 		}
-		if _, err := call.Wait(t); hasCode(err, wire.Overloaded) {
+		if _, err := call.Wait(t); hasCode(err, engine.Overloaded) {
 			refused++
 		} else {
 			check(err)
@@ -126,16 +126,16 @@ func TestLimitManyLargeRequests(t *testing.T) {
 	}
 	for name, load := range map[string]func(*testing.T, *lab.Proxy){
 		"reads": func(t *testing.T, p *lab.Proxy) {
-			atOnce(t, p, n, wire.Code{}, "SELECT length('"+strings.Repeat("x", size)+"')")
+			atOnce(t, p, n, engine.Code{}, "SELECT length('"+strings.Repeat("x", size)+"')")
 		},
 		"writes": func(t *testing.T, p *lab.Proxy) {
 			p.DB.Exec(t, "CREATE TABLE files (body "+lab.Pick(p.DB.Dialect, "text", "longtext")+")")
 			p.Unlock(t, "--mode", "full-access")
 			// The log spells a control character in six bytes.
-			atOnce(t, p, n, wire.Code{}, "INSERT INTO files VALUES ($1)", strings.Repeat("\x01", size))
+			atOnce(t, p, n, engine.Code{}, "INSERT INTO files VALUES ($1)", strings.Repeat("\x01", size))
 		},
 		"trees": func(t *testing.T, p *lab.Proxy) {
-			atOnce(t, p, length(4, 90), wire.Locked, dense(length(20<<10, 250<<10)))
+			atOnce(t, p, length(4, 90), engine.Locked, dense(length(20<<10, 250<<10)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 func TestLimitSessions(t *testing.T) {
@@ -25,7 +25,7 @@ func TestLimitSessions(t *testing.T) {
 		var open []*lab.Session
 		for i, login := range logins {
 			if _, err := login.Wait(t); err != nil {
-				lab.Denied(t, err, wire.TooManySessions)
+				lab.Denied(t, err, engine.TooManySessions)
 			} else {
 				open = append(open, sessions[i])
 			}
@@ -79,8 +79,8 @@ func TestLimitStatementTime(t *testing.T) {
 		p.Reload(t, lab.Set("connections.shop.statement_timeout", "500ms"))
 		read := reader.Go(lab.Pick(dialect, "SELECT pg_sleep(600)", "SELECT id FROM orders WHERE SLEEP(600) = 0"))
 		write := writer.Go(changeOrder)
-		assert.Contains(t, read.Denied(t, wire.Cancelled), "500ms")
-		assert.Contains(t, write.Denied(t, wire.Cancelled), "500ms")
+		assert.Contains(t, read.Denied(t, engine.Cancelled), "500ms")
+		assert.Contains(t, write.Denied(t, engine.Cancelled), "500ms")
 		blocker.Exec(t, "ROLLBACK")
 		requireUndone(t, p)
 

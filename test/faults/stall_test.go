@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/test/lab"
-	"writegate/wire"
 )
 
 // stopReading asks for endless rows, takes one, and waits until the proxy can send no more.
@@ -113,12 +113,12 @@ func TestFaultControlClientStalls(t *testing.T) {
 		}
 
 		p.Reject(t, p.Card(t).ID)
-		write.Denied(t, wire.Rejected)
+		write.Denied(t, engine.Rejected)
 		write = session.Go(insertNote, "small")
 		p.Approve(t, p.Card(t).ID)
 		write.Succeeds(t)
 		p.Lock(t)
-		session.Go(insertNote, large).Denied(t, wire.Locked)
+		session.Go(insertNote, large).Denied(t, engine.Locked)
 		requireReads(t, session)
 		p.Stop(t)
 		assert.Equal(t, []string{"small"}, p.Notes(t))

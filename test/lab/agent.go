@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
+	"writegate/internal/engine"
 	"writegate/internal/testdb"
-	"writegate/wire"
 )
 
 // Session is one session of pgx or go-sql-driver. Values travel apart from the SQL, whose
@@ -171,13 +171,13 @@ func (c *Call) Fails(t testing.TB) error {
 }
 
 // Denied waits for a call that the proxy itself must deny with the code, and returns the message.
-func (c *Call) Denied(t testing.TB, code wire.Code) string {
+func (c *Call) Denied(t testing.TB, code engine.Code) string {
 	t.Helper()
 	return Denied(t, c.Fails(t), code)
 }
 
 // Denied requires an error of pgx or go-sql-driver to be the proxy's own, and returns its message.
-func Denied(t testing.TB, err error, code wire.Code) (message string) {
+func Denied(t testing.TB, err error, code engine.Code) (message string) {
 	t.Helper()
 	if denial, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		require.Equal(t, code.MySQL, denial.Number, denial.Message)

@@ -13,7 +13,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 	"writegate/test/lab"
 )

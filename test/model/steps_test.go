@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
-	"writegate/internal/control"
+	"writegate/internal/operator/control"
 	"writegate/locks"
 	"writegate/test/lab"
 )

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"golang.org/x/text/encoding"
+
+	"writegate/classify"
+)
+
+// Request is what a client sent as one unit.
+type Request struct {
+	// Parts has one part for a query string, and one for each execution in a batch.
+	Parts []Part
+	Env   classify.Env
+	// Charset is the encoding of each part's SQL; nil is UTF-8.
+	Charset encoding.Encoding
+	// Transaction is the state in which the request's first statement will run.
+	Transaction Transaction
+	// ReadOnlySession says that the client itself made READ ONLY its default.
+	ReadOnlySession bool
+	// CountsChanged says that an UPDATE's reply counts changed rows, not matched ones.
+	CountsChanged bool
+	// Database is used only while Admit runs.
+	Database Database
+	// OnHold, if not nil, is called when the request is shown to operators.
+	OnHold func(id string, deadline time.Time)
+}
+
+// Part is one text with the values bound to it.
+type Part struct {
+	SQL     string
+	Verdict *classify.Verdict
+	// Params are the bound values as UTF-8 text; nil is NULL.
+	Params []*string
+	// Prepared says that the text must stay one statement if it is edited.
+	Prepared bool
+	// Fixed says that SQL only describes what will run, so it cannot be edited.
+	Fixed bool
+	// NamesMayHaveChanged says that something which no part shows runs before it, and may change where its names lead.
+	NamesMayHaveChanged bool
+	// Edited is set by Admit when SQL and Verdict are an operator's. The client is to be told.
+	Edited bool
+}
+
+// Target gives the session that statement i, a Cancel or a Kill, aims at.
+func (p *Part) Target(i int) (id uint64, ok bool) {
+	statement := &p.Verdict.Statements[i]
+	n := statement.TargetParam
+	if n == 0 {
+		return statement.Target, true
+	}
+	if n > len(p.Params) || p.Params[n-1] == nil {
+		return 0, false
+	}
+	id, err := strconv.ParseUint(*p.Params[n-1], 10, 64)
+	return id, err == nil
+}
+
+// Transaction is the state of a session's transaction, as far as a write cares.
+type Transaction uint8
+
+// The states.
+const (
+	// NoTransaction also covers a MySQL session with autocommit off, between transactions.
+	NoTransaction Transaction = iota
+	// ReadOnlyTransaction began while locked, or the client asked for READ ONLY.
+	ReadOnlyTransaction
+	WritableTransaction
+)
+
+// Database is a session's own view of the data. Its calls come one at a time, run under the second
+// guard as far as the server allows, and leave the client's transaction as it was, also when they
+// fail or ctx ends them.
+type Database interface {
+	// Scope says where unqualified names lead. searchPath is empty in MySQL.
+	Scope(ctx context.Context) (database, searchPath string, err error)
+	// Query runs a read in the encoding of the request. Its i-th placeholder takes the value that
+	// the client bound at index params[i] of the given part, with the same type.
+	Query(ctx context.Context, sql string, part int, params []int) (*Table, error)
+}
+
+// Table is a small result as UTF-8 text; a nil cell is NULL.
+type Table struct {
+	Columns []string    `json:"columns"`
+	Rows    [][]*string `json:"rows"`
+}
+
+// Permit lets one request run once. It is on record before Admit returns it.
+type Permit interface {
+	// Covers reports whether a statement runs with the second guard off. The rest are reads.
+	Covers(part, statement int) bool
+	// Check is asked before each covered statement is sent, once or more. A denial sets
+	// Session.Revoked. atomic says that all of the statement shares its transaction's fate. One that
+	// does not is let finish at a deadline, and is in doubt after a rollback unless Learnt says more.
+	Check(part, statement int, atomic bool) *Denial
+	// Learnt gives a checked statement a fate apart from its transaction's, as soon as that is known:
+	// it failed and was undone by itself, or it stands already. It may come after Finish.
+	Learnt(part, statement int, fate TxOutcome)
+	// Bounded reports whether Wrote may deny. If so, a covered statement must be one that can be
+	// rolled back, and its result is kept from the client until Wrote has answered.
+	Bounded() bool
+	// Wrote reports a covered statement's success, in order. On a denial the statement is rolled
+	// back and the request goes no further.
+	Wrote(part, statement int, rows int64) *Denial
+	// Finish is called exactly once, before the client learns that the request has ended.
+	Finish(outcome Result)
+}
+
+// Result is how a request ended.
+type Result struct {
+	// Rows counts the rows returned or changed.
+	Rows int64
+	// Error is the text that the client got, or empty.
+	Error string
+	// Unseen says that the request was sent and the session ended before its answer.
+	Unseen bool
+	// Output holds up to Session.CaptureRows rows, or is nil.
+	Output *Table
+}
+
+// Read is a request that passed as a read. Its byte slices are borrowed.
+type Read struct {
+	// SQL is UTF-8, where the client's text is.
+	SQL     []byte
+	Verdict *classify.Verdict
+	// Params are the bound values as text; nil is NULL.
+	Params  [][]byte
+	Started time.Time
+	Result
+}

@@ -1,0 +1,57 @@
+package guard
+
+import "writegate/classify"
+
+// The guard's own block stands in for the transaction that the server would have put around a
+// request. The server allows some statements only in a block that the client has opened.
+
+// Executes is asked before a step's statement is executed. If the server would have refused it for
+// want of a block, Executes has the server do so now, and reports false.
+func (g *Guard) Executes(step Step) bool {
+	refused := needingBlock(step)
+	if !g.wrapped || refused == "" {
+		return true
+	}
+	g.link.Send("ROLLBACK", refused)
+	g.link.Wait()
+	return false
+}
+
+// needingBlock gives a statement that fails outside a block as the step's does, or nothing.
+func needingBlock(step Step) string {
+	switch statement := step.Statement; {
+	case statement.Is(classify.Chain):
+		return statement.Verb + " AND CHAIN"
+	case statement.Control == classify.Savepoint:
+		return "SAVEPOINT " + fenceName
+	case statement.Control == classify.Release:
+		return "RELEASE " + fenceName
+	case statement.Control == classify.RollbackTo:
+		return "ROLLBACK TO " + fenceName
+	case statement.Verb == "LOCK TABLE" && step.Alone:
+		return "LOCK TABLE " + fenceName
+	default:
+		return ""
+	}
+}
+
+// Failed notes that the request has failed, and that the client has yet to send its Sync.
+func (g *Guard) Failed() {
+	if g.written && !g.loose {
+		g.gate.Undone(g.committing)
+	}
+}
+
+// abort follows a block into its failure. An error undoes all since the client's last savepoint, and
+// frees the locks of that work at once. One inside the fence has so far undone only the fence.
+func (g *Guard) abort() {
+	if g.written {
+		if g.fence != fenceDown && !g.wrapped {
+			// The second RELEASE fails, one level further out.
+			g.link.Try("ROLLBACK TO "+fenceName, "RELEASE "+fenceName, "RELEASE "+fenceName)
+		}
+		g.gate.Undone(false)
+	}
+	// The client's way out of a failure leaves the fence behind.
+	g.fence = fenceDown
+}
