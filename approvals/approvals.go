@@ -1,79 +1,104 @@
-// Package approvals keeps held requests until the first of a decision, an expiry or a withdrawal
-// ends each. It neither logs nor runs anything: that is the holder's job.
-//
-// A holder calls Reserve, defers Confirm, logs the card, calls Show, waits, acts on the Outcome, and
-// calls Confirm with the result.
+// Package approvals says what a request is, which states it goes through, and what an operator may decide
+// about it. It does no I/O: a request lives in the store.
 package approvals
 
 import (
-	"errors"
-
+	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/engine"
+	"writegate/locks"
 )
+
+// Request is the stored record of anything that is not a read.
+type Request struct {
+	// Entry is the request as the log has it, with no passwords and no sample rows.
+	activity.Entry
+	// TextApart says that the entry leaves out its SQL and values, which are long and already stored.
+	TextApart bool `json:"text_apart,omitempty"`
+	// Version is what a compare-and-swap compares. The store sets it.
+	Version int64 `json:"-"`
+	// Owner is the proxy that answers for the request.
+	Owner string `json:"owner,omitempty"`
+	// Epoch is the connection's lock epoch when the request arrived.
+	Epoch uint64 `json:"epoch,omitempty"`
+
+	// The rest lasts only while the request waits.
+	Terms    *Terms    `json:"terms,omitempty"`
+	Decision *Decision `json:"decision,omitempty"`
+	// Card is never written to disk, so a restart loses it.
+	Card *Card `json:"-"`
+}
+
+// Card is the part of a request that only operators may see. Nobody changes one that has been stored.
+type Card struct {
+	// Statements have their passwords and their sample rows.
+	Statements []activity.Statement
+	// Editable is the text that an edit replaces, or empty.
+	Editable string
+	// Edit is the operator's text, once one has been approved.
+	Edit string
+}
+
+// Terms say which decisions a request can take, so that one can be checked without the session that sent it.
+type Terms struct {
+	// Rules are what "always allow" would store. Without them it cannot be always-allowed.
+	Rules []locks.Rule `json:"rules,omitempty"`
+	// Countable says that the database reports all the rows that the request changes.
+	Countable bool `json:"countable,omitempty"`
+	// Edit is nil for a request that cannot be edited.
+	Edit *EditTerms `json:"edit,omitempty"`
+}
+
+// EditTerms are what an edit must keep to, and how it is read.
+type EditTerms struct {
+	// Database, Charset and Mode are the session's classify.Env.
+	Database string        `json:"database,omitempty"`
+	Charset  string        `json:"charset,omitempty"`
+	Mode     classify.Mode `json:"mode,omitempty"`
+	// Encoding is the IANA name of the client's encoding, or empty for UTF-8.
+	Encoding string `json:"encoding,omitempty"`
+	// Uncommitted is the strictest kind of code that the transaction has defined and not committed.
+	Uncommitted classify.Kind `json:"uncommitted,omitempty"`
+	// ReadOnly says that the text starts in a transaction, or a session, that is read-only.
+	ReadOnly bool `json:"read_only,omitempty"`
+	// These describe the text that is replaced.
+	Params   int  `json:"params,omitempty"`
+	Uploads  int  `json:"uploads,omitempty"`
+	Prepared bool `json:"prepared,omitempty"`
+	Unparsed bool `json:"unparsed,omitempty"`
+}
 
 // Decision is an operator's answer to a card.
 type Decision struct {
-	Approve          bool
-	Operator, Reason string
+	Approve  bool   `json:"approve"`
+	Operator string `json:"operator"`
+	Reason   string `json:"reason,omitempty"`
 	// Always asks for always-allow rules as well.
-	Always bool
-	// SQL, if not empty, replaces the card's editable text.
-	SQL string
+	Always bool `json:"always,omitempty"`
+	// SQL, if not empty, replaces the card's editable text. It may hold a password, so the card keeps it.
+	SQL string `json:"-"`
 	// MaxRows, if not nil, replaces the bound that the card's impact would set.
-	MaxRows *int64
+	MaxRows *int64 `json:"max_rows,omitempty"`
 }
 
-// Errors that a Queue returns.
-var (
-	ErrFull       = errors.New("the agent has too many requests waiting")
-	ErrNotPending = errors.New("no request with that id is pending")
-)
-
-// Queue holds the cards of every connection. It is safe for concurrent use. Callers do not change
-// what a returned card points to.
-type Queue interface {
-	// Reserve claims one of an agent's limit places for a card, or returns ErrFull. Nobody sees the
-	// card yet, but it can be withdrawn, and it expires at its Deadline: at once, if it has none.
-	Reserve(card activity.Entry, limit int) (Hold, error)
-	// List gives the pending cards, oldest first.
-	List() []activity.Entry
-	Get(id string) (activity.Entry, bool)
-	// Decide ends a pending card, waits for its holder's Confirm, and returns that error. An error
-	// from the holder's validation leaves the card pending. A decision that lost gets ErrNotPending.
-	Decide(id string, decision Decision) error
-	// WithdrawAll withdraws a connection's cards, shown or not, and counts them.
-	WithdrawAll(connection string, cause *engine.Denial) int
+// Shown gives the request as operators see it. The request must have its text.
+func (r *Request) Shown() activity.Entry {
+	entry := r.Entry
+	if r.Card != nil {
+		entry.Statements, entry.Editable = r.Card.Statements, r.Card.Editable
+	}
+	if r.Terms != nil {
+		for _, rule := range r.Terms.Rules {
+			entry.Rules = append(entry.Rules, rule.Statement)
+		}
+	}
+	return entry
 }
 
-// Hold is one card as its holder sees it. Its methods may be called from any goroutine.
-type Hold interface {
-	// Show puts the card before operators, unless it has ended. validate, if not nil, may refuse a
-	// decision. It runs on the operator's goroutine, perhaps for several decisions at once, and a
-	// decision that it accepts may still lose.
-	Show(validate func(Decision) error)
-	// Update changes a card that has not ended, and reports whether it did. change may set the card's
-	// fields and those of its Statements, and append to its Warnings. It must not call the queue.
-	Update(change func(card *activity.Entry)) bool
-	// Withdraw ends the card, and reports whether it was this call that did.
-	Withdraw(cause *engine.Denial) bool
-	// Done is closed when the card has ended, which frees its place.
-	Done() <-chan struct{}
-	// Wait blocks until then.
-	Wait() Outcome
-	// Confirm answers the operator's Decide: nil if the decision took effect, or why it did not. It
-	// also withdraws a card that has not ended. Only the first call counts, so it can be deferred.
-	Confirm(err error)
-}
-
-// Outcome is how a card ended.
-type Outcome struct {
-	// State is Decided, Expired or Withdrawn.
-	State State
-	// Card is the card as it stood at that moment.
-	Card activity.Entry
-	// Decision is set for Decided.
-	Decision Decision
-	// Cause is what Withdraw was given.
-	Cause *engine.Denial
+// Head gives the request without its text, if that is long.
+func (r *Request) Head() *Request {
+	head := *r
+	if r.HasLongText() {
+		head.Statements, head.Original, head.TextApart = activity.WithoutText(r.Statements), activity.WithoutText(r.Original), true
+	}
+	return &head
 }

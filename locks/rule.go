@@ -44,10 +44,11 @@ func NewRule(mode Mode, w Write, pattern Pattern) (Rule, error) {
 			rule.Statement, rule.Exact = shape, false
 		}
 	}
-	return rule.identified(), nil
+	return rule.Identified(), nil
 }
 
-func (r Rule) identified() Rule {
+// Identified gives the rule with its ID.
+func (r Rule) Identified() Rule {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %t", r.Mode, r.Agent, r.Database, r.SearchPath, r.Statement, r.Exact))
 	r.ID = hex.EncodeToString(sum[:5])
 	return r

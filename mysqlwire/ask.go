@@ -1,9 +1,6 @@
 package mysqlwire
 
 import (
-	"cmp"
-	"time"
-
 	"writegate/classify"
 	"writegate/internal/engine"
 	"writegate/mysqlwire/guard"
@@ -12,7 +9,7 @@ import (
 // ask serves a request that the gate must decide on, together with the rest of its batch.
 func (s *session) ask(first request) error {
 	batch, claimed := s.gather(first)
-	defer s.memory.give(claimed)
+	defer s.gate.Memory.Give(claimed)
 	permit, err := s.admit(batch)
 	if permit == nil && err == nil {
 		return s.runRead(&batch[0])
@@ -28,14 +25,11 @@ func (s *session) ask(first request) error {
 		}
 		if i > 0 {
 			s.toClient.seq = 1
-			s.gate.Mark(engine.Running)
+			s.gate.SetPhase(engine.Running)
 		}
 		if r := &batch[i]; err == nil {
 			err = s.run(r)
-			total = engine.Result{
-				Rows: total.Rows + r.outcome.Rows, Error: cmp.Or(total.Error, r.outcome.Error),
-				Unseen: r.outcome.Unseen, Output: cmp.Or(total.Output, r.outcome.Output),
-			}
+			total.Add(r.outcome)
 		}
 	}
 	if permit != nil {
@@ -54,9 +48,14 @@ func (s *session) admit(batch []request) (engine.Permit, error) {
 		s.gate.Refuse(asked, denial)
 		return nil, denial
 	}
-	view, held := &preview{session: s, batch: batch}, false
-	asked.Database, asked.OnHold = view, func(string, time.Time) { held = true }
-	permit, denial := s.gate.Admit(s.ctx, asked)
+	view := &preview{session: s, batch: batch}
+	asked.Database = view
+	answer := s.gate.Decide(s.ctx, asked)
+	held := answer.Action == engine.Hold
+	if held {
+		answer = answer.Held.Wait()
+	}
+	permit, denial := answer.Permit, answer.Denial
 	if batch[0].joins() && (held || permit != nil) {
 		s.protocol.unattended.Store(!held)
 	}

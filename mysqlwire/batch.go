@@ -30,7 +30,7 @@ func (r *request) joins() bool {
 func (s *session) gather(first request) (batch []request, claimed int) {
 	batch = []request{first}
 	patient := !s.protocol.unattended.Load()
-	if !first.joins() || !patient && s.fromClient.buffered() == 0 || !s.gate.Lifted() {
+	if !first.joins() || !patient && s.fromClient.buffered() == 0 || !s.gate.Tx.MayWrite() {
 		return batch, 0
 	}
 	// The first request may be borrowed from the buffer that is about to be filled.
@@ -41,7 +41,7 @@ func (s *session) gather(first request) (batch []request, claimed int) {
 			break
 		}
 		next, ok := s.follower(&first, bytes.Clone(s.fromClient.buf[s.fromClient.start+headerSize:][:size]))
-		if !ok || s.memory.take(s.gate, size) != nil {
+		if !ok || s.gate.Memory.Take(size) != nil {
 			break
 		}
 		s.fromClient.take(headerSize + size)

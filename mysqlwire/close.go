@@ -3,7 +3,6 @@ package mysqlwire
 import (
 	"cmp"
 	"errors"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -13,15 +12,11 @@ import (
 	"writegate/mysqlwire/guard"
 )
 
-// farewellTime is how long a client has to take a session's last error.
-const farewellTime = time.Second
-
 var longAgo = time.Unix(1, 0)
 
 var (
-	errEnded    = engine.Deny(engine.Terminated, "the session was ended")
-	errInDoubt  = engine.Deny(engine.Terminated, "the session was ended, and it is not known which of its last writes stand; check the data before sending them again")
-	errPanicked = engine.Deny(engine.Terminated, "the proxy failed on this session and ended it; connect again")
+	errEnded   = engine.Deny(engine.Terminated, "the session was ended")
+	errInDoubt = engine.Deny(engine.Terminated, "the session was ended, and it is not known which of its last writes stand; check the data before sending them again")
 )
 
 // lostError is a failure of the link to the database.
@@ -33,14 +28,6 @@ type endError struct{ error }
 
 // clientError is a failure of the link to the client.
 type clientError struct{ error }
-
-// contain is deferred wherever a goroutine works for the session, so that a panic ends nothing else.
-func (s *session) contain() {
-	if failure := recover(); failure != nil {
-		s.host.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
-		s.end(errPanicked)
-	}
-}
 
 // close ends the session after err: it stops what the database is running, and tells the client why.
 // If the client has changed user instead, it gives the new login.
@@ -61,7 +48,6 @@ func (s *session) close(err error) (next *login) {
 	doubt := false
 	if s.gate != nil {
 		doubt = s.guard.Lost()
-		s.memory.give(s.memory.used)
 		s.gate.Close()
 	}
 	close(s.gone)
@@ -87,10 +73,10 @@ func (s *session) close(err error) (next *login) {
 func (s *session) hangUp(prompt bool) {
 	defer s.protocol.aliases.Delete(uint64(s.login.alias))
 	defer func() { _ = s.upstream.Close() }()
-	defer s.contain()
+	defer engine.RecoverPanic(s.host.Log, s.end)
 	s.borrow()
 	defer s.giveBack()
-	_ = s.upstream.SetDeadline(time.Now().Add(farewellTime))
+	_ = s.upstream.SetDeadline(time.Now().Add(engine.FarewellTime))
 	if !s.unanswered && s.guard.Close() == nil && prompt {
 		// A server releases locks only after it has closed the link, but before it answers a reset.
 		_ = s.roundTrip(&exchange{mute: true}, mysql.COM_RESET_CONNECTION, nil)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"writegate/internal/engine"
+	"writegate/internal/engine/enginetest"
 )
 
 func TestParametersReadAsText(t *testing.T) {
@@ -47,7 +47,7 @@ func TestCommandsAreSplitAtTheLargestPacket(t *testing.T) {
 		w := writer{conn: &sent, buf: make([]byte, 0, 64)}
 		require.NoError(t, w.command(mysql.COM_QUERY, body))
 
-		s := &session{fromClient: reader{conn: &sent, buf: make([]byte, clientBufferSize)}, gate: &readGate{}}
+		s := &session{fromClient: reader{conn: &sent, buf: make([]byte, clientBufferSize)}, gate: enginetest.NewSession(&readGate{})}
 		first, _, err := s.fromClient.header()
 		require.NoError(t, err)
 		payload, _, err := s.receive(first)
@@ -55,16 +55,4 @@ func TestCommandsAreSplitAtTheLargestPacket(t *testing.T) {
 		assert.True(t, payload[0] == mysql.COM_QUERY && bytes.Equal(payload[1:], body), size)
 		assert.Zero(t, sent.Len()+s.fromClient.buffered())
 	}
-}
-
-func TestBudgetGivesBackWhatItReserved(t *testing.T) {
-	var b budget
-	gate := &readGate{}
-	require.Nil(t, b.take(gate, engine.SmallRequestBytes))
-	assert.Zero(t, gate.reserved)
-	require.Nil(t, b.take(gate, 3<<20))
-	assert.Equal(t, 3<<20, gate.reserved)
-	require.NotNil(t, b.take(gate, 3*engine.MaxRequestBytes))
-	b.give(3 << 20)
-	assert.Zero(t, gate.reserved)
 }

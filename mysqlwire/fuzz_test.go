@@ -34,7 +34,7 @@ func FuzzHandshake(f *testing.F) {
 		p := &protocol{}
 		p.server.Store(&server{version: "10.11.0-MariaDB", extensions: extendedMetadata})
 		require.Less(t, allocated(func() {
-			require.Nil(t, p.logIn(t.Context(), scriptedClient{script: bytes.NewReader(stream)}, &closedDoor{}))
+			require.Nil(t, p.logIn(t.Context(), scriptedClient{script: bytes.NewReader(stream)}, &closedHost{}))
 			offeredExtensions(stream)
 		}), uint64(4<<20+len(stream)))
 	})
@@ -114,7 +114,7 @@ func FuzzCommands(f *testing.F) {
 	f.Add(frames("\x03INSERT", "\x03INSERT", "\x16INSERT ?", string(pointExecute[headerSize:]), string(pointExecute[headerSize:])))
 	f.Add(frames("\x11coder\x00\x00shop\x00", "a proof"))
 	f.Fuzz(func(t *testing.T, commands []byte) {
-		s, gate := scriptedSession(t, bytes.NewReader(commands), io.Discard)
+		s, _ := scriptedSession(t, bytes.NewReader(commands), io.Discard)
 		// A header may claim one packet, which is reserved with the gate first.
 		require.Less(t, allocated(func() {
 			for s.next() == nil {
@@ -122,7 +122,6 @@ func FuzzCommands(f *testing.F) {
 			}
 		}), uint64(engine.MaxRequestBytes+len(commands)<<12))
 		s.forgetStatements()
-		require.Zero(t, s.memory.used)
-		require.Zero(t, gate.reserved)
+		require.Zero(t, s.gate.Memory.Used())
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
+
+	"writegate/internal/engine"
 )
 
 const (
@@ -54,7 +56,7 @@ func (b *backend) runs(conn *client.Conn) (bool, error) {
 
 // beside runs work on a side connection to the session's own server.
 func (s *session) beside(work func(conn *client.Conn, id uint32) error) error {
-	defer s.contain()
+	defer engine.RecoverPanic(s.host.Log, s.end)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), killTime)
 	defer cancel()
 	deadline, _ := ctx.Deadline()

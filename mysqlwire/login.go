@@ -66,17 +66,17 @@ func (d *dialogue) receive() ([]byte, error) {
 // refuse tells the client of a denial. Other errors mean that it has gone.
 func (d *dialogue) refuse(err error) {
 	if failure, ok := guard.Failure(err); ok {
-		_ = d.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = d.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 		_ = d.send(errorPayload(failure))
 	}
 }
 
 // logIn greets a client and checks its password. It gives nil for a client that has failed.
-func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate engine.Gate) *login {
+func (p *protocol) logIn(ctx context.Context, conn net.Conn, host engine.Host) *login {
 	_ = conn.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(longAgo) })
 	l := &login{dialogue: dialogue{conn: conn}, alias: firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)}
-	err := p.handshake(ctx, l, gate)
+	err := p.handshake(ctx, l, host)
 	if !stop() {
 		return nil
 	}
@@ -90,15 +90,15 @@ func (p *protocol) logIn(ctx context.Context, conn net.Conn, gate engine.Gate) *
 	return l
 }
 
-func (p *protocol) handshake(ctx context.Context, l *login, gate engine.Gate) error {
+func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) error {
 	var reached bool
-	if l.server, reached = p.describe(ctx, gate); !reached {
+	if l.server, reached = p.describe(ctx, host); !reached {
 		// Before the handshake an error has no SQLSTATE.
 		payload := errorPayload(&mysql.MyError{Code: engine.ErrUpstream.Code.MySQL})[:3]
 		return errors.Join(io.EOF, l.send(append(payload, engine.ErrUpstream.Error()...)))
 	}
 	capabilities := offered | l.server.capabilities
-	tlsConfig, tlsRequired := gate.TLS()
+	tlsConfig, tlsRequired := host.TLS()
 	if tlsConfig != nil {
 		capabilities |= mysql.CLIENT_SSL
 	}
@@ -130,14 +130,14 @@ func (p *protocol) handshake(ctx context.Context, l *login, gate engine.Gate) er
 	l.capabilities &= capabilities
 	l.extensions &= l.server.extensions
 	if l.pluginKnown() && len(l.proof) > 0 {
-		return p.authenticate(l, gate)
+		return p.authenticate(l, host)
 	}
-	return p.challenge(l, gate)
+	return p.challenge(l, host)
 }
 
 // challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do. A
 // client without plugins cannot be asked, so the proof that it has sent stands.
-func (p *protocol) challenge(l *login, gate engine.Gate) (err error) {
+func (p *protocol) challenge(l *login, host engine.Host) (err error) {
 	if !l.pluginKnown() {
 		l.plugin = l.server.plugin()
 	}
@@ -150,13 +150,13 @@ func (p *protocol) challenge(l *login, gate engine.Gate) (err error) {
 			return err
 		}
 	}
-	return p.authenticate(l, gate)
+	return p.authenticate(l, host)
 }
 
-func (p *protocol) authenticate(l *login, gate engine.Gate) error {
-	password, known := gate.Password(l.agent)
+func (p *protocol) authenticate(l *login, host engine.Host) error {
+	password, known := host.Password(l.agent)
 	if !l.proves(password, l.nonce) || !known {
-		gate.LoginFailed(l.agent)
+		host.LoginFailed(l.agent)
 		return engine.Deny(engine.BadLogin, "access denied for %q: wrong agent or password", l.agent)
 	}
 	// The proof is a slice of the whole login packet, which an idle session need not keep.

@@ -63,7 +63,7 @@ func (s *session) followNamed(t *step, failed bool) error {
 		if failed {
 			return nil
 		}
-		if denial := s.memory.take(s.gate, t.named.size()); denial != nil {
+		if denial := s.gate.Memory.Take(t.named.size()); denial != nil {
 			return denial
 		}
 		if s.named == nil {
@@ -85,7 +85,7 @@ func (s *session) followNamed(t *step, failed bool) error {
 
 func (s *session) forgetNamed(name string) {
 	if n := s.named[name]; n != nil {
-		s.memory.give(n.size())
+		s.gate.Memory.Give(n.size())
 		delete(s.named, name)
 	}
 }

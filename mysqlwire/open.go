@@ -34,7 +34,7 @@ func (s *session) open(ctx context.Context) error {
 		return denial
 	}
 	s.gate = session
-	s.guard = guard.New(ownStatements{s}, s.gate)
+	s.guard = guard.New(ownStatements{s}, s.gate.Tx)
 	if err := s.dial(); err != nil {
 		return &lostError{err}
 	}
@@ -48,7 +48,6 @@ func (s *session) open(ctx context.Context) error {
 		changed.status = status
 		s.protocol.server.CompareAndSwap(s.login.server, &changed)
 	}
-	s.gate.Watch(s.upstream)
 	s.toClient.packet(okPayload(s.guard.Status()))
 	return s.answer()
 }
@@ -75,7 +74,7 @@ func (s *session) dial() error {
 		return err
 	}
 	_ = s.upstream.SetDeadline(time.Time{})
-	s.gate.Reached(server)
+	s.gate.Connected(server, s.upstream)
 	return s.ctx.Err()
 }
 

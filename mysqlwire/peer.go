@@ -7,15 +7,8 @@ import (
 	"writegate/internal/engine"
 )
 
-const (
-	// endTime is how long End waits for the database session to go.
-	endTime = killTime + time.Second
-	// revokeTime is how long a re-lock waits for a busy session before it ends it.
-	revokeTime = 3 * time.Second
-	// killPause is the wait before a statement that outlived a kill is killed again. A kill that
-	// overtakes its statement on the way to the server is lost.
-	killPause = 200 * time.Millisecond
-)
+// endTime is how long End waits for the database session to go.
+const endTime = killTime + time.Second
 
 var errInterrupted = engine.Deny(engine.Cancelled, "the request was cancelled before this statement ran")
 
@@ -95,23 +88,9 @@ func (s *session) Cancel(cause *engine.Denial) {
 	}
 }
 
-// Revoke implements engine.Peer.
-func (s *session) Revoke() {
-	defer s.contain()
-	var cancelled time.Time
-	for start := time.Now(); !s.work.TryLock(); time.Sleep(5 * time.Millisecond) {
-		cause := s.gate.Revoked()
-		switch {
-		case cause == nil:
-			return
-		case time.Since(start) > revokeTime:
-			s.End(cause)
-			return
-		case time.Since(cancelled) > killPause:
-			s.Cancel(cause)
-			cancelled = time.Now()
-		}
-	}
+// RollBack implements engine.Peer.
+func (s *session) RollBack() {
+	s.work.Lock()
 	defer s.work.Unlock()
 	cause := s.gate.Revoked()
 	if s.closed || cause == nil {
@@ -143,7 +122,7 @@ func (s *session) end(cause *engine.Denial) {
 	s.ended = cmp.Or(cause, errEnded)
 	s.stop()
 	_ = s.login.conn.SetReadDeadline(longAgo)
-	_ = s.login.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	_ = s.login.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 	if s.upstream != nil {
 		_ = s.upstream.SetDeadline(longAgo)
 	}

@@ -2,7 +2,6 @@ package mysqlwire
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"math"
 	"strings"
@@ -49,8 +48,12 @@ func (s *session) prepare(sql []byte) error {
 	if len(p.verdict.Statements) > 1 {
 		return s.refuse(&r, errOneStatement)
 	}
-	if p.verdict.Fault != nil && (!p.verdict.Unparsed || !s.gate.Lifted()) {
-		return s.refusePrepare(&r)
+	if p.verdict.Fault != nil {
+		asked := s.describe(&r)
+		asked.Preparing = true
+		if answer := s.gate.Decide(s.ctx, asked); answer.Action != engine.Pass {
+			return answer.Denial
+		}
 	}
 
 	text, right := sql, guard.Read
@@ -60,7 +63,7 @@ func (s *session) prepare(sql []byte) error {
 	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):
 	case statement.Kind == classify.Read && !statement.Is(classify.ExplainsWrite) && s.guard.Transaction() != engine.WritableTransaction:
 	case (statement.Kind == classify.Edit || statement.Kind == classify.Schema) && !statement.Is(classify.Unfenced) &&
-		s.guard.Transaction() != engine.ReadOnlyTransaction && s.gate.Lifted() && s.guard.CanPlan():
+		s.guard.Transaction() != engine.ReadOnlyTransaction && s.gate.Tx.MayWrite() && s.guard.CanPlan():
 		right = guard.Plan
 	default:
 		text, p.deferred = []byte(standIn(p.verdict.Params)), true
@@ -68,17 +71,17 @@ func (s *session) prepare(sql []byte) error {
 	if !statement.Is(classify.Diagnostic) {
 		s.left.forget()
 	}
-	if denial := s.memory.take(s.gate, len(sql)); denial != nil {
+	if denial := s.gate.Memory.Take(len(sql)); denial != nil {
 		return s.refuse(&r, denial)
 	}
 	x := exchange{shape: statementInfo}
 	err := s.guard.Prepare(right, func() error { return s.sendPrepare(&x, text) })
 	if err != nil || x.Failure != nil {
-		s.memory.give(len(sql))
+		s.gate.Memory.Give(len(sql))
 		return err
 	}
 	if s.prepared[x.statement] != nil {
-		s.memory.give(len(sql))
+		s.gate.Memory.Give(len(sql))
 		return errBadReply
 	}
 	p.id, p.params, p.sql = x.statement, x.params, bytes.Clone(sql)
@@ -106,23 +109,6 @@ func (s *session) sendPrepare(x *exchange, sql []byte) error {
 		s.left.ended(x, false)
 	}
 	return nil
-}
-
-// refusePrepare has the gate word and record a Fault. Nothing is held or permitted in a read-only
-// transaction, even if the lock is lifted meanwhile.
-func (s *session) refusePrepare(r *request) error {
-	over, cancel := context.WithCancel(s.ctx)
-	cancel()
-	asked := s.describe(r)
-	asked.Transaction, asked.ReadOnlySession = engine.ReadOnlyTransaction, true
-	permit, denial := s.gate.Admit(over, asked)
-	if denial == nil {
-		denial = engine.Deny(engine.Locked, "the lock changed while the statement was being prepared; prepare it again")
-	}
-	if permit != nil {
-		permit.Finish(engine.Result{Error: denial.Error()})
-	}
-	return denial
 }
 
 // standIn is a statement that does nothing with n parameters.
@@ -193,7 +179,7 @@ func (s *session) addLongData(body []byte) {
 	case p.longBytes+len(f.rest) > engine.MaxRequestBytes:
 		p.longFault = engine.ErrTooLarge
 	default:
-		p.longFault = s.memory.take(s.gate, len(f.rest))
+		p.longFault = s.gate.Memory.Take(len(f.rest))
 	}
 	if p.longFault != nil {
 		return
@@ -206,7 +192,7 @@ func (s *session) addLongData(body []byte) {
 }
 
 func (s *session) dropLongData(p *prepared) {
-	s.memory.give(p.longBytes)
+	s.gate.Memory.Give(p.longBytes)
 	p.long, p.longBytes, p.longFault = nil, 0, nil
 }
 
@@ -234,7 +220,7 @@ func (s *session) closeStatement(body []byte) error {
 
 func (s *session) forgetPrepared(p *prepared) {
 	s.dropLongData(p)
-	s.memory.give(len(p.sql))
+	s.gate.Memory.Give(len(p.sql))
 	delete(s.prepared, p.id)
 }
 

@@ -19,7 +19,7 @@ const (
 	noSelectLimit = "18446744073709551615"
 )
 
-// preview is the engine.Database of one batch. The session's goroutine waits in Admit meanwhile, and
+// preview is the engine.Database of one batch. The session's goroutine waits for the gate meanwhile, and
 // lends it the session.
 type preview struct {
 	session *session
@@ -109,27 +109,13 @@ func (p *preview) read(ctx context.Context, x *exchange, sql string, values []va
 	if err := s.beginStatement(); err != nil {
 		return err
 	}
-	answered, killerGone := make(chan struct{}), make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(killerGone)
-		for {
-			s.interrupt()
-			select {
-			case <-answered:
-				return
-			case <-time.After(killPause):
-			}
-		}
-	})
+	answered := engine.CancelWhenDone(ctx, func() { s.interrupt() })
 	if len(values) > 0 {
 		err = s.invokeText(x, []byte(sql), values)
 	} else {
 		err = s.roundTrip(x, mysql.COM_QUERY, []byte(sql))
 	}
-	close(answered)
-	if !stop() {
-		<-killerGone
-	}
+	answered()
 	if err == nil {
 		_, err = s.afterReply(x)
 	}

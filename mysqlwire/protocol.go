@@ -56,18 +56,20 @@ type server struct {
 func (s *server) isMariaDB() bool { return s.mariaDB }
 
 // New returns the protocol for a MySQL or MariaDB upstream.
-func New(upstream config.Upstream) engine.Protocol { return &protocol{upstream: upstream} }
+func New(upstream config.Upstream, _ engine.Catalog) engine.Protocol {
+	return &protocol{upstream: upstream}
+}
 
 // Serve implements engine.Protocol.
-func (p *protocol) Serve(ctx context.Context, conn net.Conn, gate engine.Gate) {
-	for login := p.logIn(ctx, conn, gate); login != nil; {
-		s := newSession(ctx, p, gate, login)
+func (p *protocol) Serve(ctx context.Context, conn net.Conn, host engine.Host) {
+	for login := p.logIn(ctx, conn, host); login != nil; {
+		s := newSession(ctx, p, host, login)
 		login = s.close(s.serve(ctx))
 	}
 }
 
 // describe gives the server's facts, from the first client's probe until a login finds them changed.
-func (p *protocol) describe(ctx context.Context, gate engine.Gate) (*server, bool) {
+func (p *protocol) describe(ctx context.Context, host engine.Host) (*server, bool) {
 	if known := p.server.Load(); known != nil {
 		return known, true
 	}
@@ -77,7 +79,7 @@ func (p *protocol) describe(ctx context.Context, gate engine.Gate) (*server, boo
 	probed, err, _ := p.probes.Do("", func() (any, error) {
 		known, err := p.probe(ctx)
 		if err != nil {
-			gate.UpstreamFailed(err)
+			host.UpstreamFailed(err)
 			p.probeFailed.Store(new(time.Now()))
 			return nil, err
 		}

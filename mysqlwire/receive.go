@@ -24,14 +24,14 @@ func (s *session) receive(size int) (payload []byte, claimed int, err error) {
 			refusal = engine.ErrTooLarge
 		}
 		if refusal == nil {
-			refusal = s.memory.take(s.gate, size)
+			refusal = s.gate.Memory.Take(size)
 		}
 		if refusal == nil {
 			claimed += size
 			payload = slices.Grow(payload, size)[:len(payload)+size]
 			_, err = io.ReadFull(&s.fromClient, payload[len(payload)-size:])
 		} else if payload, err = s.skip(payload, size); err == nil {
-			s.memory.give(claimed)
+			s.gate.Memory.Give(claimed)
 			claimed = 0
 		}
 		if err != nil || size < maxPayload {

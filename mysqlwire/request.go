@@ -91,7 +91,7 @@ func (s *session) handle(r *request) error {
 func (s *session) needsFreshCatalog(r *request) bool {
 	for i := range r.verdict.Statements {
 		if statement := r.statement(i); statement.Kind == classify.Read && !statement.Storage.RollsBack() {
-			return s.guard.Transaction() == engine.WritableTransaction || s.guard.OpensWritable() || i > 0 && s.gate.Lifted()
+			return s.guard.Transaction() == engine.WritableTransaction || s.guard.OpensWritable() || i > 0 && s.gate.Tx.MayWrite()
 		}
 	}
 	return false
@@ -175,7 +175,7 @@ func (s *session) describeOnly(text []byte) *engine.Request {
 	return s.describe(&request{sql: text, env: s.env, verdict: &classify.Verdict{Kind: classify.Unknown}})
 }
 
-// refuse records a request that is turned away without Admit.
+// refuse records a request that the session itself turns away.
 func (s *session) refuse(r *request, denial *engine.Denial) error {
 	s.gate.Refuse(s.describe(r), denial)
 	return denial

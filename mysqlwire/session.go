@@ -20,8 +20,8 @@ const clientBufferSize = 8 << 10
 // session is one client and its database session.
 type session struct {
 	protocol *protocol
-	host     engine.Gate
-	gate     engine.Session
+	host     engine.Host
+	gate     *engine.Session
 	login    *login
 	// ctx ends with End.
 	ctx  context.Context
@@ -54,7 +54,6 @@ type session struct {
 	// newest is the id of the last statement prepared, or 0 if that failed.
 	newest uint32
 	named  map[string]*named
-	memory budget
 	// read and scratch are kept between requests, so that a read allocates nothing.
 	read    engine.Read
 	scratch scratch
@@ -66,9 +65,9 @@ type session struct {
 	ended       *engine.Denial
 }
 
-func newSession(ctx context.Context, p *protocol, gate engine.Gate, l *login) *session {
+func newSession(ctx context.Context, p *protocol, host engine.Host, l *login) *session {
 	s := &session{
-		gone: make(chan struct{}), protocol: p, host: gate, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
+		gone: make(chan struct{}), protocol: p, host: host, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
 		fromClient: reader{conn: l.conn, buf: make([]byte, clientBufferSize)},
 		toClient:   writer{conn: l.conn, seq: l.seq},
 	}
@@ -82,7 +81,7 @@ func newSession(ctx context.Context, p *protocol, gate engine.Gate, l *login) *s
 
 // serve runs the session until it has to end, and says why.
 func (s *session) serve(ctx context.Context) error {
-	defer s.contain()
+	defer engine.RecoverPanic(s.host.Log, s.end)
 	err := s.open(ctx)
 	for err == nil {
 		err = s.next()
@@ -104,22 +103,20 @@ func (s *session) next() error {
 	s.borrow()
 	defer s.giveBack()
 	s.beginCommand()
-	s.gate.Mark(engine.Running)
+	s.gate.SetPhase(engine.Running)
 
 	payload, claimed, err := s.receive(size)
 	if err == nil {
 		err = s.dispatch(payload)
 	}
-	s.memory.give(claimed)
+	s.gate.Memory.Give(claimed)
 	if failure, ok := guard.Failure(err); ok {
 		s.fail(failure)
 	} else if err != nil {
 		return err
 	}
-	if s.gate.Revoked() != nil {
-		if err := s.guard.Revoke(); err != nil {
-			return err
-		}
+	if err := s.guard.Revoke(); err != nil {
+		return err
 	}
 	return s.answer()
 }
@@ -151,9 +148,9 @@ func (s *session) answer() error {
 		return &lostError{errors.New("the database sent a packet that nothing asked for")}
 	}
 	if s.guard.InTransaction() {
-		s.gate.Mark(engine.IdleInTransaction)
+		s.gate.SetPhase(engine.IdleInTransaction)
 	} else {
-		s.gate.Mark(engine.Idle)
+		s.gate.SetPhase(engine.Idle)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/internal/engine/enginetest"
 	"writegate/mysqlwire/guard"
 )
 
@@ -33,9 +34,8 @@ func frames(payloads ...string) []byte {
 
 // readGate takes every text for a read, but for an INSERT, which it rejects.
 type readGate struct {
-	engine.Session
-	reserved int
-	rows     int64
+	engine.Gate
+	rows int64
 }
 
 var readVerdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT"}}}
@@ -49,24 +49,13 @@ func (*readGate) Classify(sql []byte, _ classify.Env) *classify.Verdict {
 	return readVerdict
 }
 
-func (*readGate) Admit(context.Context, *engine.Request) (engine.Permit, *engine.Denial) {
-	return nil, engine.Deny(engine.Rejected, "no")
+func (*readGate) Decide(context.Context, *engine.Request) engine.Answer {
+	return engine.Answer{Denial: engine.Deny(engine.Rejected, "no")}
 }
 
-func (*readGate) Reached(string)                         {}
-func (*readGate) Undone(bool)                            {}
-func (*readGate) Lifted() bool                           { return true }
-func (*readGate) Generation() uint64                     { return 0 }
-func (*readGate) Refuse(*engine.Request, *engine.Denial) {}
-func (*readGate) CaptureRows() int                       { return 0 }
-func (*readGate) Revoked() *engine.Denial                { return nil }
-func (*readGate) Mark(engine.Phase)                      {}
-func (g *readGate) Record(read *engine.Read)             { g.rows += read.Rows }
-
-func (g *readGate) Reserve(n int) (func(), *engine.Denial) {
-	g.reserved += n
-	return func() { g.reserved -= n }, nil
-}
+func (*readGate) Generation() uint64         { return 0 }
+func (*readGate) SetPhase(engine.Phase)      {}
+func (g *readGate) Record(read *engine.Read) { g.rows += read.Rows }
 
 // scriptedServer answers each command with a fixed reply.
 type scriptedServer struct {
@@ -109,24 +98,25 @@ func (scriptedClient) SetDeadline(time.Time) error      { return nil }
 func (scriptedClient) SetReadDeadline(time.Time) error  { return nil }
 func (scriptedClient) SetWriteDeadline(time.Time) error { return nil }
 
-// closedDoor knows one password, and panics at whatever follows a login.
-type closedDoor struct {
-	engine.Gate
+// closedHost knows one password, and panics at whatever follows a login.
+type closedHost struct {
+	engine.Host
 	log bytes.Buffer
 }
 
-func (*closedDoor) TLS() (*tls.Config, bool)       { return nil, false }
-func (*closedDoor) Password(string) (string, bool) { return "a password", true }
-func (*closedDoor) LoginFailed(string)             {}
-func (d *closedDoor) Log() *slog.Logger            { return slog.New(slog.NewTextHandler(&d.log, nil)) }
+func (*closedHost) TLS() (*tls.Config, bool)       { return nil, false }
+func (*closedHost) Password(string) (string, bool) { return "a password", true }
+func (*closedHost) LoginFailed(string)             {}
+func (d *closedHost) Log() *slog.Logger            { return slog.New(slog.NewTextHandler(&d.log, nil)) }
 
 func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*session, *readGate) {
 	l := &login{dialogue: dialogue{conn: scriptedClient{script: commands}}, server: &server{}}
 	l.capabilities = mysql.CLIENT_PLUGIN_AUTH
-	s, gate, database := newSession(t.Context(), &protocol{}, &closedDoor{}, l), &readGate{}, &scriptedServer{}
-	s.gate, s.toClient.conn = gate, replies
+	s, gate, database := newSession(t.Context(), &protocol{}, &closedHost{}, l), &readGate{}, &scriptedServer{}
+	s.gate, s.toClient.conn = enginetest.NewSession(gate), replies
+	s.gate.Tx = &enginetest.Tx{Lifted: true}
 	s.fromServer.conn, s.toServer.conn = database, database
-	s.guard = guard.New(ownStatements{s}, gate)
+	s.guard = guard.New(ownStatements{s}, s.gate.Tx)
 	s.borrow()
 	defer s.giveBack()
 	require.NoError(t, s.guard.Reset())
@@ -173,10 +163,6 @@ func TestRequestForAFileNeedsAPermit(t *testing.T) {
 func TestPanicEndsOnlyItsSession(t *testing.T) {
 	for name, work := range map[string]func(*session){
 		"serving": func(s *session) { _ = s.serve(t.Context()) },
-		"revoking": func(s *session) {
-			s.gate = nil
-			s.Revoke()
-		},
 		"cancelling": func(s *session) {
 			require.NoError(t, s.beginStatement())
 			s.protocol = nil
@@ -185,9 +171,9 @@ func TestPanicEndsOnlyItsSession(t *testing.T) {
 	} {
 		s, _ := scriptedSession(t, new(bytes.Reader), io.Discard)
 		work(s)
-		assert.Equal(t, errPanicked, s.ended, name)
+		assert.Equal(t, engine.ErrPanicked, s.ended, name)
 		assert.True(t, s.work.TryLock(), name)
-		host, _ := s.host.(*closedDoor)
+		host, _ := s.host.(*closedHost)
 		assert.Contains(t, host.log.String(), "panic in a session", name)
 	}
 }

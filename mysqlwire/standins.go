@@ -36,12 +36,12 @@ func (s *session) statusQuery() []byte {
 func (s *session) planKill(r *request, t *step, i int) error {
 	part := s.part(r)
 	id, ok := part.Target(i)
-	if sibling, peer, found := s.gate.Sibling(id); ok && found && !t.covered {
+	if sibling := s.gate.Sibling(id); ok && sibling != nil && !t.covered {
 		if s.ambiguous(id) {
 			return engine.Deny(engine.Rejected, "sessions on several servers have the id %d; give the thread id that the driver has", id)
 		}
-		if t.Control == classify.Kill || !sibling.Withdraw(engine.ErrCancelled) {
-			s.kill(t, peer)
+		if t.Control == classify.Kill || !sibling.Withdraw() {
+			s.kill(t, sibling)
 		}
 		t.Statement = &done
 		t.replace([]byte(standIn(0)))
@@ -62,7 +62,7 @@ func (s *session) kill(t *step, target engine.Peer) {
 	switch {
 	case t.Control == classify.Cancel:
 		target.Cancel(nil)
-	case target == engine.Peer(s):
+	case target.Is(uint64(s.login.alias)):
 		s.end(errKilled)
 	default:
 		target.End(errKilled)
@@ -88,7 +88,7 @@ var readOnlyVariable = regexp.MustCompile(quoted + `|@@(?:session\.|local\.)?(?:
 // restateReadOnly hides the second guard from a query of @@transaction_read_only where the client could
 // write. MySQL Connector/J asks before each write, and would never send one that deserves a denial.
 func (s *session) restateReadOnly(t *step, x *exchange) {
-	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.connectorJ && !s.gate.Lifted() {
+	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.connectorJ && !s.gate.Tx.MayWrite() {
 		return
 	}
 	rewrite(t, x, readOnlyVariable, func(name string) (string, bool) { return "0", strings.HasPrefix(name, "@@") })

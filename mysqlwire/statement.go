@@ -60,7 +60,7 @@ func (p *stepPermit) Count() *engine.Denial {
 	return cmp.Or(p.undo, p.permit.Wrote(p.part, p.statement, p.rows))
 }
 
-func (p *stepPermit) Learnt(fate engine.TxOutcome) { p.permit.Learnt(p.part, p.statement, fate) }
+func (p *stepPermit) Learnt(outcome engine.TxOutcome) { p.permit.Learnt(p.part, p.statement, outcome) }
 
 // unsent notes that err kept a statement from the server.
 func (t *step) unsent(r *request, i int, err error) error {
@@ -173,7 +173,7 @@ func (s *session) right(r *request, t *step) guard.Right {
 	case t.covered:
 		return guard.Write
 	case t.Is(classify.Unfenced):
-	case t.Is(classify.ExplainsWrite) && s.gate.Lifted():
+	case t.Is(classify.ExplainsWrite) && s.gate.Tx.MayWrite():
 		return guard.Plan
 	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) &&
 		!t.StoredCode && !guard.ReachesTable(t.sql):

@@ -33,6 +33,15 @@ func (g *grant) covering(part, statement int) *grant {
 	return g
 }
 
+// askToPrepare asks the gate whether the batch may prepare code, before the server sees any of it.
+func (r *run) askToPrepare() {
+	request := r.describe(true)
+	if r.denial = r.gate.Decide(r.ctx, request).Denial; r.denial != nil {
+		r.request = request
+		r.apply()
+	}
+}
+
 // admit asks the gate about the batch, before any of it is sent.
 func (r *run) admit() {
 	r.finishGrant()
@@ -40,20 +49,17 @@ func (r *run) admit() {
 		return
 	}
 	database := preview{r, make(chan struct{}, 1)}
-	r.request = r.describe()
+	r.request = r.describe(false)
 	r.request.Database = database
 	if r.denial = r.doomed(); r.denial != nil {
 		r.gate.Refuse(r.request, r.denial)
 		return
 	}
-	held, released := context.WithCancel(r.ctx)
-	var telling sync.WaitGroup
-	r.request.OnHold = func(id string, deadline time.Time) {
-		telling.Go(func() { r.background(func() { r.tellHeld(held, id, deadline) }) })
+	answer := r.gate.Decide(r.ctx, r.request)
+	if answer.Action == engine.Hold {
+		answer = r.wait(answer.Held)
 	}
-	permit, denial := r.gate.Admit(r.ctx, r.request)
-	released()
-	telling.Wait()
+	permit, denial := answer.Permit, answer.Denial
 	if denial == nil {
 		database.finish()
 	} else {
@@ -72,15 +78,23 @@ func (r *run) admit() {
 	r.apply()
 }
 
-// describe puts the batch as the gate wants it.
-func (r *run) describe() *engine.Request {
+// wait tells the client that its request is held, and waits for the answer.
+func (r *run) wait(held engine.Held) engine.Answer {
+	waiting, answered := context.WithCancel(r.ctx)
+	var telling sync.WaitGroup
+	defer telling.Wait()
+	defer answered()
+	id, deadline := held.ID(), held.Deadline()
+	telling.Go(func() { r.recovering(func() { r.tellHeld(waiting, id, deadline) }) })
+	return held.Wait()
+}
+
+// describe puts the batch as the gate wants it: to be run, or first only to be prepared.
+func (r *run) describe(preparing bool) *engine.Request {
 	request := &engine.Request{
-		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(),
+		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(), Preparing: preparing,
 	}
-	if r.barred {
-		// There is no execution to hold, even if the lock has been lifted since.
-		request.Transaction = engine.ReadOnlyTransaction
-	}
+	r.sources = nil
 	texts, bound, namesMayHaveChanged := map[*statement]string{}, map[*portal]bool{}, false
 	for i := range r.batch.messages {
 		m := &r.batch.messages[i]
@@ -92,14 +106,14 @@ func (r *run) describe() *engine.Request {
 		case m.kind == msgQuery:
 			part.SQL = string(m.text)
 		case m.kind == msgFunctionCall:
-			part.SQL, part.Params, part.Fixed = string(m.text), r.params(m), true
+			part.SQL, part.Params, part.Fixed = string(m.text), r.params(m, !preparing), true
 		case m.kind == msgBind && !m.unknown:
 			bound[m.portal] = true
 			if _, seen := texts[m.statement]; !seen {
 				texts[m.statement] = string(m.statement.sql)
 			}
-			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m), true
-		case m.kind == msgParse && refused(m.verdict), r.barred && m.preparesCode() && r.firstBind[m.statement] == nil:
+			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m, !preparing), true
+		case m.kind == msgParse && refused(m.verdict), preparing && m.preparesCode() && r.firstBind[m.statement] == nil:
 			part.SQL = string(m.statement.sql)
 		default:
 			continue
@@ -174,12 +188,13 @@ func (r *run) arguments(m *message) arguments {
 	}
 }
 
-// params spells a message's values for a card, asking the server for the types of binary ones.
-func (r *run) params(m *message) []*string {
+// params spells a message's values for a card, asking the server for the types of binary ones if it
+// may prepare the statement.
+func (r *run) params(m *message, mayPrepare bool) []*string {
 	arguments, of := r.arguments(m), m.statement
 	if of == nil {
 		of = new(statement)
-	} else if len(arguments.formats) > 0 && !r.barred && !r.setsTransaction() {
+	} else if len(arguments.formats) > 0 && mayPrepare && !r.setsTransaction() {
 		for i := range arguments.count {
 			if arguments.formats.binary(i) && of.paramType(i) == 0 {
 				r.learnTypes(r.ctx, of)
@@ -212,10 +227,7 @@ func (s *session) finishGrant() {
 	state := s.link.state()
 	outcome := engine.Result{Error: state.failure}
 	for _, result := range g.results {
-		outcome.Rows += result.rows
-		if outcome.Output == nil {
-			outcome.Output = result.table
-		}
+		outcome.Add(engine.Result{Rows: result.rows, Output: result.table})
 	}
 	switch {
 	case outcome.Error != "":

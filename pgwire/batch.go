@@ -38,8 +38,8 @@ type batch struct {
 	denial   *engine.Denial
 	oversize int
 
+	// reserved is what the batch has taken of the session's memory.
 	reserved int
-	releases []func()
 }
 
 // message is a client's message, with the names in it resolved.
@@ -78,9 +78,6 @@ func (m *message) abandon() {
 }
 
 func (b *batch) reset() {
-	for _, release := range b.releases {
-		release()
-	}
 	messages := b.messages
 	if clear(messages); cap(messages) > 64 {
 		messages = nil
@@ -151,12 +148,11 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 		return true, nil
 	case arrived >= engine.SmallRequestBytes && arrived > b.reserved:
 		more := min(2*arrived, engine.MaxRequestBytes) - b.reserved
-		release, denial := s.gate.Reserve(more)
-		if denial != nil {
+		if denial := s.gate.Memory.Take(more); denial != nil {
 			b.refuse(denial, kind, size)
 			return true, nil
 		}
-		b.reserved, b.releases = b.reserved+more, append(b.releases, release)
+		b.reserved += more
 	}
 	if len(data) < size {
 		return false, nil

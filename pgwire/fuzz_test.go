@@ -19,6 +19,7 @@ import (
 	"writegate/classify/postgres"
 	"writegate/internal/config"
 	"writegate/internal/engine"
+	"writegate/internal/engine/enginetest"
 )
 
 // script is a peer that says its piece, a few bytes at a time, and then hangs up.
@@ -45,38 +46,35 @@ func (*script) SetReadDeadline(time.Time) error { return nil }
 
 func (*script) SetWriteDeadline(time.Time) error { return nil }
 
-// door is a gate with one agent, whose password no script can know.
-type door struct {
-	engine.Gate
+// fakeHost is a gate with one agent, whose password no script can know.
+type fakeHost struct {
+	engine.Host
 	opened bool
 }
 
-func (*door) TLS() (*tls.Config, bool) {
+func (*fakeHost) TLS() (*tls.Config, bool) {
 	return &tls.Config{Certificates: []tls.Certificate{{}}}, false
 }
-func (*door) Password(agent string) (string, bool) { return "secret", agent == "coder" }
-func (*door) LoginFailed(string)                   {}
-func (*door) Log() *slog.Logger                    { return slog.New(slog.DiscardHandler) }
+func (*fakeHost) Password(agent string) (string, bool) { return "secret", agent == "coder" }
+func (*fakeHost) LoginFailed(string)                   {}
+func (*fakeHost) Log() *slog.Logger                    { return slog.New(slog.DiscardHandler) }
 
-func (d *door) Open(string, engine.Peer) (engine.Session, *engine.Denial) {
+func (d *fakeHost) Open(string, engine.Peer) (*engine.Session, *engine.Denial) {
 	d.opened = true
 	return nil, engine.ErrUpstream
 }
 
 // builtIns is a gate and a catalog that know only what every server has.
-type builtIns struct{ engine.Session }
+type builtIns struct{ engine.Gate }
 
 var bareClassifier = postgres.New(nil, classify.Vouched{})
 
 func (builtIns) Classify(sql []byte, env classify.Env) *classify.Verdict {
 	return bareClassifier.Classify(string(sql), env)
 }
-func (builtIns) Generation() uint64                   { return 1 }
-func (builtIns) Lifted() bool                         { return false }
-func (builtIns) Mark(engine.Phase)                    {}
-func (builtIns) Revoked() *engine.Denial              { return nil }
-func (builtIns) Reserve(int) (func(), *engine.Denial) { return func() {}, nil }
-func (builtIns) Vouched() classify.Vouched            { return classify.Vouched{} }
+func (builtIns) Generation() uint64        { return 1 }
+func (builtIns) SetPhase(engine.Phase)     {}
+func (builtIns) Vouched() classify.Vouched { return classify.Vouched{} }
 
 func (builtIns) FunctionName(_ context.Context, _ string, oid uint32) (string, bool) {
 	return `"pg_catalog"."lo_open"`, oid%2 == 0
@@ -99,9 +97,9 @@ func FuzzLogin(f *testing.F) {
 	f.Add([]byte("\x16\x03\x01\x00\x01x"))
 	protocol := New(config.Upstream{Database: "shop"}, builtIns{})
 	f.Fuzz(func(t *testing.T, says []byte) {
-		gate := new(door)
-		protocol.Serve(t.Context(), &script{says: says, piece: 7}, gate)
-		require.False(t, gate.opened)
+		host := new(fakeHost)
+		protocol.Serve(t.Context(), &script{says: says, piece: 7}, host)
+		require.False(t, host.opened)
 	})
 }
 
@@ -128,8 +126,8 @@ func FuzzBatches(f *testing.F) {
 	f.Add([]byte("Q\x7f\xff\xff\xff"), uint8(200))
 	f.Fuzz(func(t *testing.T, says []byte, piece uint8) {
 		client := &script{says: says, piece: int(piece) + 1}
-		s := newSession(t.Context(), New(config.Upstream{}, builtIns{}), &login{conn: client})
-		s.gate = builtIns{}
+		s := newSession(t.Context(), &Protocol{catalog: builtIns{}}, &login{conn: client})
+		s.gate = enginetest.NewSession(builtIns{})
 		s.turn.Lock()
 		for b := new(batch); s.gather(b) == nil && b.oversize == 0; b.reset() {
 			at := 0
@@ -162,7 +160,8 @@ func FuzzPump(f *testing.F) {
 		}
 		client := new(script)
 		s := newSession(t.Context(), nil, &login{conn: client})
-		s.gate, s.link.gate = builtIns{}, builtIns{}
+		s.gate = enginetest.NewSession(builtIns{})
+		s.link.gate = s.gate
 		outcome := new(result)
 		if keep {
 			outcome.keep = 2

@@ -40,7 +40,7 @@ func (s *session) End(cause *engine.Denial) {
 // connection open until the backend has rolled back and exited.
 func (s *session) hangUp() {
 	s.awaitAnswer()
-	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	_ = s.out.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 	_ = s.link.conn.SetDeadline(time.Now().Add(exitTime))
 	running := s.link.busy()
 	if s.protocol.unchecked.Load() {
@@ -61,7 +61,7 @@ func (s *session) hangUp() {
 // reports an error, though the write stands.
 func (s *session) awaitAnswer() {
 	l := &s.link
-	defer time.AfterFunc(farewellTime, func() { l.update(func() { l.committed = false }) }).Stop()
+	defer time.AfterFunc(engine.FarewellTime, func() { l.update(func() { l.committed = false }) }).Stop()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.committed && !l.closed {

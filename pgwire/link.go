@@ -71,7 +71,7 @@ type result struct {
 // sends, and the pump takes replies off the queue.
 type link struct {
 	conn net.Conn
-	gate engine.Session
+	gate *engine.Session
 	// out is what has been sent and not yet written. unflushed says that the server would sit on
 	// its answers until a Flush, and unsynced that no ReadyForQuery will follow them.
 	out                 []byte
@@ -133,7 +133,7 @@ func (l *link) expectLocked(r *reply) {
 	if l.owed++; l.head == nil {
 		l.head = node
 		if !l.driven {
-			l.gate.Mark(engine.Running)
+			l.gate.SetPhase(engine.Running)
 		}
 	} else {
 		l.tail.next = node
@@ -240,9 +240,9 @@ func (l *link) answered(ok bool, status guard.Status) bool {
 	switch {
 	case l.driven:
 	case l.head != nil && status != 0:
-		l.gate.Mark(engine.Running)
+		l.gate.SetPhase(engine.Running)
 	case l.head == nil:
-		l.gate.Mark(restingPhase(status))
+		l.gate.SetPhase(restingPhase(status))
 	}
 	if l.head == nil {
 		l.changed.Broadcast()

@@ -35,7 +35,7 @@ var (
 // byte sent before TLS can pass for one sent under it.
 type login struct {
 	protocol *Protocol
-	gate     engine.Gate
+	host     engine.Host
 	conn     net.Conn
 	// certificate is the proxy's own, once TLS is up.
 	certificate *tls.Certificate
@@ -53,7 +53,7 @@ func (l *login) run() error {
 	if err != nil {
 		return err
 	}
-	if _, required := l.gate.TLS(); required && l.certificate == nil {
+	if _, required := l.host.TLS(); required && l.certificate == nil {
 		return engine.ErrNeedsTLS
 	}
 	if l.startup, err = parseStartup(packet); err != nil {
@@ -118,7 +118,7 @@ func (l *login) negotiate() ([]byte, error) {
 // secure runs the TLS handshake. A client that starts with it must name the protocol, as the
 // server requires.
 func (l *login) secure(conn net.Conn, direct bool) error {
-	base, _ := l.gate.TLS()
+	base, _ := l.host.TLS()
 	config := base.Clone()
 	config.NextProtos, config.SessionTicketsDisabled = []string{alpnName}, true
 	secured := tls.Server(conn, config)

@@ -9,20 +9,17 @@ import (
 	"writegate/internal/engine"
 )
 
-const (
-	cancelTime = 2 * time.Second
-	// cancelInterval spaces repeated cancels: one that arrives between two statements is lost.
-	cancelInterval = 50 * time.Millisecond
-	// revokeTime is how long a rollback may take to start before the session is ended instead.
-	revokeTime = 3 * time.Second
-)
+const cancelTime = 2 * time.Second
 
 // cancel serves a CancelRequest.
 func (p *Protocol) cancel(key []byte) {
-	if found, ok := p.cancellable.Load(string(key)); ok {
-		if s := found.(*session); !s.gate.Withdraw(engine.ErrCancelled) {
-			s.Cancel(nil)
-		}
+	found, ok := p.cancellable.Load(string(key))
+	if !ok {
+		return
+	}
+	s := found.(*session)
+	if !s.gate.Withdraw() {
+		s.Cancel(nil)
 	}
 }
 
@@ -53,46 +50,27 @@ func (s *session) Cancel(cause *engine.Denial) {
 	}
 }
 
-// Revoke implements engine.Peer.
-func (s *session) Revoke() {
-	denial := s.gate.Revoked()
-	if denial == nil {
-		return
-	}
-	watchdog := time.AfterFunc(revokeTime, func() { s.stop(denial) })
-	defer watchdog.Stop()
-	for s.ctx.Err() == nil && s.mustRollBack() {
-		if s.turn.TryLock() {
-			if !s.link.busy() && s.ctx.Err() == nil {
-				s.rollBack()
-			}
-			s.turn.Unlock()
-		}
-		if s.mustRollBack() {
-			s.Cancel(nil)
-			time.Sleep(cancelInterval)
-		}
-	}
-	if s.ctx.Err() != nil {
-		s.End(denial)
+// RollBack implements engine.Peer.
+func (s *session) RollBack() {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if s.ctx.Err() == nil {
+		s.rollBack()
 	}
 }
 
-func (s *session) mustRollBack() bool {
-	denial := s.gate.Revoked()
-	return denial != nil && denial != s.rolledBack.Load()
-}
+func (s *session) mustRollBack() bool { return engine.StateOf(s.gate.Tx) == engine.TxRevoked }
 
 // rollBack carries out a revocation, if one is due.
 func (s *session) rollBack() {
-	if !s.mustRollBack() {
+	state, revocation := s.gate.Tx.State()
+	if state != engine.TxRevoked {
 		return
 	}
-	s.rolledBack.Store(s.gate.Revoked())
 	s.link.drain()
 	skipping := s.link.state().skipping
 	if err := s.guard.Revoke(); err != nil {
-		s.stop(s.rolledBack.Load())
+		s.stop(revocation)
 	} else if skipping {
 		s.resumeSkipping()
 	}

@@ -41,7 +41,7 @@ func detach[T any](ctx context.Context, p preview, work func() (T, error)) (none
 	var value T
 	err, done := guard.ErrLost, make(chan struct{})
 	go func() {
-		p.background(func() { value, err = work() })
+		p.recovering(func() { value, err = work() })
 		close(done)
 		<-p.using
 	}()
@@ -203,20 +203,6 @@ func (s *session) aside(ctx context.Context, read *classify.Statement, send func
 
 // syncOrCancel waits for what was sent, and cancels it once ctx has ended.
 func (s *session) syncOrCancel(ctx context.Context) {
-	answered, idle := make(chan struct{}), make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(idle)
-		for {
-			s.background(func() { s.Cancel(nil) })
-			select {
-			case <-answered:
-				return
-			case <-time.After(cancelInterval):
-			}
-		}
-	})
+	defer engine.CancelWhenDone(ctx, func() { s.recovering(func() { s.Cancel(nil) }) })()
 	s.sync(showNothing)
-	if close(answered); !stop() {
-		<-idle
-	}
 }

@@ -16,22 +16,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"writegate/classify"
 	"writegate/internal/config"
 	"writegate/internal/engine"
 )
 
-// Catalog is what the protocol needs to know of a connection beyond the gate.
-type Catalog interface {
-	// FunctionName gives the quoted, qualified name of the function that a fast-path call names.
-	FunctionName(ctx context.Context, server string, oid uint32) (name string, ok bool)
-	Vouched() classify.Vouched
-}
-
 // Protocol serves the PostgreSQL clients of one connection.
 type Protocol struct {
 	upstream config.Upstream
-	catalog  Catalog
+	catalog  engine.Catalog
 	// saltKey makes each name's SCRAM salt, whether or not it is an agent's.
 	saltKey     string
 	credentials sync.Map // agent → *credential
@@ -41,13 +33,13 @@ type Protocol struct {
 }
 
 // New makes the protocol for one upstream.
-func New(upstream config.Upstream, catalog Catalog) *Protocol {
+func New(upstream config.Upstream, catalog engine.Catalog) engine.Protocol {
 	return &Protocol{upstream: upstream, catalog: catalog, saltKey: rand.Text()}
 }
 
 // Serve implements engine.Protocol.
-func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate engine.Gate) {
-	l := &login{protocol: p, gate: gate, conn: client}
+func (p *Protocol) Serve(ctx context.Context, client net.Conn, host engine.Host) {
+	l := &login{protocol: p, host: host, conn: client}
 	_ = client.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	stopWatching := context.AfterFunc(ctx, func() { _ = client.Close() })
 	err := l.run()
@@ -57,7 +49,7 @@ func (p *Protocol) Serve(ctx context.Context, client net.Conn, gate engine.Gate)
 		err = p.serveSession(context.WithoutCancel(ctx), l)
 	}
 	if denial, ok := errors.AsType[*engine.Denial](err); ok {
-		_ = client.SetWriteDeadline(time.Now().Add(farewellTime))
+		_ = client.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 		_, _ = l.conn.Write(appendDenial(nil, "FATAL", denial, nil))
 	}
 }
@@ -68,7 +60,7 @@ func (p *Protocol) serveSession(ctx context.Context, l *login) error {
 	defer s.close()
 
 	var denial *engine.Denial
-	if s.gate, denial = l.gate.Open(l.agent, s); denial != nil {
+	if s.gate, denial = l.host.Open(l.agent, s); denial != nil {
 		return denial
 	}
 	if err := s.dial(l); err != nil {

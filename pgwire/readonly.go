@@ -24,7 +24,7 @@ func (r *run) columnsOff(statement *classify.Statement) (columns []int) {
 }
 
 func (r *run) defaultsToWritable() bool {
-	return !r.standby && !r.guard.ReadOnlySession() && r.gate.Lifted()
+	return !r.standby && !r.guard.ReadOnlySession() && r.gate.Tx.MayWrite()
 }
 
 // writableNow reports whether a write could run in place of the next statement.
@@ -32,7 +32,7 @@ func (r *run) writableNow() bool {
 	if r.guard.Status() == guard.Idle {
 		return r.defaultsToWritable()
 	}
-	if !r.guard.Writable() || !r.gate.Lifted() {
+	if !r.guard.Writable() || !r.gate.Tx.MayWrite() {
 		return false
 	}
 	// Only the server knows what savepoints and chains have left of the client's own READ ONLY.

@@ -140,8 +140,6 @@ func (m *message) preparesCode() bool {
 func (s *session) parseVerdict(prepared *statement) *classify.Verdict {
 	verdict := *prepared.verdict
 	switch {
-	case verdict.Unparsed && !s.gate.Lifted():
-		verdict.Unparsed = false
 	case verdict.Fault != nil && prepared.executes:
 		verdict.Fault = nil
 	case verdict.Fault == nil && len(verdict.Statements) > 1 && (verdict.Kind != classify.Read || substituted(&verdict.Statements[0])):

@@ -42,7 +42,7 @@ func (l *login) authenticate() error {
 	if first.Decode(answer) != nil || !slices.Contains(mechanisms, first.AuthMechanism) {
 		return l.refuse()
 	}
-	password, known := l.gate.Password(l.agent)
+	password, known := l.host.Password(l.agent)
 	// libpq leaves SCRAM's own user name empty; the startup packet's is the one that counts.
 	server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) {
 		return l.protocol.credential(l.agent, password, known)
@@ -70,7 +70,7 @@ func (l *login) authenticate() error {
 }
 
 func (l *login) refuse() error {
-	l.gate.LoginFailed(l.agent)
+	l.host.LoginFailed(l.agent)
 	return engine.Deny(engine.BadLogin, "password authentication failed for user %q; use an agent's name and password, not the database's", l.agent)
 }
 

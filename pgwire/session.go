@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,9 +15,6 @@ import (
 	"writegate/pgwire/guard"
 )
 
-// farewellTime is how long a client that is being sent away has to take the reason.
-const farewellTime = time.Second
-
 // maxOwedReplies is how far a pipeline may run ahead of the server before it is made to wait.
 const maxOwedReplies = 1 << 14
 
@@ -27,8 +23,8 @@ var errClientLeft = errors.New("the client left")
 // session is a client that has logged in, and its database session.
 type session struct {
 	protocol *Protocol
-	host     engine.Gate
-	gate     engine.Session
+	host     engine.Host
+	gate     *engine.Session
 	// server identifies the server that the session is on.
 	server string
 	// ctx ends with the session. A cause that is a denial is passed to the client.
@@ -51,8 +47,6 @@ type session struct {
 	// converted says that the client's encoding has at some time differed from the server's.
 	converted  atomic.Bool
 	defaultOff atomic.Bool
-	// rolledBack is the last revocation that has been carried out.
-	rolledBack atomic.Pointer[engine.Denial]
 
 	// turn guards the rest. The session's goroutine holds it except while it waits for the client.
 	turn       sync.Mutex
@@ -74,7 +68,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, p *Protocol, l *login) *session {
-	s := &session{protocol: p, host: l.gate, in: newReader(l.conn), gone: make(chan struct{})}
+	s := &session{protocol: p, host: l.host, in: newReader(l.conn), gone: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	s.out.conn = l.conn
 	s.link.changed.L = &s.link.mu
@@ -88,16 +82,16 @@ func (s *session) relay() {
 	running.Add(1)
 	context.AfterFunc(s.ctx, func() {
 		defer running.Done()
-		s.background(s.hangUp)
+		s.recovering(s.hangUp)
 	})
 	running.Go(func() {
 		s.runPump()
-		s.background(s.awaitExit)
+		s.recovering(s.awaitExit)
 	})
 
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	s.stop(s.contain(s.serveClient))
+	s.recovering(func() { s.stop(s.serveClient()) })
 	running.Wait()
 }
 
@@ -108,6 +102,7 @@ func (s *session) serveClient() error {
 		if err == nil {
 			err = s.dispatch(&b)
 		}
+		s.gate.Memory.Give(b.reserved)
 		b.reset()
 		if err != nil {
 			return err
@@ -118,8 +113,9 @@ func (s *session) serveClient() error {
 
 func (s *session) runPump() {
 	p := &pump{session: s, in: newReader(s.link.conn)}
-	err := s.contain(p.run)
-	_ = s.out.conn.SetWriteDeadline(time.Now().Add(farewellTime))
+	var err error
+	s.recovering(func() { err = p.run() })
+	_ = s.out.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 	p.lock()
 	defer p.unlock()
 	if s.out.err == nil && s.ctx.Err() == nil {
@@ -138,22 +134,10 @@ func (s *session) runPump() {
 	_ = s.out.conn.Close()
 }
 
-// contain turns a panic into the end of this session alone.
-func (s *session) contain(run func() error) (err error) {
-	defer func() {
-		if failure := recover(); failure != nil {
-			s.host.Log().Error("panic in a session", "panic", failure, "stack", string(debug.Stack()))
-			err = engine.Deny(engine.Terminated, "the proxy failed on this request and ended the session; connect again")
-		}
-	}()
-	return run()
-}
-
-// background is contain for a goroutine that has no error to give.
-func (s *session) background(work func()) {
-	if err := s.contain(func() error { work(); return nil }); err != nil {
-		s.stop(err)
-	}
+// recovering runs work so that a panic ends this session alone.
+func (s *session) recovering(work func()) {
+	defer engine.RecoverPanic(s.host.Log, func(cause *engine.Denial) { s.stop(cause) })
+	work()
 }
 
 func (s *session) close() {
@@ -205,7 +189,7 @@ func (s *session) dispatch(b *batch) error {
 }
 
 func (s *session) passes(b *batch) bool {
-	if b.stepped || b.asks || !s.guard.Quiet() || s.defaultOff.Load() || s.guard.Open() && s.gate.Revoked() != nil {
+	if b.stepped || b.asks || !s.guard.Quiet() || s.defaultOff.Load() {
 		return false
 	}
 	for i := range b.messages {
@@ -222,7 +206,7 @@ func (s *session) passes(b *batch) bool {
 		}
 	}
 	// A write may yet follow in the transaction that an unfinished batch begins.
-	return b.ended || b.binds == 0 || s.guard.Open() || !s.gate.Lifted()
+	return b.ended || b.binds == 0 || s.guard.Open() || !s.gate.Tx.MayWrite()
 }
 
 // touch tells the guard how far a message takes the implicit transaction.

@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -22,8 +23,6 @@ type run struct {
 	sources []*message
 	// denial is the gate's answer, and is raised at the first statement that needed one.
 	denial *engine.Denial
-	// barred says that the batch prepares code while the session may not write.
-	barred bool
 	// permitted is the grant for this batch. The session's may be an earlier batch's.
 	permitted *grant
 	// tag is a command tag that the client gets if the request ends well.
@@ -43,7 +42,7 @@ type run struct {
 func (s *session) step(b *batch, raw []byte) error {
 	s.link.update(func() { s.link.driven = true })
 	ok := s.link.drain()
-	s.gate.Mark(engine.Running)
+	s.gate.SetPhase(engine.Running)
 	if status := s.link.takeStatus(); status != 0 {
 		s.guard.Observe(status, true)
 	}
@@ -79,9 +78,9 @@ func (s *session) step(b *batch, raw []byte) error {
 	s.link.update(func() {
 		s.link.driven, s.link.committed = false, false
 		if synced {
-			s.gate.Mark(restingPhase(s.guard.Status()))
+			s.gate.SetPhase(restingPhase(s.guard.Status()))
 		} else {
-			s.gate.Mark(engine.IdleInTransaction)
+			s.gate.SetPhase(engine.IdleInTransaction)
 		}
 	})
 	return nil
@@ -96,11 +95,12 @@ func (r *run) plan() {
 			r.firstBind[m.statement] = m
 		case m.kind == msgExecute:
 			r.executed[m.portal] = true
-		case m.preparesCode() && !r.barred:
-			r.barred = !r.gate.Lifted()
 		}
 	}
-	if r.batch.asks || r.barred {
+	if slices.ContainsFunc(r.batch.messages, func(m message) bool { return m.preparesCode() }) {
+		r.askToPrepare()
+	}
+	if r.batch.asks && r.denial == nil {
 		r.admit()
 	}
 	r.writable = r.permitted != nil || r.request == nil && r.defaultsToWritable()
@@ -236,8 +236,8 @@ func (r *run) commit() (bool, error) {
 func (r *run) leave(statement *classify.Statement, tag string, target uint64) error {
 	if statement.Control == classify.Cancel {
 		// The server has signalled the backend, which is idle if its request is held.
-		if sibling, _, ok := r.gate.Sibling(target); ok {
-			sibling.Withdraw(engine.ErrCancelled)
+		if sibling := r.gate.Sibling(target); sibling != nil {
+			sibling.Withdraw()
 		}
 	}
 	r.rename(statement, tag)

@@ -27,12 +27,12 @@ func (s *session) dial(l *login) error {
 	defer cancel()
 	upstream, server, err := s.protocol.connect(ctx, l.startup.settings)
 	if err != nil {
-		return s.dialFailed(l.gate, err)
+		return s.dialFailed(err)
 	}
 	s.upstream, s.link.conn = upstream, upstream.Conn
 	s.pid.Store(upstream.PID)
 	s.server = server
-	s.gate.Reached(server)
+	s.gate.Connected(server, nil)
 
 	reported := upstream.ParameterStatuses
 	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"
@@ -42,7 +42,7 @@ func (s *session) dial(l *login) error {
 		}
 	}
 	s.link.gate, s.captureRows = s.gate, s.gate.CaptureRows()
-	s.guard = guard.New(ownStatements{s}, guardGate{s.gate, s}, l.startup.readOnly)
+	s.guard = guard.New(ownStatements{s}, guardTx{s.gate.Tx, s}, l.startup.readOnly)
 	return nil
 }
 
@@ -105,7 +105,7 @@ func checkReadOnly(ctx context.Context, conn *pgconn.PgConn) error {
 
 // dialFailed passes on the server's complaint about the client's own settings or about its load.
 // Anything else concerns the proxy's account, and is for operators.
-func (s *session) dialFailed(gate engine.Gate, err error) error {
+func (s *session) dialFailed(err error) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
@@ -114,7 +114,7 @@ func (s *session) dialFailed(gate engine.Gate, err error) error {
 	if ok && slices.Contains([]string{"22", "42", "55", "0A"}, server.Code[:2]) {
 		return engine.Deny(engine.Code{SQLState: server.Code}, "the database refused the login: %s", server.Message)
 	}
-	gate.UpstreamFailed(err)
+	s.host.UpstreamFailed(err)
 	if ok && server.Code == engine.TooManySessions.SQLState {
 		return engine.Deny(engine.TooManySessions, "the database has no room for another session; close one, or try again")
 	}
@@ -148,27 +148,27 @@ func appendReady(dst []byte, status guard.Status) []byte {
 	return appendMessage(dst, msgReady, []byte{byte(status)})
 }
 
-// guardGate is the gate as the guard sees it.
-type guardGate struct {
-	engine.Session
+// guardTx is the transaction as the guard sees it.
+type guardTx struct {
+	engine.Tx
 	of *session
 }
 
-// Lifted keeps transactions read-only on a standby, where asking for more is an error.
-func (g guardGate) Lifted() bool { return !g.of.standby && g.Session.Lifted() }
+// MayWrite keeps transactions read-only on a standby, where asking for more is an error.
+func (t guardTx) MayWrite() bool { return !t.of.standby && t.Tx.MayWrite() }
 
-// Settle notes a commit before the gate hears of it, since from then on a lock may end the session.
-func (g guardGate) Settle(fate engine.TxOutcome) {
-	if fate == engine.Committed {
-		g.of.link.update(func() { g.of.link.committed = true })
+// Observe notes a commit before the gate hears of it, since from then on a lock may end the session.
+func (t guardTx) Observe(event engine.TxEvent) {
+	if event == engine.Ended(engine.Committed) {
+		t.of.link.update(func() { t.of.link.committed = true })
 	}
-	g.Session.Settle(fate)
+	t.Tx.Observe(event)
 }
 
 // MayCommit lets a session that is being ended commit nothing more.
-func (g guardGate) MayCommit() *engine.Denial {
-	if g.of.ctx.Err() != nil {
+func (t guardTx) MayCommit() *engine.Denial {
+	if t.of.ctx.Err() != nil {
 		return engine.Deny(engine.Terminated, "the session is ending, so its transaction was not committed; connect again")
 	}
-	return g.Session.MayCommit()
+	return t.Tx.MayCommit()
 }

@@ -33,11 +33,11 @@ func leadsTo(entry string, u config.Upstream) bool {
 }
 
 func (c *connection) lockMoved(reason string) {
-	if c.access().Locked {
+	if c.Access().Locked {
 		return
 	}
-	if err := c.lock("", reason); err != nil {
-		c.log.Error("the lock could not be saved", "error", err)
+	if err := c.Lock("", reason); err != nil {
+		c.Log.Error("the lock could not be saved", "error", err)
 	}
 }
 
@@ -49,10 +49,10 @@ func (s *Server) lockMovedSinceLastRun() {
 		err = json.Unmarshal(text, &before)
 	}
 	for _, c := range s.state.Load().connections {
-		switch was, known := before[c.name]; {
+		switch was, known := before[c.Name]; {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			c.lockMoved(databasesFile + " cannot be read: " + err.Error())
-		case known && !leadsTo(was, c.upstream):
+		case known && !leadsTo(was, c.Upstream):
 			c.lockMoved("its database changed while the proxy was stopped")
 		}
 	}
@@ -61,11 +61,11 @@ func (s *Server) lockMovedSinceLastRun() {
 func (s *Server) noteDatabases() {
 	now := map[string]string{}
 	for _, c := range s.state.Load().connections {
-		now[c.name] = databaseOf(c.upstream)
+		now[c.Name] = databaseOf(c.Upstream)
 	}
 	text, _ := json.Marshal(now) // Strings always encode.
 	dir := s.config().StateDir
 	if err := renameio.WriteFile(filepath.Join(dir, databasesFile), text, 0o600, renameio.WithTempDir(dir)); err != nil {
-		s.log.Error(databasesFile+" could not be saved", "error", err)
+		s.parts.Log.Error(databasesFile+" could not be saved", "error", err)
 	}
 }

@@ -12,9 +12,9 @@ import (
 // observe sets up what watches the proxy from outside.
 func (s *Server) observe() {
 	s.metrics = metrics.New(s.gauges)
-	s.notifier = notify.New(s.log, func(name string) {
+	s.notifier = notify.New(s.parts.Log, func(name string) {
 		if c, err := s.find(name); err == nil {
-			c.meter.NotificationFailures.Inc()
+			c.Meter.NotificationFailures.Inc()
 		}
 	})
 }
@@ -25,11 +25,11 @@ func (s *Server) Metrics() http.Handler { return s.metrics.Handler(s.ready) }
 // ready holds while reads can be served from some database. A failing log or one lost database is
 // for alerts: taking the proxy out of service for those would stop the reads that still work.
 func (s *Server) ready() error {
-	if !s.listening.Load() || s.admitting.Err() != nil {
+	if !s.listening.Load() || s.gate.Admitting().Err() != nil {
 		return errors.New("the proxy is starting or stopping")
 	}
 	for _, c := range s.state.Load().connections {
-		if c.catalog.Load().Up() {
+		if c.Up() {
 			return nil
 		}
 	}
@@ -37,22 +37,22 @@ func (s *Server) ready() error {
 }
 
 func (s *Server) gauges() (states []metrics.State) {
-	current, cards, health := s.state.Load(), s.queue.List(), s.activity.Health()
+	current, cards, dropped := s.state.Load(), s.Pending(), s.parts.Trail.DroppedReads()
 	agents := agentsByConnection(current.config)
 	for _, c := range current.connections {
-		access := c.access()
+		access := c.Access()
 		state := metrics.State{
-			Connection: c.name, Locked: access.Locked, Until: access.Until, Problem: access.Problem != "", Sessions: map[string]int{},
-			UpstreamUp: c.catalog.Load().Up(), LogFailing: health.Err != nil, DroppedReads: health.DroppedReads[c.name],
+			Connection: c.Name, Locked: access.Locked, Until: access.Until, Problem: access.Problem != "", Sessions: map[string]int{},
+			UpstreamUp: c.Up(), LogFailing: s.gate.Failure() != nil, DroppedReads: dropped[c.Name],
 		}
-		for _, agent := range agents[c.name] {
+		for _, agent := range agents[c.Name] {
 			state.Sessions[agent] = 0
 		}
-		for _, session := range c.open() {
-			state.Sessions[session.agent]++
+		for _, session := range c.Sessions() {
+			state.Sessions[session.Client.Agent]++
 		}
 		for _, card := range cards {
-			if card.Connection != c.name {
+			if card.Connection != c.Name {
 				continue
 			}
 			if state.Pending++; state.Pending == 1 {

@@ -14,8 +14,10 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/catalog"
+	"writegate/internal/engine"
 	"writegate/internal/operator/control"
+	"writegate/internal/operator/history"
+	"writegate/internal/store"
 	"writegate/locks"
 )
 
@@ -26,7 +28,7 @@ func (s *Server) Operator(token string) (string, bool) { return s.config().Opera
 
 func (s *Server) find(name string) (*connection, error) {
 	for _, c := range s.state.Load().connections {
-		if c.name == name {
+		if c.Name == name {
 			return c, nil
 		}
 	}
@@ -36,19 +38,19 @@ func (s *Server) find(name string) (*connection, error) {
 // Connections implements control.Backend.
 func (s *Server) Connections() []control.Connection {
 	pending := map[string]int{}
-	for _, card := range s.queue.List() {
+	for _, card := range s.Pending() {
 		pending[card.Connection]++
 	}
 	list := []control.Connection{}
 	for _, c := range s.state.Load().connections {
-		access := c.access()
-		if err := s.activity.Health().Err; err != nil && access.Problem == "" {
+		access := c.Access()
+		if err := s.gate.Failure(); err != nil && access.Problem == "" {
 			access.Problem = "writes cannot be recorded: " + err.Error()
 		}
 		list = append(list, control.Connection{
-			Name: c.name, Dialect: c.upstream.Dialect, Listen: c.settings.Load().Listen,
+			Name: c.Name, Dialect: c.Upstream.Dialect, Listen: c.Settings().Listen,
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
-			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.open()), Pending: pending[c.name],
+			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()), Pending: pending[c.Name],
 		})
 	}
 	return list
@@ -60,12 +62,7 @@ func (s *Server) Unlock(operator, name string, mode locks.Mode, duration time.Du
 	if err != nil {
 		return err
 	}
-	if duration <= 0 {
-		return errors.New("a lock is lifted for a time, which must be more than zero")
-	}
-	until := time.Now().Add(duration).UTC()
-	reason := fmt.Sprintf("lifted for %s in %s mode", duration, mode)
-	return c.widen(operator, "unlock", reason, func() error { return s.locks.Unlock(name, mode, until) })
+	return c.Unlock(operator, mode, duration)
 }
 
 // Lock implements control.Backend.
@@ -81,14 +78,9 @@ func (s *Server) Lock(operator, name string) error {
 	// No connection waits for another's rollbacks.
 	var locking errgroup.Group
 	for _, c := range connections {
-		locking.Go(func() error { return c.lock(operator, "locked") })
+		locking.Go(func() error { return c.Lock(operator, "locked") })
 	}
 	return locking.Wait()
-}
-
-func (c *connection) lock(operator, reason string) error {
-	defer c.recordAction(operator, "lock", reason)
-	return c.change(operator, func() error { return c.server.locks.Lock(c.name) })
 }
 
 // SetMode implements control.Backend.
@@ -97,7 +89,7 @@ func (s *Server) SetMode(operator, name string, mode locks.Mode) error {
 	if err != nil {
 		return err
 	}
-	return c.widen(operator, "mode", "set the mode to "+string(mode), func() error { return s.locks.SetMode(name, mode) })
+	return c.SetMode(operator, mode)
 }
 
 // RemoveRule implements control.Backend.
@@ -106,59 +98,64 @@ func (s *Server) RemoveRule(operator, name, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.change(operator, func() error {
-		rule, err := s.locks.RemoveRule(name, id)
-		if errors.Is(err, locks.ErrNoRule) {
-			return fmt.Errorf("rule %q of %s: %w", id, name, control.ErrNotFound)
-		}
-		if err == nil {
-			c.recordAction(operator, "allow remove", fmt.Sprintf("no longer allows [%s, %s] %s", rule.Agent, rule.Mode, rule.Statement))
-		}
-		return err
-	})
+	if err = c.RemoveRule(operator, id); errors.Is(err, locks.ErrNoRule) {
+		return fmt.Errorf("rule %q of %s: %w", id, name, control.ErrNotFound)
+	}
+	return err
 }
 
-func (s *Server) sessions() (all []*session) {
-	for _, c := range s.state.Load().connections {
-		all = append(all, c.open()...)
-	}
-	slices.SortFunc(all, func(a, b *session) int { return cmp.Compare(a.id, b.id) })
-	return all
+var phaseNames = map[engine.Phase]string{
+	engine.Idle: "idle", engine.IdleInTransaction: "idle in transaction", engine.Running: "running", engine.Waiting: "held",
 }
 
 // Sessions implements control.Backend.
 func (s *Server) Sessions() []control.Session {
 	list := []control.Session{}
-	for _, session := range s.sessions() {
-		list = append(list, session.describe())
+	for _, c := range s.state.Load().connections {
+		for _, session := range c.Sessions() {
+			phase, since := session.Phase()
+			list = append(list, control.Session{
+				ID: session.ID, Connection: c.Name, Agent: session.Client.Agent, Client: session.Address, Started: session.Started.UTC(),
+				State: phaseNames[phase], Since: since.UTC(), Uncommitted: session.Uncommitted(),
+			})
+		}
 	}
+	slices.SortFunc(list, func(a, b control.Session) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }
 
 // EndSession implements control.Backend.
 func (s *Server) EndSession(operator string, id uint64) error {
 	for _, session := range s.sessions() {
-		if session.id != id {
-			continue
-		}
-		session.end(errEnded)
-		session.connection.recordAction(operator, "sessions end", fmt.Sprintf("ended session %d of %s from %s", id, session.agent, session.address))
-		select {
-		case <-session.closed:
+		switch {
+		case session.ID != id:
+		case session.EndFor(operator):
 			return nil
-		case <-time.After(rollbackTime):
+		default:
 			return fmt.Errorf("session %d is still ending; the database is slow to answer", id)
 		}
 	}
 	return fmt.Errorf("session %d: %w", id, control.ErrNotFound)
 }
 
-// Pending implements control.Backend.
-func (s *Server) Pending() []activity.Entry { return s.queue.List() }
+// Pending implements control.Backend. While the store cannot be read there are none to decide on, and
+// Connections says why.
+func (s *Server) Pending() []activity.Entry { return s.gate.Cards() }
 
 // Decide implements control.Backend.
 func (s *Server) Decide(id string, decision approvals.Decision) error {
-	return s.queue.Decide(id, decision)
+	request, err := s.parts.Store.Head(context.Background(), id)
+	if errors.Is(err, store.ErrNotFound) {
+		return approvals.ErrNotPending
+	}
+	if err != nil {
+		return err
+	}
+	c, err := s.find(request.Connection)
+	if err != nil {
+		return approvals.ErrNotPending
+	}
+	return c.Decide(request, decision)
 }
 
 // Classify implements control.Backend.
@@ -167,18 +164,11 @@ func (s *Server) Classify(name, sql string) (*classify.Verdict, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, done := context.WithTimeout(c.server.ctx, refreshTime)
-	defer done()
-	c.catalog.Load().Locate(ctx)
-	verdict, _ := c.classify(catalog.Latest, sql, classify.Env{Database: c.upstream.Database, Charset: "utf8mb4"})
-	if verdict == unproven {
-		return nil, errNoCatalog
-	}
-	return verdict, nil
+	return c.Classify(sql)
 }
 
-// Activity implements control.Backend.
-func (s *Server) Activity() *activity.Log { return s.activity }
+// History implements control.Backend.
+func (s *Server) History() *history.History { return s.history }
 
 // Changes implements control.Backend.
 func (s *Server) Changes() (<-chan struct{}, func()) { return s.changes.subscribe() }

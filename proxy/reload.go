@@ -8,7 +8,15 @@ import (
 	"slices"
 
 	"writegate/internal/config"
+	"writegate/internal/engine"
+	"writegate/proxy/gate"
 )
+
+// connection is a database's gate, and the protocol that its clients speak.
+type connection struct {
+	*gate.Connection
+	protocol engine.Protocol
+}
 
 // state is all that a reload replaces. It never changes.
 type state struct {
@@ -27,7 +35,7 @@ func (s *Server) Reload(cfg *config.Config) error {
 	defer s.reloading.Unlock()
 	before := s.state.Load()
 	switch old := before.config; {
-	case s.admitting.Err() != nil:
+	case s.gate.Admitting().Err() != nil:
 		return errors.New("the proxy is shutting down")
 	case cfg.StateDir != old.StateDir, cfg.ConsoleListen != old.ConsoleListen, cfg.MetricsListen != old.MetricsListen:
 		return errors.New("state_dir, console_listen and metrics_listen change only at a restart")
@@ -40,7 +48,7 @@ func (s *Server) Reload(cfg *config.Config) error {
 		return err
 	}
 	for _, c := range before.connections {
-		if settings, ok := cfg.Connections[c.name]; !ok || databaseOf(settings.Upstream) != databaseOf(c.upstream) {
+		if settings, ok := cfg.Connections[c.Name]; !ok || databaseOf(settings.Upstream) != databaseOf(c.Upstream) {
 			c.lockMoved("a reload changed its database")
 		}
 	}
@@ -50,16 +58,11 @@ func (s *Server) Reload(cfg *config.Config) error {
 
 	for _, c := range before.connections {
 		if !slices.Contains(after.connections, c) {
-			c.retire(errReconfigured)
-		}
-	}
-	for _, session := range s.sessions() {
-		if !session.stillValid() {
-			session.end(errReconfigured)
+			c.Retire()
 		}
 	}
 	for _, c := range after.connections {
-		_ = c.change("", func() error { return nil }) // an agent may have become read-only
+		c.Reconsider()
 	}
 	return nil
 }
@@ -75,11 +78,12 @@ func (s *Server) adopt(cfg *config.Config, certificate tls.Certificate, existing
 	for _, name := range cfg.ConnectionNames() {
 		settings := cfg.Connections[name]
 		var c *connection
-		if i := slices.IndexFunc(existing, func(c *connection) bool { return c.name == name && c.upstream.Equal(settings.Upstream) }); i >= 0 {
+		if i := slices.IndexFunc(existing, func(c *connection) bool { return c.Name == name && c.Upstream.Equal(settings.Upstream) }); i >= 0 {
 			c = existing[i]
-			c.configure(settings)
+			c.Configure(settings)
 		} else {
-			c = s.newConnection(settings)
+			c = &connection{Connection: s.gate.NewConnection(settings)}
+			c.protocol = s.parts.Engines[c.Upstream.Dialect](c.Upstream, c.Connection)
 		}
 		next.connections, next.listening[settings.Listen] = append(next.connections, c), c
 	}
@@ -118,7 +122,7 @@ func (s *Server) serveListeners() {
 		if !l.serving {
 			l.serving = true
 			c := listening[address]
-			c.log.Info("listening", "address", address, "upstream", c.upstream, "access", describeAccess(c.access()))
+			c.Log.Info("listening", "address", address, "upstream", c.Upstream, "access", gate.DescribeAccess(c.Access()))
 			s.accepting.Go(func() { s.accept(address, l) })
 		}
 	}

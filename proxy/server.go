@@ -1,48 +1,45 @@
-// Package proxy runs the listeners and the sessions' lives, and is the gate: the one place that
-// decides, for both protocols, whether a request passes, is refused or is held.
+// Package proxy runs the listeners, the logins, reloads and the sweep. It decides nothing: package gate does.
 package proxy
 
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
 
-	"writegate/approvals"
-	"writegate/internal/activity"
+	"writegate/classify"
+	"writegate/internal/audit"
 	"writegate/internal/config"
 	"writegate/internal/engine"
+	"writegate/internal/operator/history"
 	"writegate/internal/operator/notify"
-	"writegate/locks"
+	"writegate/internal/store"
 	"writegate/metrics"
+	"writegate/proxy/gate"
 )
 
-const (
-	// largeRequestBytes is the memory that all requests over engine.SmallRequestBytes share.
-	largeRequestBytes = 4 * engine.MaxRequestBytes
-	// drainTime is how long a shutdown lets running statements finish.
-	drainTime = 3 * time.Second
-)
+// drainTime is how long a shutdown lets running statements finish.
+const drainTime = 3 * time.Second
+
+// Parts is what a server is given to work with. The caller closes them after the server.
+type Parts struct {
+	Store store.Store
+	Trail *audit.Trail
+	// Engines makes the protocol for an upstream of each dialect.
+	Engines map[classify.Dialect]func(config.Upstream, engine.Catalog) engine.Protocol
+	Log     *slog.Logger
+}
 
 // Server is a running proxy.
 type Server struct {
-	log   *slog.Logger
-	owner *flock.Flock
-	locks locks.Store
-	queue approvals.Queue
-	// activity is the log as operators read it, and recorder as the gate writes it.
-	activity *activity.Log
-	recorder activity.Recorder
+	parts    Parts
+	gate     *gate.Gate
+	history  *history.History
 	metrics  *metrics.Metrics
 	notifier *notify.Notifier
 	changes  changes
@@ -53,64 +50,36 @@ type Server struct {
 	listeners map[string]*listener
 	listening atomic.Bool
 
-	// admitting ends when a shutdown starts, and ctx when its sessions have ended.
-	admitting, ctx                 context.Context
-	stopAdmitting, stop            context.CancelFunc
-	accepting, clients, background sync.WaitGroup
+	stopSweeping                 context.CancelFunc
+	accepting, clients, sweeping sync.WaitGroup
 
-	lastSession atomic.Uint64
-	lobby       *lobby
-	memory      *semaphore.Weighted
-	parsing     sync.Mutex
-	guesses     *lru.Cache[string, guesses]
+	pendingLogins *pendingLogins
+	guesses       *lru.Cache[string, guesses]
 }
 
-// New takes the state directory for this process alone and opens what is in it. The caller must
-// then call Run or Close, once.
-func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
-	owner, err := claim(cfg.StateDir)
+// New makes a server. The caller must then Close it, once.
+func New(cfg *config.Config, parts Parts) (*Server, error) {
+	certificate, err := cfg.Certificate()
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		log: log, owner: owner, locks: locks.Open(cfg.StateDir), listeners: map[string]*listener{},
-		lobby: newLobby(), memory: semaphore.NewWeighted(largeRequestBytes),
+		parts: parts, history: &history.History{Requests: parts.Store, Reads: parts.Trail},
+		listeners: map[string]*listener{}, pendingLogins: newPendingLogins(),
 	}
-	certificate, err := cfg.Certificate()
-	if err == nil {
-		s.activity, err = activity.Open(cfg.StateDir, log)
-	}
-	if err != nil {
-		_ = owner.Close()
-		return nil, err
-	}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.admitting, s.stopAdmitting = context.WithCancel(s.ctx)
-	s.queue, s.recorder = approvals.NewMemory(s.changes.signal), s.activity
 	s.guesses, _ = lru.New[string, guesses](guessingHosts)
 	s.observe()
-	for _, c := range s.adopt(cfg, certificate, nil).connections {
-		if c.seen.Problem != "" {
-			c.log.Error("the connection is locked", "problem", c.seen.Problem)
-		}
-	}
+	s.gate = gate.New(gate.Parts{
+		Store: parts.Store, Trail: parts.Trail, Metrics: s.metrics, Notifier: s.notifier, Log: parts.Log,
+		Config: s.config, Changed: s.changes.signal,
+	})
+	s.adopt(cfg, certificate, nil)
 	s.lockMovedSinceLastRun()
 	s.noteDatabases()
-	s.background.Go(func() { s.sweep(s.ctx) })
+	var ctx context.Context
+	ctx, s.stopSweeping = context.WithCancel(context.Background())
+	s.sweeping.Go(func() { s.sweep(ctx) })
 	return s, nil
-}
-
-func claim(stateDir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(stateDir, 0o700); err != nil {
-		return nil, fmt.Errorf("state_dir: %w", err)
-	}
-	owner := flock.New(filepath.Join(stateDir, "proxy.lock"))
-	if locked, err := owner.TryLock(); err != nil {
-		return nil, fmt.Errorf("state_dir: %w", err)
-	} else if !locked {
-		return nil, fmt.Errorf("another writegate is already using the state directory %s; stop it, or give this one its own state_dir", stateDir)
-	}
-	return owner, nil
 }
 
 // Certificate is a TLS config that follows reloads of the listeners' certificate.
@@ -133,38 +102,43 @@ func (s *Server) Listen() error {
 	return nil
 }
 
-// Run waits for ctx to end, and then closes the server.
-func (s *Server) Run(ctx context.Context) error {
-	<-ctx.Done()
-	return s.Close()
-}
-
 // Close shuts down: held requests are denied, running statements get a moment to finish, and
 // uncommitted writes are rolled back.
-func (s *Server) Close() error {
+func (s *Server) Close() {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	s.stopAdmitting()
+	s.gate.StopAdmitting()
 	s.closeListeners(func(string, *listener) bool { return true })
 	s.accepting.Wait()
 	for deadline := time.Now().Add(drainTime); ; time.Sleep(10 * time.Millisecond) {
 		sessions := s.sessions()
 		if time.Now().Before(deadline) {
-			sessions = slices.DeleteFunc(sessions, func(session *session) bool { return phaseOf(session.phase.Load()) == engine.Running })
+			sessions = slices.DeleteFunc(sessions, running)
 		}
 		for _, session := range sessions {
-			session.end(errShutdown)
+			session.End(gate.ErrShutdown)
 		}
 		if len(s.sessions()) == 0 {
 			break
 		}
 	}
 	s.clients.Wait()
-	s.stop()
-	s.background.Wait()
+	s.stopSweeping()
+	s.sweeping.Wait()
+	s.gate.Close()
 	sending, done := context.WithTimeout(context.Background(), time.Second)
 	defer done()
 	s.notifier.Close(sending)
-	defer s.owner.Close()
-	return s.activity.Close()
+}
+
+func running(session *gate.Session) bool {
+	phase, _ := session.Phase()
+	return phase == engine.Running
+}
+
+func (s *Server) sessions() (all []*gate.Session) {
+	for _, c := range s.state.Load().connections {
+		all = append(all, c.Sessions()...)
+	}
+	return all
 }

@@ -15,6 +15,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/engine"
 	"writegate/internal/testdb"
 	"writegate/test/lab"
@@ -143,11 +144,11 @@ func TestVerifyNoticesARewrittenRecord(t *testing.T) {
 		p.Lock(t)
 		p.Run(t, "activity", "--verify")
 
-		paths := filesHolding(t, p, "what happened")
-		require.Len(t, paths, 1)
-		record, err := os.ReadFile(paths[0])
+		chain := filepath.Join(p.StateDir, audit.ChainFile)
+		require.Contains(t, filesHolding(t, p, "what happened"), chain)
+		record, err := os.ReadFile(chain)
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(paths[0], bytes.ReplaceAll(record, []byte("what happened"), []byte("a better tale")), 0o600))
+		require.NoError(t, os.WriteFile(chain, bytes.ReplaceAll(record, []byte("what happened"), []byte("a better tale")), 0o600))
 		p.Fails(t, "activity", "--verify")
 	})
 }

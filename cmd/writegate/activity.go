@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +13,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/operator/control"
+	"writegate/internal/operator/history"
 	"writegate/internal/operator/render"
 )
 
@@ -105,30 +108,37 @@ func (a *app) listActivity(ctx context.Context, filter activity.Filter) error {
 	if err != nil {
 		return err
 	}
-	entries, err := client.Activity(ctx, filter)
-	if stateDir, ok := a.offlineState(err); ok {
-		fmt.Fprintf(a.stderr, "No proxy is running; this is the log in %s.\n", stateDir)
-		entries, err = activity.Query(stateDir, filter)
-	}
-	if err != nil {
+	err = a.printEntries(client.Activity(ctx, filter))
+	stateDir, offline := a.offlineState(err)
+	if !offline {
 		return err
 	}
-	if a.json {
-		for i := range entries {
-			if err := a.printJSON(&entries[i]); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if len(entries) == 0 {
-		return a.print("No entry matches.")
-	}
+	fmt.Fprintf(a.stderr, "No proxy is running; this is the log in %s.\n", stateDir)
+	return readStopped(ctx, stateDir, func(h *history.History) error { return a.printEntries(h.Query(ctx, filter)) })
+}
+
+// printEntries prints JSON as it comes. A table waits for its last row, to know its columns' widths.
+func (a *app) printEntries(entries iter.Seq2[activity.Entry, error]) error {
 	rows := [][]render.Cell{render.ActivityHeader()}
-	for i := range entries {
-		rows = append(rows, render.ActivityRow(&entries[i]))
+	for entry, err := range entries {
+		switch {
+		case err == nil && a.json:
+			err = a.printJSON(&entry)
+		case err == nil:
+			rows = append(rows, render.ActivityRow(&entry))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return a.print(a.terminal().Summaries(rows)...)
+	switch {
+	case a.json:
+		return nil
+	case len(rows) == 1:
+		return a.print("No entry matches.")
+	default:
+		return a.print(a.terminal().Summaries(rows)...)
+	}
 }
 
 func (a *app) followActivity(ctx context.Context, filter activity.Filter) error {
@@ -168,7 +178,7 @@ func (a *app) verifyActivity() error {
 	if err != nil {
 		return err
 	}
-	report, err := activity.Verify(stateDir)
+	report, err := audit.Verify(stateDir)
 	if err != nil {
 		return err
 	}
@@ -179,7 +189,7 @@ func (a *app) verifyActivity() error {
 	if report.Records > 0 {
 		lines = append(lines, "Keep its last hash elsewhere to vouch for all up to here: "+report.Hash)
 		if !report.Anchored {
-			lines = append(lines, activity.HeadFile+" is missing, so records cut from the end would not show.")
+			lines = append(lines, audit.HeadFile+" is missing, so records cut from the end would not show.")
 		}
 	}
 	return a.print(lines...)

@@ -14,7 +14,7 @@ import (
 	"writegate/internal/config"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
-	"writegate/locks"
+	"writegate/internal/store/accessfile"
 )
 
 // checkTimeout bounds the check of one upstream.
@@ -80,7 +80,7 @@ func checkFiles(file string, cfg *config.Config) []finding {
 		_, err := cfg.Certificate()
 		findings = append(findings, outcome("tls", err, "the certificate and its key match"))
 	}
-	return append(findings, outcome(locks.FileName, locks.Check(cfg.StateDir), "nothing wrong"))
+	return append(findings, outcome(accessfile.FileName, accessfile.Check(cfg.StateDir), "nothing wrong"))
 }
 
 func checkUpstreams(ctx context.Context, cfg *config.Config) []finding {

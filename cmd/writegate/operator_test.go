@@ -13,6 +13,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/engine"
 	"writegate/internal/operator/control"
 	"writegate/locks"
@@ -170,7 +171,7 @@ func TestActivityLiveAndAtRest(t *testing.T) {
 	assert.Equal(t, live, p.Run(t, "activity", "--json", "--since", "1h", "--agent", lab.Agent))
 	assert.Contains(t, p.Run(t, "show", last.ID), "DROP TABLE notes")
 	assert.Contains(t, p.Run(t, "activity", "--verify"), "intact")
-	chain := filepath.Join(p.StateDir, activity.ChainFile)
+	chain := filepath.Join(p.StateDir, audit.ChainFile)
 	text, err := os.ReadFile(chain)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(chain, []byte(strings.Replace(string(text), "FROM notes", "FROM other", 1)), 0o600))

@@ -11,10 +11,22 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"writegate/classify"
+	"writegate/internal/audit"
 	"writegate/internal/config"
+	"writegate/internal/engine"
+	"writegate/internal/store/sqlite"
 	"writegate/internal/threads"
+	"writegate/mysqlwire"
+	"writegate/pgwire"
 	"writegate/proxy"
 )
+
+// engines has a protocol for each dialect.
+var engines = map[classify.Dialect]func(config.Upstream, engine.Catalog) engine.Protocol{
+	classify.Postgres: pgwire.New,
+	classify.MySQL:    mysqlwire.New,
+}
 
 func (a *app) serveCommand() *cobra.Command {
 	var (
@@ -103,7 +115,7 @@ func (d *daemon) configure(starter *starterFlags, quickFlags *pflag.FlagSet) (er
 	return err
 }
 
-func (d *daemon) serve(ctx context.Context) error {
+func (d *daemon) serve(ctx context.Context) (err error) {
 	ctx, stop := untilStopped(ctx)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
@@ -112,26 +124,36 @@ func (d *daemon) serve(ctx context.Context) error {
 	// A reader of the log that has gone must not take the proxy with it.
 	signal.Ignore(syscall.SIGPIPE)
 
-	server, err := proxy.New(d.config, d.log)
+	trail, err := audit.Open(d.config.StateDir, d.log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, trail.Close()) }()
+	state, err := sqlite.Open(ctx, d.config.StateDir, trail.Chain, d.log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, state.Close()) }()
+	server, err := proxy.New(d.config, proxy.Parts{Store: state, Trail: trail, Engines: engines, Log: d.log})
 	if err != nil {
 		return err
 	}
 	sites := newSites(d.log)
 	defer sites.close()
 	if err := d.open(server, sites); err != nil {
-		return errors.Join(err, server.Close())
+		server.Close()
+		return err
 	}
 
 	go threads.Follow(ctx)
-	ended := make(chan error, 1)
-	go func() { ended <- server.Run(ctx) }()
 	for {
 		select {
 		case <-hangups:
 			d.reload(server)
-		case err := <-ended:
+		case <-ctx.Done():
+			server.Close()
 			d.log.Info("stopped")
-			return err
+			return nil
 		}
 	}
 }

@@ -11,7 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/operator/control"
+	"writegate/internal/operator/history"
+	"writegate/internal/store/sqlite"
 )
 
 func (a *app) showCommand() *cobra.Command {
@@ -45,7 +48,11 @@ func (a *app) findEntry(ctx context.Context, prefix string) (activity.Entry, err
 	}
 	cards, err := client.Pending(ctx)
 	if stateDir, ok := a.offlineState(err); ok {
-		entry, err := activity.Get(stateDir, prefix)
+		var entry activity.Entry
+		err := readStopped(ctx, stateDir, func(h *history.History) (err error) {
+			entry, err = h.Get(ctx, prefix)
+			return err
+		})
 		if err != nil {
 			err = fmt.Errorf("%q: %w", prefix, err)
 		}
@@ -69,6 +76,15 @@ func (a *app) offlineState(err error) (stateDir string, ok bool) {
 	if stateDir, err = a.stateDir(); err != nil {
 		return "", false
 	}
-	_, err = os.Stat(filepath.Join(stateDir, activity.ChainFile))
+	_, err = os.Stat(filepath.Join(stateDir, audit.ChainFile))
 	return stateDir, err == nil
+}
+
+// readStopped gives read the history of a state directory whose proxy is not running.
+func readStopped(ctx context.Context, stateDir string, read func(*history.History) error) error {
+	requests, err := sqlite.OpenCopy(ctx, stateDir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(read(&history.History{Requests: requests, Reads: history.Stopped(stateDir)}), requests.Close())
 }

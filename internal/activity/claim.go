@@ -9,29 +9,24 @@ import (
 
 const maxSpeakerBytes = 128
 
-// Claim reads what an agent says of itself in a sqlcommenter comment at either end of a text, as in
-// /*speaker='analyst',tokens='420'*/. A value that is malformed or too long is ignored.
-func Claim(sql string) (speaker string, tokens *int64) {
-	var c claim
-	c.read([]byte(sql))
-	if c.counted {
-		tokens = &c.tokens
-	}
-	return string(c.speaker()), tokens
-}
-
-// claim has its own storage, so that reading one allocates nothing.
-type claim struct {
+// Claim is what an agent says of itself in a sqlcommenter comment at either end of a text, as in
+// /*speaker='analyst',tokens='420'*/. It has its own storage, so that reading one allocates nothing.
+type Claim struct {
 	name    [maxSpeakerBytes]byte
 	length  int
 	tokens  int64
 	counted bool
 }
 
-func (c *claim) speaker() []byte { return c.name[:c.length] }
+// Speaker is empty if none was claimed.
+func (c *Claim) Speaker() []byte { return c.name[:c.length] }
 
-// read looks only at the ends, where a comment cannot be part of a string. Later comments win.
-func (c *claim) read(sql []byte) {
+// Tokens reports false if no count was claimed.
+func (c *Claim) Tokens() (int64, bool) { return c.tokens, c.counted }
+
+// Read looks only at the ends of a text, where a comment cannot be part of a string. Later comments
+// win, and a value that is malformed or too long is ignored.
+func (c *Claim) Read(sql []byte) {
 	for {
 		rest, opened := bytes.CutPrefix(bytes.TrimSpace(sql), []byte("/*"))
 		if !opened {
@@ -62,7 +57,7 @@ func (c *claim) read(sql []byte) {
 }
 
 // readPairs reads key='value' pairs up to the first thing that is not one.
-func (c *claim) readPairs(text []byte) {
+func (c *Claim) readPairs(text []byte) {
 	for {
 		key, rest, _ := bytes.Cut(text, []byte("="))
 		rest, quoted := bytes.CutPrefix(bytes.TrimSpace(rest), []byte("'"))

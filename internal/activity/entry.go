@@ -1,9 +1,10 @@
-// Package activity is the record of every request and every operator's action. It has two streams of
-// JSON Lines: a hash chain that is never deleted, and reads, which are batched and rotated so that a
-// flood of them cannot push a write's record out.
+// Package activity says what an entry of the record is: a request in one state, or an operator's action.
+// It does no I/O.
 package activity
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"writegate/classify"
@@ -15,7 +16,9 @@ type Status string
 
 // The statuses.
 const (
-	Pending   Status = "pending"
+	Pending Status = "pending"
+	// Approved is a request that an operator has permitted, and that has not started.
+	Approved  Status = "approved"
 	Running   Status = "running"
 	Succeeded Status = "succeeded"
 	Failed    Status = "failed"
@@ -26,6 +29,40 @@ const (
 	// Unknown is a request that was sent, and whose outcome was never seen.
 	Unknown Status = "unknown"
 )
+
+// Statuses lists every status.
+func Statuses() []Status {
+	return []Status{Pending, Approved, Running, Succeeded, Failed, Refused, Rejected, Expired, Withdrawn, Unknown}
+}
+
+// ParseStatus reads a status's name.
+func ParseStatus(name string) (Status, error) {
+	if !slices.Contains(Statuses(), Status(name)) {
+		return "", fmt.Errorf("%q is not a status; use one of %v", name, Statuses())
+	}
+	return Status(name), nil
+}
+
+// StatusOf gives the status of a request that was sent to the database.
+func StatusOf(outcome *engine.Result) Status {
+	switch {
+	case outcome.Unseen:
+		return Unknown
+	case outcome.Error != "":
+		return Failed
+	}
+	return Succeeded
+}
+
+// HiddenValue stands for a value bound to a statement that holds a password.
+const HiddenValue = "***"
+
+// Vote is one operator's approval of one revision of a card.
+type Vote struct {
+	Operator string    `json:"operator"`
+	Time     time.Time `json:"time"`
+	Revision int       `json:"revision"`
+}
 
 // Entry is a request in one state, or an operator's action. A pending entry is a card.
 type Entry struct {
@@ -62,6 +99,9 @@ type Entry struct {
 	Tables     []string         `json:"tables,omitempty"`
 	Warnings   []string         `json:"warnings,omitempty"`
 	Deadline   *time.Time       `json:"deadline,omitempty"`
+	// Revision counts the versions of a card, from 1. Votes are the approvals that it has had.
+	Revision int    `json:"revision,omitempty"`
+	Votes    []Vote `json:"votes,omitempty"`
 	// Editable is the text that an edit replaces. Only a card that can be edited has it.
 	Editable string `json:"editable,omitempty"`
 	// Rules are the statements that "always allow" would store. Only a card that can be

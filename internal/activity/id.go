@@ -21,9 +21,10 @@ var (
 
 // NewID makes an id that no other request has. Ids differ from their first characters on, so a short
 // prefix names one. They are not secrets.
-func NewID() string { return string(appendID(make([]byte, 0, idLength))) }
+func NewID() string { return string(AppendID(make([]byte, 0, idLength))) }
 
-func appendID(dst []byte) []byte {
+// AppendID appends a new id, without allocating.
+func AppendID(dst []byte) []byte {
 	const mask = 1<<idBits - 1
 	n := idStart + idCount.Add(1)
 	// Each step can be undone, so different counts give different ids.

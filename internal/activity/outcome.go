@@ -55,28 +55,8 @@ func (e *Entry) SetOutcome(outcome Outcome) {
 	}
 }
 
-// unfinished reports whether the entry will change again.
-func (e *Entry) unfinished() bool { return e.Status.open() || e.Outcome == Uncommitted }
-
-// abandon ends an entry that its proxy left unfinished.
-func (e *Entry) abandon() {
-	switch e.Status {
-	case Pending:
-		e.Status, e.Error = Withdrawn, "the proxy stopped while the request was held; it did not run"
-		return
-	case Running:
-		e.Status, e.Error = Unknown, "the proxy stopped before it saw the outcome"
-	}
-	e.SetOutcome(InDoubt)
-	for i := range e.Statements {
-		if e.Statements[i].Outcome == Uncommitted {
-			e.Statements[i].Outcome = InDoubt
-		}
-	}
-}
-
-// deriveOutcome gives an outcome to a write that was recorded without one.
-func (e *Entry) deriveOutcome() {
+// DeriveOutcome gives an outcome to a write that was recorded without one.
+func (e *Entry) DeriveOutcome() {
 	ran := e.Status == Succeeded || e.Status == Failed || e.Status == Unknown
 	switch {
 	case e.Outcome != "" || e.Action || e.DecidedBy == "" || !ran:
@@ -87,9 +67,4 @@ func (e *Entry) deriveOutcome() {
 	default:
 		e.Outcome = RolledBack
 	}
-}
-
-// narrows reports whether the entry is an action that takes effect even if it cannot be recorded.
-func (e *Entry) narrows() bool {
-	return e.Action && slices.Contains([]string{"lock", "edit", "allow remove", "sessions end"}, e.Tool)
 }

@@ -2,7 +2,6 @@ package activity
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -15,15 +14,18 @@ const (
 	// the copies keeps a long transaction's log from growing with the square of its length.
 	maxEarlierWrites     = 20
 	maxEarlierWriteBytes = 200
-	// longTextBytes is the size from which a request's texts are written once, not with each state.
-	longTextBytes = 2 << 10
+	// LongTextBytes is the size from which a request's texts are written once, not with each state.
+	LongTextBytes = 2 << 10
 )
 
-// stored gives an entry as the log keeps it, without what only a card may show.
-func stored(e *Entry) Entry {
+// Stored gives the entry as the record keeps it, without what only a card may show.
+func (e *Entry) Stored() Entry {
 	s := *e
 	s.Time, s.Editable, s.Rules = e.Time.UTC(), "", nil
-	s.Statements, s.Original = storedStatements(e.Statements), storedStatements(e.Original)
+	s.Statements = storedStatements(e.Statements)
+	if e.Original != nil {
+		s.Original = storedStatements(e.Original)
+	}
 	if t := e.Transaction; t != nil {
 		writes := slices.Clone(t.Writes[max(len(t.Writes)-maxEarlierWrites, 0):])
 		for i, w := range writes {
@@ -39,10 +41,11 @@ func stored(e *Entry) Entry {
 func storedStatements(statements []Statement) []Statement {
 	out := make([]Statement, len(statements))
 	for i, s := range statements {
-		out[i] = Statement{SQL: validText(s.SQL), Body: validText(s.Body), Params: append([]*string{}, s.Params...), Outcome: s.Outcome}
+		out[i] = s
+		out[i].SQL, out[i].Body, out[i].Params = ValidText(s.SQL), ValidText(s.Body), append([]*string{}, s.Params...)
 		for j, param := range s.Params {
 			if param != nil && !utf8.ValidString(*param) {
-				out[i].Params[j] = new(validText(*param))
+				out[i].Params[j] = new(ValidText(*param))
 			}
 		}
 		if s.Impact != nil {
@@ -53,8 +56,8 @@ func storedStatements(statements []Statement) []Statement {
 	return out
 }
 
-// validText spells a byte that is not UTF-8 as \xNN, where JSON would lose it.
-func validText(text string) string {
+// ValidText spells a byte that is not UTF-8 as \xNN, where JSON would lose it.
+func ValidText(text string) string {
 	if utf8.ValidString(text) {
 		return text
 	}
@@ -62,7 +65,7 @@ func validText(text string) string {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		if r == utf8.RuneError && size == 1 {
-			out = append(out, '\\', 'x', hexDigits[text[0]>>4], hexDigits[text[0]&15])
+			out = fmt.Appendf(out, `\x%02x`, text[0])
 		} else {
 			out = append(out, text[:size]...)
 		}
@@ -71,71 +74,47 @@ func validText(text string) string {
 	return string(out)
 }
 
-// textKey names the long texts of one request's Statements or Original. It is zero for short ones.
-type textKey [sha256.Size]byte
-
-func keyOf(id, field string, statements []Statement) (key textKey) {
-	if textBytes(statements) < longTextBytes {
-		return key
-	}
-	sum := sha256.New()
-	_, _ = fmt.Fprintf(sum, "%q %s", id, field)
+// TextBytes is the size of the statements' SQL and values.
+func TextBytes(statements []Statement) (size int) {
 	for _, s := range statements {
-		_, _ = fmt.Fprint(sum, " ", len(s.Params))
+		size += len(s.SQL) + len(s.Body)
+		for _, param := range s.Params {
+			if param != nil {
+				size += len(*param)
+			}
+		}
 	}
-	eachText(statements, func(text *string) {
-		if text == nil {
-			sum.Write([]byte(";"))
-		} else {
-			_, _ = fmt.Fprintf(sum, ";%d:", len(*text))
-			sum.Write([]byte(*text))
-		}
-	})
-	return textKey(sum.Sum(nil))
-}
-
-func textBytes(statements []Statement) (size int) {
-	eachText(statements, func(text *string) {
-		if text != nil {
-			size += len(*text)
-		}
-	})
 	return size
 }
 
-func eachText(statements []Statement, visit func(*string)) {
-	for i := range statements {
-		visit(&statements[i].SQL)
-		visit(&statements[i].Body)
-		for _, param := range statements[i].Params {
-			visit(param)
-		}
-	}
+// HasLongText reports whether the entry's SQL and values are long enough to be stored once, and not
+// with each of its states.
+func (e *Entry) HasLongText() bool {
+	return TextBytes(e.Statements)+TextBytes(e.Original) >= LongTextBytes
 }
 
-// withoutTexts keeps what may change between a request's records.
-func withoutTexts(statements []Statement) []Statement {
-	out := make([]Statement, len(statements))
-	for i, s := range statements {
-		out[i].Impact, out[i].Outcome = s.Impact, s.Outcome
+// WithoutText keeps of statements what may change between a request's states.
+func WithoutText(statements []Statement) []Statement {
+	out := slices.Clone(statements)
+	for i := range out {
+		out[i].SQL, out[i].Body, out[i].Params = "", "", nil
 	}
 	return out
 }
 
-// restoreTexts undoes withoutTexts, and reports whether earlier fits.
-func restoreTexts(statements, earlier []Statement) bool {
-	if len(earlier) != len(statements) {
-		return false
+// WithText undoes WithoutText. It gives the statements as they are if texts does not fit them.
+func WithText(statements, texts []Statement) []Statement {
+	out := slices.Clone(statements)
+	if len(texts) == len(out) {
+		for i, s := range texts {
+			out[i].SQL, out[i].Body, out[i].Params = s.SQL, s.Body, s.Params
+		}
 	}
-	for i, s := range earlier {
-		s.Impact, s.Outcome = statements[i].Impact, statements[i].Outcome
-		statements[i] = s
-	}
-	return true
+	return out
 }
 
-// marshal leaves <, > and & as they are, so that the files can be searched for SQL as it was written.
-func marshal(v any) ([]byte, error) {
+// Marshal gives JSON that leaves <, > and & as they are, so that it can be searched for SQL as it was written.
+func Marshal(v any) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)

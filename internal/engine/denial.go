@@ -16,7 +16,10 @@ func Deny(code Code, format string, args ...any) *Denial {
 	return &Denial{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-func (d *Denial) Error() string { return "writegate: " + d.Text }
+// DenialPrefix starts the message of every denial.
+const DenialPrefix = "writegate: "
+
+func (d *Denial) Error() string { return DenialPrefix + d.Text }
 
 // Code is a denial's error code in each protocol.
 type Code struct {

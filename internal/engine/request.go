@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -23,10 +24,12 @@ type Request struct {
 	ReadOnlySession bool
 	// CountsChanged says that an UPDATE's reply counts changed rows, not matched ones.
 	CountsChanged bool
-	// Database is used only while Admit runs.
+	// Database is used only until the request is refused or may run.
 	Database Database
-	// OnHold, if not nil, is called when the request is shown to operators.
-	OnHold func(id string, deadline time.Time)
+	// Preparing asks only whether the texts may be prepared, which can run code too. The answer is Pass or Refuse.
+	Preparing bool
+	// Refusal, if not nil, is the engine's own reason to turn the request away. The gate only records it.
+	Refusal *Denial
 }
 
 // Part is one text with the values bound to it.
@@ -41,7 +44,7 @@ type Part struct {
 	Fixed bool
 	// NamesMayHaveChanged says that something which no part shows runs before it, and may change where its names lead.
 	NamesMayHaveChanged bool
-	// Edited is set by Admit when SQL and Verdict are an operator's. The client is to be told.
+	// Edited is set by the gate when SQL and Verdict are an operator's. The client is to be told.
 	Edited bool
 }
 
@@ -88,17 +91,17 @@ type Table struct {
 	Rows    [][]*string `json:"rows"`
 }
 
-// Permit lets one request run once. It is on record before Admit returns it.
+// Permit lets one request run once. It is on record before the engine gets it.
 type Permit interface {
 	// Covers reports whether a statement runs with the second guard off. The rest are reads.
 	Covers(part, statement int) bool
-	// Check is asked before each covered statement is sent, once or more. A denial sets
-	// Session.Revoked. atomic says that all of the statement shares its transaction's fate. One that
+	// Check is asked before each covered statement is sent, once or more. A denial revokes
+	// the transaction. atomic says that all of the statement shares its transaction's outcome. One that
 	// does not is let finish at a deadline, and is in doubt after a rollback unless Learnt says more.
 	Check(part, statement int, atomic bool) *Denial
-	// Learnt gives a checked statement a fate apart from its transaction's, as soon as that is known:
+	// Learnt gives a checked statement an outcome apart from its transaction's, as soon as that is known:
 	// it failed and was undone by itself, or it stands already. It may come after Finish.
-	Learnt(part, statement int, fate TxOutcome)
+	Learnt(part, statement int, outcome TxOutcome)
 	// Bounded reports whether Wrote may deny. If so, a covered statement must be one that can be
 	// rolled back, and its result is kept from the client until Wrote has answered.
 	Bounded() bool
@@ -106,7 +109,7 @@ type Permit interface {
 	// back and the request goes no further.
 	Wrote(part, statement int, rows int64) *Denial
 	// Finish is called exactly once, before the client learns that the request has ended.
-	Finish(outcome Result)
+	Finish(result Result)
 }
 
 // Result is how a request ended.
@@ -119,6 +122,12 @@ type Result struct {
 	Unseen bool
 	// Output holds up to Session.CaptureRows rows, or is nil.
 	Output *Table
+}
+
+// Add takes in the result of a later part of the same request. The first error and the first rows count.
+func (r *Result) Add(later Result) {
+	r.Rows, r.Unseen = r.Rows+later.Rows, r.Unseen || later.Unseen
+	r.Error, r.Output = cmp.Or(r.Error, later.Error), cmp.Or(r.Output, later.Output)
 }
 
 // Read is a request that passed as a read. Its byte slices are borrowed.

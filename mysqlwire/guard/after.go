@@ -24,7 +24,7 @@ func (g *Guard) After(reply Reply, permit Permit) error {
 func (g *Guard) follow(reply Reply, permit Permit) error {
 	statement, covered := g.running.Statement, g.running.right >= Write
 	failed := reply.Failure != nil
-	wasOpen := g.InTransaction() || g.tx.early
+	wasOpen := g.InTransaction() || g.current.early
 	if failed && !covered && !wasOpen && g.autocommit() && !g.nextOpen && !mayCommit(statement) {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (g *Guard) follow(reply Reply, permit Permit) error {
 	var err error
 	switch {
 	case covered:
-		denial, err = g.followWrite(reply, permit)
+		denial, err = g.followWrite(reply, permit, wasOpen)
 	case g.running.enclosure == inSavepoint:
 		denial, err = g.unfence()
 	}
@@ -49,9 +49,9 @@ func (g *Guard) follow(reply Reply, permit Permit) error {
 
 	forced := !failed && endsTransaction(statement)
 	if mayCommit(statement) || failed && reply.Failure.Code == mysql.ER_LOCK_DEADLOCK {
-		g.tx.early = g.tx.early && statement.Is(classify.Autocommit) && !g.autocommit()
+		g.current.early = g.current.early && statement.Is(classify.Autocommit) && !g.autocommit()
 	}
-	if forced || !g.InTransaction() && !g.tx.early && (wasOpen || covered || g.running.spends && !failed) {
+	if forced || !g.InTransaction() && !g.current.early && (wasOpen || covered || g.running.spends && !failed) {
 		if err := g.ended(statement, reply, wasOpen); err != nil {
 			return err
 		}
@@ -63,16 +63,15 @@ func (g *Guard) follow(reply Reply, permit Permit) error {
 }
 
 // followWrite follows a covered statement that runs in the client's transaction, or in none.
-func (g *Guard) followWrite(reply Reply, permit Permit) (denial *engine.Denial, err error) {
-	statement, hadWritten := g.running.Statement, g.tx.wrote
-	g.tx.unsettled, g.tx.wrote = true, true
+func (g *Guard) followWrite(reply Reply, permit Permit, inTransaction bool) (denial *engine.Denial, err error) {
+	statement := g.running.Statement
 	if reply.Failure == nil {
 		denial = permit.Count()
 	}
 	undoes := denial != nil && g.running.enclosure == inSavepoint
 	g.learn(permit, reply.Failure, undoes)
 	if runsCode(statement) {
-		return denial, g.afterCall(permit, reply.Failure != nil, hadWritten)
+		return denial, g.afterCall(permit, reply.Failure != nil, inTransaction)
 	}
 	if !undoes {
 		return denial, nil
@@ -82,7 +81,7 @@ func (g *Guard) followWrite(reply Reply, permit Permit) (denial *engine.Denial, 
 		return nil, err
 	}
 	// The warning may be of an earlier statement.
-	kept := undone.Warnings > 0 && (!Atomic(statement) || g.tx.remains != knownRemains)
+	kept := undone.Warnings > 0 && (!Atomic(statement) || g.current.remains != knownRemains)
 	if !kept {
 		permit.Learnt(engine.RolledBack)
 	} else if Atomic(statement) {
@@ -98,23 +97,23 @@ func (g *Guard) note(statement *classify.Statement) {
 		if statement.Access != classify.Unstated {
 			g.clientReadOnly = statement.Access == classify.ReadOnly
 			if !g.InTransaction() {
-				g.tx.access = classify.Unstated
+				g.current.access = classify.Unstated
 			}
 		}
 	case classify.SetTransaction:
-		g.tx.characterised = true
-		g.tx.isolated = g.tx.isolated || isolationWord.Match(g.running.sql)
-		g.tx.serializable = g.tx.serializable || statement.Kind != classify.Read
+		g.current.characterised = true
+		g.current.isolated = g.current.isolated || isolationWord.Match(g.running.sql)
+		g.current.serializable = g.current.serializable || statement.Kind != classify.Read
 		if statement.Access != classify.Unstated {
-			g.tx.access = statement.Access
+			g.current.access = statement.Access
 		}
 	case classify.Savepoint, classify.Release, classify.RollbackTo:
 		if !g.InTransaction() && !g.autocommit() && g.nextOpen {
-			g.tx.early = true
+			g.current.early = true
 			g.began()
 		}
-		if g.tx.unsettled {
-			g.ledger.Marked(statement)
+		if g.state() != engine.TxNone {
+			g.tx.Observe(engine.TxEvent{Kind: engine.OnSavepoint, Statement: statement})
 		}
 	default:
 	}
@@ -122,18 +121,18 @@ func (g *Guard) note(statement *classify.Statement) {
 
 // ended settles the transaction, or the lone write, that a statement has ended.
 func (g *Guard) ended(statement *classify.Statement, reply Reply, wasOpen bool) error {
-	last := g.tx
+	last := g.current
 	if statement.Control == classify.Rollback && reply.Failure == nil {
 		g.rolledBack(reply)
 	}
-	g.settle(g.fate(reply.Failure, wasOpen))
+	g.endTx(g.outcome(reply.Failure, wasOpen))
 	if !wasOpen && !g.autocommit() && !mayCommit(statement) && statement.Control == classify.NoControl {
 		// The server flags no transaction for a table that cannot roll back, but its next rollback warns of it.
-		g.tx.remains = min(last.remains, knownRemains)
+		g.current.remains = min(last.remains, knownRemains)
 	}
 	chained := g.InTransaction() && (statement.Control == classify.Commit || statement.Control == classify.Rollback)
 	if chained || statement.Control == classify.SetTransaction {
-		g.tx = transaction{access: last.access, characterised: last.characterised, isolated: last.isolated, serializable: last.serializable}
+		g.current = transaction{access: last.access, characterised: last.characterised, isolated: last.isolated, serializable: last.serializable}
 	}
 	if chained {
 		return g.rechain()
@@ -146,7 +145,7 @@ func (g *Guard) ended(statement *classify.Statement, reply Reply, wasOpen bool) 
 
 // rechain gives a chained transaction the mode that the lock allows now, in place of the inherited one.
 func (g *Guard) rechain() error {
-	g.tx.fresh = true
+	g.current.fresh = true
 	writable := g.wantsWritable()
 	if writable == g.writable() {
 		return g.observe(Reply{Status: g.status})
@@ -167,46 +166,43 @@ func (g *Guard) rechain() error {
 
 // commit commits and settles. If the server refuses, it rolls back and returns the server's error.
 func (g *Guard) commit() error {
-	g.running.committing = true
 	reply, err := g.exec(sqlCommit)
 	if err != nil {
 		return err
 	}
-	g.running.committing = false
 	if reply.Failure == nil {
-		g.settle(engine.Committed)
+		g.endTx(engine.Committed)
 		return nil
 	}
-	fate := failedCommit(reply.Failure)
-	if fate == engine.InDoubt {
+	outcome := failedCommit(reply.Failure)
+	if outcome == engine.InDoubt {
 		g.expect(unknownRemains)
 	}
 	if err := g.rollBack(); err != nil {
 		return err
 	}
-	g.settle(fate)
+	g.endTx(outcome)
 	return reply.Failure
 }
 
-// Revoke rolls back after a re-lock. An empty read-only transaction takes the place of the client's,
+// Revoke rolls back a transaction that a lock has revoked, and leaves any other alone. An empty read-only transaction takes the place of the client's,
 // because drivers send no COMMIT unless the flags show one, and the client must see its COMMIT fail.
 func (g *Guard) Revoke() error {
-	if g.tx.revoked {
+	if g.state() != engine.TxRevoked {
 		return nil
 	}
-	g.tx.unsettled = true
-	if !g.InTransaction() && !g.tx.early {
-		g.settle(engine.RolledBack)
+	if !g.InTransaction() && !g.current.early {
+		g.endTx(engine.RolledBack)
 		return nil
 	}
 	if err := g.rollBack(); err != nil {
 		return err
 	}
-	if g.tx.remains >= unknownRemains {
+	if g.current.remains >= unknownRemains {
 		return errRemains
 	}
-	g.ledger.Undone(true)
-	g.tx.revoked, g.tx.wrote, g.tx.unverified = true, false, false
+	g.tx.Observe(engine.TxEvent{Kind: engine.UndoTx})
+	g.current.unverified = false
 	if err := g.restore(); err != nil {
 		return err
 	}
@@ -219,7 +215,6 @@ func (g *Guard) Abandon() error {
 	if err := g.rollBack(); err != nil {
 		return err
 	}
-	g.tx.unsettled = true
-	g.settle(engine.RolledBack)
+	g.endTx(engine.RolledBack)
 	return nil
 }

@@ -38,13 +38,13 @@ func (g *Guard) watch() error {
 		}
 		g.counts = &counts
 	}
-	g.tx.unverified = true
+	g.current.unverified = true
 	return nil
 }
 
 // readsWrote reports whether the reads since the last count have run a write.
 func (g *Guard) readsWrote() (bool, error) {
-	if !g.tx.unverified {
+	if !g.current.unverified {
 		return false, nil
 	}
 	counts, err := g.server.Counts()
@@ -52,7 +52,7 @@ func (g *Guard) readsWrote() (bool, error) {
 		return false, err
 	}
 	wrote := counts.Writes != g.counts.Writes
-	g.counts, g.tx.unverified = &counts, false
+	g.counts, g.current.unverified = &counts, false
 	return wrote, nil
 }
 
@@ -64,7 +64,7 @@ func (g *Guard) verify() error {
 	if err := g.rollBack(); err != nil {
 		return err
 	}
-	g.settle(engine.RolledBack)
+	g.endTx(engine.RolledBack)
 	return errTransactionTainted
 }
 
@@ -104,7 +104,7 @@ func (g *Guard) unfence() (*engine.Denial, error) {
 }
 
 // CanPlan reports whether a write can be prepared without using up the client's SET TRANSACTION.
-func (g *Guard) CanPlan() bool { return !g.tx.characterised || !g.Autocommits() }
+func (g *Guard) CanPlan() bool { return !g.current.characterised || !g.Autocommits() }
 
 // Prepare sends a command that runs no statement, but for which MariaDB may run stored functions.
 // The right is Read or Plan.

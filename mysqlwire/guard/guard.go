@@ -52,16 +52,6 @@ type Reply struct {
 	Warnings uint16
 }
 
-// Ledger is the part of engine.Session that follows transactions.
-type Ledger interface {
-	Lifted() bool
-	MayCommit() *engine.Denial
-	Began()
-	Marked(statement *classify.Statement)
-	Undone(whole bool)
-	Settle(fate engine.TxOutcome)
-}
-
 // Right is what a statement may do.
 type Right uint8
 
@@ -84,7 +74,8 @@ const (
 // session.
 type Guard struct {
 	server Server
-	ledger Ledger
+	// tx says whether the transaction may write, has written, is committing or is revoked.
+	tx engine.Tx
 
 	// status is the server's last word on the transaction, as the client knows it.
 	status uint16
@@ -100,23 +91,19 @@ type Guard struct {
 	// counts are the server's from before the latest reads, or nil if a write has run since.
 	counts *Counts
 
-	tx      transaction
+	current transaction
 	running runningStatement
 }
 
-// transaction is what is known of the open transaction, or else of the next.
+// transaction is what the server has for the open transaction, or else of the next.
 type transaction struct {
 	// access is what the client asked for. characterised notes any SET TRANSACTION, and isolated one with a level.
 	access                                classify.Access
 	characterised, isolated, serializable bool
-	// unsettled says that the ledger waits for a fate.
-	unsettled, wrote bool
 	// early is a transaction that has savepoints, but that the server does not flag yet.
 	early bool
 	// fresh is a transaction with no snapshot, lock or savepoint.
 	fresh bool
-	// revoked says that a read-only stand-in has taken the transaction's place.
-	revoked bool
 	// unverified says that reads have run unguarded since counts were taken.
 	unverified bool
 	remains    remainder
@@ -132,21 +119,21 @@ type runningStatement struct {
 	enclosure enclosureKind
 	// before are the counts from before a procedure, if it runs in a savepoint.
 	before *Counts
-	// committing says that the guard has sent a COMMIT.
-	committing bool
 	// spends says that it is a transaction by itself, and so uses up a SET TRANSACTION.
 	spends bool
 }
 
 // New makes a guard. Reset sets it.
-func New(server Server, ledger Ledger) *Guard {
-	return &Guard{server: server, ledger: ledger}
+func New(server Server, tx engine.Tx) *Guard {
+	return &Guard{server: server, tx: tx}
 }
+
+func (g *Guard) state() engine.TxState { return engine.StateOf(g.tx) }
 
 // Reset guards a session that the server has just opened or reset.
 func (g *Guard) Reset() error {
-	g.settle(engine.RolledBack)
-	*g = Guard{server: g.server, ledger: g.ledger, sessionOpen: true}
+	g.endTx(engine.RolledBack)
+	*g = Guard{server: g.server, tx: g.tx, sessionOpen: true}
 	return g.restore()
 }
 
@@ -177,7 +164,7 @@ func (g *Guard) Transaction() engine.Transaction {
 	switch {
 	case g.writable():
 		return engine.WritableTransaction
-	case g.InTransaction() || g.tx.access == classify.ReadOnly:
+	case g.InTransaction() || g.current.access == classify.ReadOnly:
 		return engine.ReadOnlyTransaction
 	}
 	return engine.NoTransaction
@@ -185,7 +172,7 @@ func (g *Guard) Transaction() engine.Transaction {
 
 // ReadOnlySession reports whether the client's own READ ONLY default applies to the next statement.
 func (g *Guard) ReadOnlySession() bool {
-	return g.clientReadOnly && !g.writable() && g.tx.access != classify.ReadWrite
+	return g.clientReadOnly && !g.writable() && g.current.access != classify.ReadWrite
 }
 
 // OpensWritable reports whether a read that touches a table would open a writable transaction.
@@ -199,7 +186,7 @@ func (g *Guard) Disguise() (set, unset uint16) {
 	switch {
 	case g.running.wrapped():
 		return mysql.SERVER_STATUS_AUTOCOMMIT, mysql.SERVER_STATUS_IN_TRANS | mysql.SERVER_STATUS_IN_TRANS_READONLY
-	case g.readOnly(g.tx.access):
+	case g.readOnly(g.current.access):
 		return 0, 0
 	}
 	return 0, mysql.SERVER_STATUS_IN_TRANS_READONLY
@@ -212,8 +199,8 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 		return false, engine.Deny(engine.Rejected, "this read calls a vouched function in a writable transaction, "+
 			"so it needs approval; send it as a request of its own")
 	}
-	if g.tx.wrote && mayCommit(statement) {
-		if denial := g.ledger.MayCommit(); denial != nil {
+	if g.state().HasWritten() && mayCommit(statement) {
+		if denial := g.tx.MayCommit(); denial != nil {
 			return false, denial
 		}
 	}
@@ -231,17 +218,17 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 		g.counts = nil
 	}
 	g.running = runningStatement{right: right, sql: sql}
-	g.running.spends = g.tx.characterised && g.Autocommits() && right == Read &&
+	g.running.spends = g.current.characterised && g.Autocommits() && right == Read &&
 		statement.Verb == "SELECT" && ReachesTable(sql)
 	guarded = statement.Access == classify.ReadWrite
-	g.tx.fresh = g.tx.fresh && right == Inspect
+	g.current.fresh = g.current.fresh && right == Inspect
 	switch {
 	case right == Inspect:
 	case statement.Control == classify.Begin:
 		var writable bool
 		writable, err = g.begin(statement)
 		guarded = guarded && !writable
-		g.tx.fresh = writable && !bytes.Contains(bytes.ToUpper(sql), []byte("SNAPSHOT"))
+		g.current.fresh = writable && !bytes.Contains(bytes.ToUpper(sql), []byte("SNAPSHOT"))
 	case right == Read || statement.Access != classify.Unstated:
 		err = g.read(statement)
 	default:
@@ -262,17 +249,19 @@ var autocommitStaysOff = regexp.MustCompile(`(?i)^\s*SET\s+[\w@. ]*autocommit\s*
 // dropUnpermitted rolls back a writable transaction that is about to commit, if nothing in it had a
 // permit. A true reader loses nothing, and what a misjudged read wrote is undone.
 func (g *Guard) dropUnpermitted(statement *classify.Statement, sql []byte) error {
-	if !g.writable() || g.tx.wrote {
+	if !g.writable() || g.state().HasWritten() {
 		return nil
 	}
 	switch {
 	case statement.Control == classify.Commit && statement.Is(classify.Chain):
+		g.counts, g.current.unverified = nil, false
 		_, err := g.must(sqlRestart)
 		return err
 	case statement.Control == classify.Commit, statement.Control == classify.Begin,
 		statement.Is(classify.Autocommit) && statement.Kind == classify.Read && !g.autocommit() && !autocommitStaysOff.Match(sql):
+		g.counts = nil
 		_, err := g.must(sqlRollback)
-		g.settle(engine.RolledBack)
+		g.endTx(engine.RolledBack)
 		return err
 	}
 	return nil
@@ -283,18 +272,18 @@ func (g *Guard) dropUnpermitted(statement *classify.Statement, sql []byte) error
 func (g *Guard) begin(statement *classify.Statement) (writable bool, err error) {
 	access := statement.Access
 	if access == classify.Unstated && !g.InTransaction() {
-		access = g.tx.access
+		access = g.current.access
 	}
 	writable = g.grants(access)
-	if g.tx.unsettled || g.InTransaction() && (writable || g.serializable) {
+	if g.state() != engine.TxNone || g.InTransaction() && (writable || g.serializable) {
 		if err := g.commit(); err != nil {
 			return false, err
 		}
 	}
 	if g.InTransaction() {
-		g.tx = transaction{}
+		g.current = transaction{}
 	}
-	g.tx.access = access
+	g.current.access = access
 	if err := g.restore(); err != nil {
 		return false, err
 	}
@@ -338,7 +327,7 @@ func (g *Guard) write(statement *classify.Statement, right Right) error {
 	staysInside := statement.Kind <= classify.Edit && !statement.Is(classify.Commits)
 	wraps := right != Write && g.Autocommits()
 	ready := g.open
-	if (g.writable() || wraps) && staysInside || g.readOnly(g.tx.access) {
+	if (g.writable() || wraps) && staysInside || g.readOnly(g.current.access) {
 		ready = g.restore
 	}
 	switch err := ready(); {
@@ -414,7 +403,7 @@ func (g *Guard) observe(reply Reply) (err error) {
 		}
 	}
 	g.status = reply.Status
-	g.tx.early = g.tx.early && !g.InTransaction()
+	g.current.early = g.current.early && !g.InTransaction()
 	if g.writable() {
 		g.nextOpen = true
 		g.began()
@@ -423,9 +412,8 @@ func (g *Guard) observe(reply Reply) (err error) {
 }
 
 func (g *Guard) began() {
-	if !g.tx.unsettled {
-		g.tx.unsettled = true
-		g.ledger.Began()
+	if g.state() == engine.TxNone {
+		g.tx.Observe(engine.TxEvent{Kind: engine.BeginTx})
 	}
 }
 
@@ -440,9 +428,9 @@ func (g *Guard) readOnly(access classify.Access) bool {
 	return access == classify.ReadOnly || access == classify.Unstated && g.clientReadOnly
 }
 
-func (g *Guard) grants(access classify.Access) bool { return !g.readOnly(access) && g.ledger.Lifted() }
+func (g *Guard) grants(access classify.Access) bool { return !g.readOnly(access) && g.tx.MayWrite() }
 
-func (g *Guard) wantsWritable() bool { return g.grants(g.tx.access) }
+func (g *Guard) wantsWritable() bool { return g.grants(g.current.access) }
 
 func mayCommit(statement *classify.Statement) bool {
 	return statement.Control == classify.Commit || statement.Control == classify.Begin ||

@@ -60,7 +60,7 @@ func TestMySQLGuardHoldsInAnyOrderOfEvents(t *testing.T) {
 	committed := 0
 	for seed := range uint64(4000) {
 		g := &mysqlGame{
-			T: t, random: rand.New(rand.NewPCG(seed, 1)), books: &mysqlBooks{fates: map[int]engine.TxOutcome{}},
+			T: t, random: rand.New(rand.NewPCG(seed, 1)), books: newBooks(),
 			server: &mysqlModel{mariaDB: seed%2 == 0, autocommit: true, committed: map[int]bool{}},
 		}
 		g.guard = New(g.server, g.books)
@@ -68,11 +68,11 @@ func TestMySQLGuardHoldsInAnyOrderOfEvents(t *testing.T) {
 		for range 40 {
 			g.turn()
 		}
-		for id, fate := range g.books.fates {
-			g.check(g.server.committed[id] == (fate == engine.Committed), "a write was settled with the wrong fate")
+		for id, outcome := range g.books.outcomes {
+			g.check(g.server.committed[id] == (outcome == engine.Committed), "a write was settled with the wrong outcome")
 		}
 		for id := range g.server.committed {
-			_, settled := g.books.fates[id]
+			_, settled := g.books.outcomes[id]
 			g.check(settled, "a committed write is not on the books")
 		}
 		committed += g.server.commits
@@ -89,24 +89,25 @@ func (g *mysqlGame) check(ok bool, fault string) {
 func (g *mysqlGame) turn() {
 	commits := g.server.commits
 	if g.random.IntN(8) == 0 {
-		g.books.lifted = !g.books.lifted
+		g.books.Lifted = !g.books.Lifted
 		g.story = append(g.story, "the lock changes")
-		if g.random.IntN(2) == 0 {
-			_ = g.books.MayCommit()
+		if !g.books.Lifted && g.random.IntN(2) == 0 {
+			g.books.Revoke()
 		}
 	} else {
 		move := &mysqlMoves[g.random.IntN(len(mysqlMoves))]
 		g.story = append(g.story, move.sql)
 		g.send(move.sql, &move.Statement)
+		g.books.Idle()
 	}
-	if g.books.revoked != nil {
+	if g.books.revoked() {
 		require.NoError(g, g.guard.Revoke())
 		g.check(len(g.server.pending) == 0, "a re-lock left rows uncommitted")
 	}
-	g.check(g.books.lifted || g.server.commits == commits, "rows were committed while locked")
+	g.check(g.books.Lifted || g.server.commits == commits, "rows were committed while locked")
 	g.check(g.guard.Status() == g.server.reply(0).Status, "the guard has lost track of the flags")
-	g.check(!g.server.open || g.server.readOnly || g.books.begun, "a transaction is writable, unknown to the gate")
-	g.check(g.books.revoked != nil || len(g.books.unsettled) == len(g.server.pending), "the books miscount uncommitted writes")
+	g.check(!g.server.open || g.server.readOnly || engine.StateOf(g.books) != engine.TxNone, "a transaction is writable, unknown to the gate")
+	g.check(g.books.revoked() || len(g.books.unsettled) == len(g.server.pending), "the books miscount uncommitted writes")
 }
 
 func (g *mysqlGame) send(sql string, statement *classify.Statement) {
@@ -116,6 +117,9 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 	}
 	g.askedReadOnly = g.askedReadOnly || statement.Access == classify.ReadOnly
 	wasOpen, autocommit := g.server.open, g.server.autocommit
+	if right >= Write {
+		g.books.Write()
+	}
 	guarded, err := g.guard.Before(statement, []byte(sql), right)
 	if _, refused := Failure(err); refused {
 		return
@@ -126,7 +130,7 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 	}
 	if right == Read && statement.Control == classify.NoControl && !g.server.readOnly {
 		g.check(!statement.Is(classify.Unfenced), "a vouched read ran unguarded")
-		g.check(g.server.open || !autocommit && g.books.lifted, "a read ran unguarded outside a transaction")
+		g.check(g.server.open || !autocommit && g.books.Lifted, "a read ran unguarded outside a transaction")
 		g.check(g.server.sessionReadOnly, "a read ran in a session that is not read-only")
 	}
 	reply := g.run(sql)
@@ -144,8 +148,8 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 
 	began := g.server.open && (!wasOpen || statement.Control == classify.Begin || statement.Is(classify.Chain))
 	if began && !statement.Is(classify.Unfenced) {
-		g.check(g.books.lifted || g.server.readOnly, "a transaction begun while locked is writable")
-		g.check(!g.books.lifted || !g.server.readOnly || g.askedReadOnly, "a transaction begun while lifted is read-only")
+		g.check(g.books.Lifted || g.server.readOnly, "a transaction begun while locked is writable")
+		g.check(!g.books.Lifted || !g.server.readOnly || g.askedReadOnly, "a transaction begun while lifted is read-only")
 		g.check(statement.Access != classify.ReadOnly || g.server.readOnly, "the client's READ ONLY was ignored")
 	}
 }
@@ -153,21 +157,21 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 // admit does what the gate and the wire package do before a statement reaches the guard.
 func (g *mysqlGame) admit(statement *classify.Statement) (Right, bool) {
 	switch {
-	case g.books.revoked != nil && statement.Control == classify.Commit:
+	case g.books.revoked() && statement.Control == classify.Commit:
 		require.NoError(g, g.guard.Abandon())
 		return 0, false
-	case g.books.revoked != nil:
+	case g.books.revoked():
 		return Read, statement.Control == classify.Rollback
 	case statement.Kind == classify.Read:
 		return Read, true
-	case !g.books.lifted || g.guard.Transaction() == engine.ReadOnlyTransaction || g.guard.ReadOnlySession():
+	case !g.books.Lifted || g.guard.Transaction() == engine.ReadOnlyTransaction || g.guard.ReadOnlySession():
 		return 0, false
 	case statement.Kind == classify.Schema && g.guard.clientReadOnly:
 		return 0, false
 	case statement.Kind == classify.Schema || g.random.IntN(2) == 0:
 		return Write, true
 	}
-	wasOpen, pending := g.server.open || g.guard.tx.early, len(g.server.pending)
+	wasOpen, pending := g.server.open || g.guard.current.early, len(g.server.pending)
 	_ = g.guard.Preview(func() (Reply, error) { return g.server.touch(0), nil })
 	g.check((wasOpen || !g.server.open) && len(g.server.pending) == pending, "a preview changed the transaction")
 	return BoundedWrite, true
@@ -214,9 +218,11 @@ func TestMySQLCommitThatWasNeverAnsweredIsInDoubt(t *testing.T) {
 		"a commit":                 {right: Write, commits: true, doubt: true},
 	} {
 		server := &mysqlModel{autocommit: c.autocommit, committed: map[int]bool{}}
-		books := &mysqlBooks{lifted: true, unsettled: []int{1}, fates: map[int]engine.TxOutcome{}}
+		books := newBooks()
+		books.Lifted, books.unsettled = true, []int{1}
 		g := New(server, books)
 		require.NoError(t, g.Reset())
+		books.Write()
 		_, err := g.Before(write, nil, c.right)
 		require.NoError(t, err)
 		if c.commits {
@@ -225,6 +231,6 @@ func TestMySQLCommitThatWasNeverAnsweredIsInDoubt(t *testing.T) {
 			require.NoError(t, err)
 		}
 		g.Lost()
-		require.Equal(t, c.doubt, books.fates[1] == engine.InDoubt, name)
+		require.Equal(t, c.doubt, books.outcomes[1] == engine.InDoubt, name)
 	}
 }

@@ -18,7 +18,7 @@ func (g *Guard) Serializable() bool { return g.serializable }
 // isolate precedes the start of a transaction. Under a default of SERIALIZABLE a read-only one reads
 // a snapshot instead, which is as serializable and locks no rows.
 func (g *Guard) isolate(writable bool) error {
-	if !g.serializable || g.tx.isolated || g.InTransaction() {
+	if !g.serializable || g.current.isolated || g.InTransaction() {
 		return nil
 	}
 	level := sqlNextSnapshot

@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/internal/engine/enginetest"
 )
 
 // mysqlModel is a server's transaction state as MariaDB 10.11 and MySQL 9 were seen to keep it, with
@@ -108,36 +108,28 @@ func (m *mysqlModel) Exec(sql string) (Reply, error) {
 	return m.reply(0), nil
 }
 
-// mysqlBooks is the gate's side: the lock, and the fate of each write.
+// mysqlBooks is the gate's side: the lock, and the outcome of each write.
 type mysqlBooks struct {
-	lifted, begun bool
-	revoked       *engine.Denial
-	unsettled     []int
-	fates         map[int]engine.TxOutcome
+	enginetest.Tx
+	unsettled []int
+	outcomes  map[int]engine.TxOutcome
 }
 
-func (b *mysqlBooks) Lifted() bool               { return b.lifted }
-func (b *mysqlBooks) Began()                     { b.begun = true }
-func (b *mysqlBooks) Marked(*classify.Statement) {}
+func newBooks() *mysqlBooks {
+	b := &mysqlBooks{outcomes: map[int]engine.TxOutcome{}}
+	b.OnEnd = func(outcome engine.TxOutcome) {
+		for _, id := range b.unsettled {
+			b.outcomes[id] = outcome
+		}
+		b.unsettled = nil
+	}
+	return b
+}
 
-func (b *mysqlBooks) Undone(bool) {}
+func (b *mysqlBooks) revoked() bool { return engine.Revocation(b) != nil }
 
 // mysqlCount is a permit that only counts.
 type mysqlCount func() *engine.Denial
 
 func (c mysqlCount) Count() *engine.Denial { return c() }
 func (mysqlCount) Learnt(engine.TxOutcome) {}
-
-func (b *mysqlBooks) MayCommit() *engine.Denial {
-	if !b.lifted && len(b.unsettled) > 0 {
-		b.revoked = engine.Deny(engine.Locked, "locked")
-	}
-	return b.revoked
-}
-
-func (b *mysqlBooks) Settle(fate engine.TxOutcome) {
-	for _, id := range b.unsettled {
-		b.fates[id] = fate
-	}
-	b.begun, b.revoked, b.unsettled = false, nil, nil
-}

@@ -15,8 +15,8 @@ import (
 type Permit interface {
 	// Count is asked whether a statement that succeeded may stand.
 	Count() *engine.Denial
-	// Learnt gives the statement a fate apart from its transaction's.
-	Learnt(fate engine.TxOutcome)
+	// Learnt gives the statement an outcome apart from its transaction's.
+	Learnt(outcome engine.TxOutcome)
 }
 
 // remainder is what may remain of a transaction after a rollback.
@@ -35,7 +35,7 @@ const (
 // doubtfulStatement is a statement that a rollback takes back whole only if it gives no warning.
 type doubtfulStatement struct {
 	permit Permit
-	// warned is its fate otherwise.
+	// warned is its outcome otherwise.
 	warned engine.TxOutcome
 }
 
@@ -45,7 +45,7 @@ var (
 	xAEnding   = regexp.MustCompile(`(?i)^\s*XA\s+(COMMIT|ROLLBACK)\b`)
 )
 
-// Atomic reports whether all of a statement shares its transaction's fate.
+// Atomic reports whether all of a statement shares its transaction's outcome.
 func Atomic(statement *classify.Statement) bool {
 	return !statement.Is(classify.Commits) && !standsAtOnce(statement) && statement.Storage.RollsBack()
 }
@@ -96,10 +96,10 @@ func (g *Guard) learn(permit Permit, failure *mysql.MyError, denied bool) {
 	if (failure != nil || denied) && !g.running.wrapped() {
 		permit.Learnt(warned)
 	}
-	g.tx.doubtful = append(g.tx.doubtful, doubtfulStatement{permit, warned})
+	g.current.doubtful = append(g.current.doubtful, doubtfulStatement{permit, warned})
 }
 
-// failedCommand gives the fate of DDL and the like that failed. One with a single object fails whole.
+// failedCommand gives the outcome of DDL and the like that failed. One with a single object fails whole.
 func (g *Guard) failedCommand(failure *mysql.MyError) engine.TxOutcome {
 	statement := g.running.Statement
 	single := statement.Kind == classify.Schema && len(statement.Tables) <= 1 &&
@@ -110,7 +110,7 @@ func (g *Guard) failedCommand(failure *mysql.MyError) engine.TxOutcome {
 	return engine.InDoubt
 }
 
-func (g *Guard) expect(remains remainder) { g.tx.remains = max(g.tx.remains, remains) }
+func (g *Guard) expect(remains remainder) { g.current.remains = max(g.current.remains, remains) }
 
 // beforeCall marks the transaction, since the flags look the same if a procedure ends it and begins another.
 func (g *Guard) beforeCall() error {
@@ -123,15 +123,15 @@ func (g *Guard) beforeCall() error {
 }
 
 // afterCall finds what a procedure did to the transaction, and settles one that it has ended.
-func (g *Guard) afterCall(permit Permit, failed, hadWritten bool) error {
+func (g *Guard) afterCall(permit Permit, failed, inTransaction bool) error {
 	before := g.running.before
-	rolledBack, marked := hadWritten, true
+	rolledBack, marked := inTransaction, true
 	if before != nil {
 		after, err := g.server.Counts()
 		if err != nil {
 			return err
 		}
-		rolledBack, marked = hadWritten && after.Rollbacks != before.Rollbacks, after.Savepoints != before.Savepoints
+		rolledBack, marked = inTransaction && after.Rollbacks != before.Rollbacks, after.Savepoints != before.Savepoints
 	}
 	// Releasing the guard's savepoint would release those that the procedure made too.
 	if g.InTransaction() && !marked {
@@ -139,7 +139,7 @@ func (g *Guard) afterCall(permit Permit, failed, hadWritten bool) error {
 			return err
 		}
 	}
-	g.tx.doubtful = nil
+	g.current.doubtful = nil
 	g.expect(unknownRemains)
 	if rolledBack {
 		g.expect(outOfSight)
@@ -148,13 +148,13 @@ func (g *Guard) afterCall(permit Permit, failed, hadWritten bool) error {
 		if !failed {
 			permit.Learnt(engine.Committed)
 		}
-		g.settle(engine.Committed)
+		g.endTx(engine.Committed)
 	}
 	return nil
 }
 
-// fate is that of the transaction, or the lone write, that the running statement has ended.
-func (g *Guard) fate(failure *mysql.MyError, wasOpen bool) engine.TxOutcome {
+// outcome is that of the transaction, or the lone write, that the running statement has ended.
+func (g *Guard) outcome(failure *mysql.MyError, wasOpen bool) engine.TxOutcome {
 	statement := g.running.Statement
 	switch {
 	case statement.Verb == "XA":
@@ -198,48 +198,47 @@ func (g *Guard) rollBack() error {
 
 // rolledBack reads the reply to a whole rollback, which warns if some table could not roll back.
 func (g *Guard) rolledBack(reply Reply) {
-	if reply.Warnings > 0 && g.tx.remains == nothingRemains {
-		g.tx.remains = unknownRemains
+	if reply.Warnings > 0 && g.current.remains == nothingRemains {
+		g.current.remains = unknownRemains
 	}
-	for _, statement := range g.tx.doubtful {
+	for _, statement := range g.current.doubtful {
 		switch {
 		case reply.Warnings > 0:
 			statement.permit.Learnt(statement.warned)
-		case g.tx.remains < unknownRemains:
+		case g.current.remains < unknownRemains:
 			statement.permit.Learnt(engine.RolledBack)
 		}
 	}
-	g.tx.doubtful = nil
+	g.current.doubtful = nil
 }
 
-func (g *Guard) settle(fate engine.TxOutcome) {
-	if g.tx.remains == outOfSight || g.tx.remains == unknownRemains && fate == engine.RolledBack {
-		fate = engine.InDoubt
+func (g *Guard) endTx(outcome engine.TxOutcome) {
+	if g.current.remains == outOfSight || g.current.remains == unknownRemains && outcome == engine.RolledBack {
+		outcome = engine.InDoubt
 	}
-	if g.tx.unsettled {
-		g.ledger.Settle(fate)
+	if g.state() != engine.TxNone {
+		g.tx.Observe(engine.Ended(outcome))
 	}
-	g.tx = transaction{}
+	g.current = transaction{}
 }
 
 // Close rolls back before an idle session ends, since only the reply tells whether that takes everything back.
 func (g *Guard) Close() error {
-	if !g.tx.wrote || g.running.Statement != nil || g.running.committing {
+	if !g.state().HasWritten() || g.running.Statement != nil || g.state() == engine.TxCommitting {
 		return nil
 	}
 	return g.rollBack()
 }
 
-// Lost notes the end of the session, and reports whether that leaves the fate of its writes in doubt.
+// Lost notes the end of the session, and reports whether that leaves the outcome of its writes in doubt.
 func (g *Guard) Lost() (doubt bool) {
-	doubt = g.running.committing || g.tx.remains >= unknownRemains
+	doubt = g.state() == engine.TxCommitting || g.current.remains >= unknownRemains
 	if statement := g.running.Statement; statement != nil && !g.running.wrapped() {
 		covered := g.running.right >= Write
-		doubt = doubt || covered && g.Autocommits() || (covered || g.tx.wrote) && mayCommit(statement)
+		doubt = doubt || covered && g.Autocommits() || (covered || g.state().HasWritten()) && mayCommit(statement)
 	}
 	if doubt {
-		g.tx.unsettled = true
-		g.settle(engine.InDoubt)
+		g.endTx(engine.InDoubt)
 	}
 	return doubt
 }

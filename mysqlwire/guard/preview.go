@@ -12,17 +12,17 @@ var errTransactionLost = errors.New("the database rolled the transaction back du
 // Preview runs a read of the proxy's own on the client's session, and leaves no transaction, lock or
 // snapshot that the client did not have, unless the client's transaction is already in use.
 func (g *Guard) Preview(read func() (Reply, error)) error {
-	wasOpen := g.InTransaction() || g.tx.early
+	wasOpen := g.InTransaction() || g.current.early
 	switch {
-	case g.tx.serializable:
+	case g.current.serializable:
 		return engine.Deny(engine.Unsupported, "reads would lock rows in a SERIALIZABLE transaction")
-	case g.tx.characterised && !wasOpen:
+	case g.current.characterised && !wasOpen:
 		return engine.Deny(engine.Unsupported, "a read would use up the client's SET TRANSACTION")
 	}
 	if err := g.restore(); err != nil {
 		return err
 	}
-	if g.tx.early && g.OpensWritable() {
+	if g.current.early && g.OpensWritable() {
 		if err := g.arm(); err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func (g *Guard) Preview(read func() (Reply, error)) error {
 	switch {
 	case wasFlagged && !g.InTransaction():
 		return errTransactionLost
-	case g.tx.fresh && wasFlagged:
+	case g.current.fresh && wasFlagged:
 		_, err = g.must(sqlRestart)
 	case !wasOpen && !g.autocommit():
 		_, err = g.must(sqlRollback)

@@ -17,7 +17,7 @@ func (s *runningStatement) wrapped() bool { return s.enclosure >= inTransaction 
 
 // wrap opens a transaction of the guard's own for a statement that would commit by itself.
 func (g *Guard) wrap() error {
-	readOnly := g.readOnly(g.tx.access)
+	readOnly := g.readOnly(g.current.access)
 	// START TRANSACTION would release the client's LOCK TABLES, and a read-only server refuses it.
 	if !g.mayHoldTables && !readOnly {
 		g.running.enclosure = inTransaction
@@ -42,12 +42,11 @@ func (g *Guard) unwrap(reply Reply, permit Permit) error {
 	var refusal error
 	var denial *engine.Denial
 	if permit != nil {
-		g.tx.unsettled = true
 		g.learn(permit, reply.Failure, false)
 	}
 	if permit != nil && reply.Failure == nil {
 		if denial = permit.Count(); denial == nil {
-			denial = g.ledger.MayCommit()
+			denial = g.tx.MayCommit()
 		}
 	}
 	if permit != nil && reply.Failure == nil && denial == nil {
@@ -61,7 +60,7 @@ func (g *Guard) unwrap(reply Reply, permit Permit) error {
 			return err
 		}
 		g.rolledBack(undone)
-		g.settle(engine.RolledBack)
+		g.endTx(engine.RolledBack)
 		if denial != nil {
 			refusal = undoneDenial(denial, undone.Warnings > 0)
 		}

@@ -1,6 +1,9 @@
 package guard
 
-import "writegate/classify"
+import (
+	"writegate/classify"
+	"writegate/internal/engine"
+)
 
 // The guard's own block stands in for the transaction that the server would have put around a
 // request. The server allows some statements only in a block that the client has opened.
@@ -9,7 +12,7 @@ import "writegate/classify"
 // want of a block, Executes has the server do so now, and reports false.
 func (g *Guard) Executes(step Step) bool {
 	refused := needingBlock(step)
-	if !g.wrapped || refused == "" {
+	if !g.Wrapped() || refused == "" {
 		return true
 	}
 	g.link.Send("ROLLBACK", refused)
@@ -37,20 +40,24 @@ func needingBlock(step Step) string {
 
 // Failed notes that the request has failed, and that the client has yet to send its Sync.
 func (g *Guard) Failed() {
-	if g.written && !g.loose {
-		g.gate.Undone(g.committing)
+	switch {
+	case !g.state().HasWritten() || g.Loose():
+	case g.committing():
+		g.tx.Observe(engine.TxEvent{Kind: engine.UndoTx})
+	default:
+		g.tx.Observe(engine.TxEvent{Kind: engine.FailTx})
 	}
 }
 
 // abort follows a block into its failure. An error undoes all since the client's last savepoint, and
 // frees the locks of that work at once. One inside the fence has so far undone only the fence.
 func (g *Guard) abort() {
-	if g.written {
-		if g.fence != fenceDown && !g.wrapped {
+	if g.state().HasWritten() {
+		if g.fence != fenceDown && !g.Wrapped() {
 			// The second RELEASE fails, one level further out.
 			g.link.Try("ROLLBACK TO "+fenceName, "RELEASE "+fenceName, "RELEASE "+fenceName)
 		}
-		g.gate.Undone(false)
+		g.tx.Observe(engine.TxEvent{Kind: engine.FailTx})
 	}
 	// The client's way out of a failure leaves the fence behind.
 	g.fence = fenceDown

@@ -67,7 +67,7 @@ func (g *Guard) moveFence(to fence) (sql []string) {
 func (g *Guard) Aside(read *classify.Statement) (before, after []string) {
 	switch {
 	case g.status == InBlock:
-		if g.writable && fenceFor(Step{Statement: read}) == fenceUp {
+		if g.Writable() && fenceFor(Step{Statement: read}) == fenceUp {
 			before = g.moveFence(fenceUp)
 		}
 		return append(before, "SAVEPOINT "+asideName, "SET TRANSACTION READ ONLY"),

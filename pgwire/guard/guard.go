@@ -21,38 +21,68 @@ const (
 
 // Guard guards one session, whose default_transaction_read_only is on from its start.
 type Guard struct {
-	link     Link
-	gate     Gate
-	status   Status
-	implicit Implicit
-	fence    fence
+	link Link
+	// tx says whether the transaction may write, has written, is committing or is revoked.
+	tx engine.Tx
 
-	open       bool // the gate knows of a transaction that it has not been told the fate of
-	writable   bool // the server may let this transaction write, so reads need the fence
-	written    bool // a permitted statement has been sent in this transaction
-	marked     bool // the client has made a savepoint in this transaction
-	wrapped    bool // the transaction block is the guard's own, and ends with the request
-	loose      bool // the default is off, for one statement that runs outside a block
-	suspect    bool // code has run that may have switched the default off
-	committing bool // a commit has been sent and not answered
-
-	// readOnly says that the client itself made READ ONLY its default, and startedReadOnly that it did
-	// so at login, which is what a reset goes back to.
-	readOnly, startedReadOnly bool
+	// The rest is what the server has, and the gate need not know.
+	status    Status
+	implicit  Implicit
+	enclosure enclosure
+	client    clientMode
+	fence     fence
+	// suspect says that code has run which may have switched the default off.
+	suspect bool
+	// asked is the client's own default, and askedAtLogin the one that a reset goes back to.
+	asked, askedAtLogin classify.Access
 }
+
+// enclosure is what the guard has put around a request that the client sent outside a block.
+type enclosure uint8
+
+const (
+	unenclosed enclosure = iota
+	// wrapped is a block of the guard's own, which ends with the request.
+	wrapped
+	// loose is the default switched off, for one statement that cannot run in a block.
+	loose
+)
+
+// clientMode is what the client has done to its transaction's access mode.
+type clientMode uint8
+
+const (
+	unchanged clientMode = iota
+	// inSavepoint is a transaction with a savepoint, inside which a READ ONLY does not last.
+	inSavepoint
+	madeReadOnly
+)
 
 // New guards an idle session. readOnly is whether the client asked for a read-only one.
-func New(link Link, gate Gate, readOnly bool) *Guard {
-	return &Guard{link: link, gate: gate, status: Idle, readOnly: readOnly, startedReadOnly: readOnly}
+func New(link Link, tx engine.Tx, readOnly bool) *Guard {
+	g := &Guard{link: link, tx: tx, status: Idle}
+	if readOnly {
+		g.asked, g.askedAtLogin = classify.ReadOnly, classify.ReadOnly
+	}
+	return g
 }
+
+func (g *Guard) state() engine.TxState { return engine.StateOf(g.tx) }
+
+// committing reports whether a commit has been sent and not answered. In a failed block it only rolls back.
+func (g *Guard) committing() bool { return g.state() == engine.TxCommitting && g.status != Failed }
 
 // Quiet reports whether reads need nothing of the guard. It holds however many replies are owed,
 // because only the guard's own steps end it. After a write, the guard must see at once if a read fails.
 func (g *Guard) Quiet() bool {
-	if g.open {
-		return g.fence == fenceUp && !g.wrapped && !g.written
+	switch state := g.state(); {
+	case g.Wrapped():
+		return false
+	case state == engine.TxNone:
+		return !g.suspect
+	default:
+		return state == engine.TxWritable && g.fence == fenceUp
 	}
-	return !g.wrapped && !g.suspect
 }
 
 // Passes reports whether a read may be sent to a Quiet session without Enter and Leave.
@@ -60,7 +90,7 @@ func (g *Guard) Passes(statement *classify.Statement) bool {
 	switch {
 	case statement.Access == classify.ReadWrite, statement.Control == classify.SetSession:
 		return false
-	case g.open:
+	case g.Open():
 		return !controlsTransaction(statement) && !statement.Is(classify.Unfenced)
 	case statement.Control == classify.Begin:
 		return !g.opensWritable(statement)
@@ -70,13 +100,16 @@ func (g *Guard) Passes(statement *classify.Statement) bool {
 }
 
 // Open reports whether the gate is following the transaction.
-func (g *Guard) Open() bool { return g.open }
+func (g *Guard) Open() bool { return g.state() != engine.TxNone }
 
 // Writable reports whether the transaction is writable outside the fence.
-func (g *Guard) Writable() bool { return g.writable }
+func (g *Guard) Writable() bool {
+	state := g.state()
+	return state != engine.TxNone && state != engine.TxUndone && !g.Loose() && g.client != madeReadOnly
+}
 
 // ReadOnlySession reports whether the client itself made READ ONLY its default.
-func (g *Guard) ReadOnlySession() bool { return g.readOnly }
+func (g *Guard) ReadOnlySession() bool { return g.asked == classify.ReadOnly }
 
 // Status is the transaction's status, once no replies are owed.
 func (g *Guard) Status() Status { return g.status }
@@ -84,7 +117,7 @@ func (g *Guard) Status() Status { return g.status }
 // Transaction is the state that a write would meet.
 func (g *Guard) Transaction() engine.Transaction {
 	switch {
-	case g.writable:
+	case g.Writable():
 		return engine.WritableTransaction
 	case g.between():
 		return engine.NoTransaction
@@ -109,13 +142,13 @@ func (g *Guard) Suspect() { g.suspect = true }
 // Observe takes the server's word on the transaction. One that ended with no Leave has failed,
 // unless approved text that nobody could parse ended it.
 func (g *Guard) Observe(status Status, failed bool) {
-	g.status, g.committing = status, false
+	g.status = status
 	switch {
 	case status == Failed:
 		g.abort()
-	case status == Idle && !g.loose && failed:
+	case status == Idle && !g.Loose() && failed:
 		g.ended(engine.RolledBack)
-	case status == Idle && !g.loose:
+	case status == Idle && !g.Loose():
 		g.ended(engine.InDoubt)
 	}
 }
@@ -125,13 +158,13 @@ func (g *Guard) Enter(step Step) {
 	if g.status == Failed {
 		return
 	}
-	if g.between() && !g.loose && !g.start(step) {
+	if g.between() && !g.Loose() && !g.start(step) {
 		return
 	}
 	if step.Covered {
-		g.suspect, g.written = true, g.open
+		g.suspect = true
 	}
-	if g.writable {
+	if g.Writable() {
 		g.link.Send(g.moveFence(fenceFor(step))...)
 	}
 }
@@ -148,18 +181,18 @@ func (g *Guard) start(step Step) bool {
 	}
 	switch {
 	case standalone && step.Covered:
-		g.loose, g.suspect = true, true
+		g.enclosure, g.suspect = loose, true
 		g.begin()
 		g.link.Send(defaultOff)
 		g.link.Sync()
 		return g.link.Wait()
 	case wrap && (step.Covered || step.Writable):
 		g.link.Send("BEGIN READ WRITE")
-		g.status, g.wrapped, g.writable = InBlock, true, true
+		g.status, g.enclosure = InBlock, wrapped
 		g.begin()
 	case wrap:
 		g.link.Send("BEGIN READ ONLY")
-		g.status, g.wrapped = InBlock, true
+		g.status, g.enclosure = InBlock, wrapped
 	}
 	return true
 }
@@ -185,12 +218,10 @@ func (g *Guard) Clear() bool {
 
 // Commit is asked before the client's COMMIT is sent.
 func (g *Guard) Commit() *engine.Denial {
-	if !g.open {
+	if !g.Open() {
 		return nil
 	}
-	denial := g.gate.MayCommit()
-	g.committing = denial == nil && g.status != Failed
-	return denial
+	return g.tx.MayCommit()
 }
 
 // Leave notes that a statement with a Control succeeded, with the given command tag.
@@ -199,74 +230,73 @@ func (g *Guard) Leave(statement *classify.Statement, tag string) error {
 	case classify.Begin:
 		g.leaveBegin(statement)
 	case classify.Commit, classify.Rollback:
-		fate, ok := fates[tag]
+		outcome, ok := outcomes[tag]
 		if !ok {
 			return ErrLost
 		}
-		g.leaveEnd(statement, fate)
+		g.leaveEnd(statement, outcome)
 	case classify.Savepoint, classify.Release, classify.RollbackTo:
-		g.status, g.marked, g.fence = InBlock, true, fenceDown
-		if g.open {
-			g.gate.Marked(statement)
+		g.status, g.client, g.fence = InBlock, max(g.client, inSavepoint), fenceDown
+		if g.Open() {
+			g.tx.Observe(engine.TxEvent{Kind: engine.OnSavepoint, Statement: statement})
 		}
 	case classify.SetTransaction:
 		g.narrow(statement)
 	case classify.SetSession:
 		if statement.Access != classify.Unstated {
-			g.readOnly = statement.Access == classify.ReadOnly
+			g.asked = statement.Access
 		}
 	case classify.Reset:
-		g.readOnly = g.startedReadOnly
+		g.asked = g.askedAtLogin
 	}
 	return nil
 }
 
-var fates = map[string]engine.TxOutcome{"COMMIT": engine.Committed, "ROLLBACK": engine.RolledBack, "PREPARE TRANSACTION": engine.InDoubt}
+var outcomes = map[string]engine.TxOutcome{"COMMIT": engine.Committed, "ROLLBACK": engine.RolledBack, "PREPARE TRANSACTION": engine.InDoubt}
 
 func (g *Guard) leaveBegin(statement *classify.Statement) {
 	fresh := g.status == Idle && g.implicit == Untouched
-	g.status, g.wrapped = InBlock, false
+	g.status, g.enclosure = InBlock, unenclosed
 	if fresh && g.opensWritable(statement) {
 		g.link.Send(readWrite)
-		g.writable = true
 		g.begin()
 	}
 	g.narrow(statement)
 }
 
-func (g *Guard) leaveEnd(statement *classify.Statement, fate engine.TxOutcome) {
-	open, lostWritable := g.open, g.writable && g.status == Failed
-	g.ended(fate)
+func (g *Guard) leaveEnd(statement *classify.Statement, outcome engine.TxOutcome) {
+	open, lostWritable := g.Open(), g.Writable() && g.status == Failed
+	g.ended(outcome)
 	g.status, g.implicit = Idle, Untouched
 	if !statement.Is(classify.Chain) {
 		return
 	}
 	g.status = InBlock
-	if g.writable = open; open {
+	if open {
 		g.begin()
 	}
 	// A failure puts the access mode back to the session's default, and the chain inherits that.
-	if lostWritable && g.gate.Lifted() {
+	if lostWritable && g.tx.MayWrite() {
 		g.link.Send(readWrite)
 	}
 }
 
 // narrow follows the client's own READ ONLY. Inside a savepoint it does not last, so the fence stays.
 func (g *Guard) narrow(statement *classify.Statement) {
-	if statement.Access == classify.ReadOnly && !g.marked {
-		g.writable = false
+	if statement.Access == classify.ReadOnly && g.client == unchanged {
+		g.client = madeReadOnly
 	}
 }
 
 // Wrapped reports whether the open block is the guard's own.
-func (g *Guard) Wrapped() bool { return g.wrapped }
+func (g *Guard) Wrapped() bool { return g.enclosure == wrapped }
 
 // Loose reports whether a statement is running outside a block, with the default off.
-func (g *Guard) Loose() bool { return g.loose }
+func (g *Guard) Loose() bool { return g.enclosure == loose }
 
 // End does the work of the client's Sync: it ends the guard's own block, and restores the default.
 func (g *Guard) End() error {
-	if g.wrapped && g.link.Wait() {
+	if g.Wrapped() && g.link.Wait() {
 		if denial := g.Commit(); denial != nil {
 			g.link.Fail(denial)
 		} else if g.link.Commit(); g.link.Wait() {
@@ -278,15 +308,15 @@ func (g *Guard) End() error {
 	if status == 0 {
 		return ErrLost
 	}
-	if g.loose {
+	if g.Loose() {
 		// A procedure that failed may have committed part of its work.
-		if g.loose = false; ok {
+		if ok {
 			g.ended(engine.Committed)
 		} else {
 			g.ended(engine.InDoubt)
 		}
 	}
-	if g.wrapped && status != Idle {
+	if g.Wrapped() && status != Idle {
 		if status, ok = g.link.Try("ROLLBACK"); !ok {
 			return ErrLost
 		}
@@ -312,11 +342,11 @@ func (g *Guard) Revoke() error {
 	if _, ok := g.link.Try("ROLLBACK"); !ok {
 		return ErrLost
 	}
-	g.gate.Undone(true)
+	g.tx.Observe(engine.TxEvent{Kind: engine.UndoTx})
 	if status, _ := g.link.Try("BEGIN READ ONLY", Failure); status != Failed {
 		return ErrLost
 	}
-	g.status, g.writable, g.fence, g.committing = Failed, false, fenceDown, false
+	g.status, g.fence = Failed, fenceDown
 	return nil
 }
 
@@ -332,7 +362,7 @@ func (g *Guard) Abandon() error {
 
 // Close notes that the session has ended.
 func (g *Guard) Close() {
-	if g.committing || g.loose {
+	if g.committing() || g.Loose() {
 		g.ended(engine.InDoubt)
 	}
 }
@@ -341,24 +371,23 @@ func (g *Guard) Close() {
 const Failure = "writegate denied a request"
 
 func (g *Guard) begin() {
-	g.open = true
-	g.gate.Began()
+	g.client = unchanged
+	g.tx.Observe(engine.TxEvent{Kind: engine.BeginTx})
 }
 
-func (g *Guard) ended(fate engine.TxOutcome) {
-	if g.open {
-		g.gate.Settle(fate)
+func (g *Guard) ended(outcome engine.TxOutcome) {
+	if g.Open() {
+		g.tx.Observe(engine.Ended(outcome))
 	}
-	g.open, g.writable, g.marked, g.wrapped, g.committing = false, false, false, false, false
-	g.written, g.fence = false, fenceDown
+	g.enclosure, g.client, g.fence = unenclosed, unchanged, fenceDown
 }
 
 // between reports whether the next statement can still choose its transaction.
 func (g *Guard) between() bool { return g.status == Idle && g.implicit != Bound }
 
 func (g *Guard) opensWritable(begin *classify.Statement) bool {
-	wanted := begin.Access == classify.ReadWrite || begin.Access == classify.Unstated && !g.readOnly
-	return wanted && g.gate.Lifted()
+	wanted := begin.Access == classify.ReadWrite || begin.Access == classify.Unstated && !g.ReadOnlySession()
+	return wanted && g.tx.MayWrite()
 }
 
 // delimitsTransaction reports whether a statement begins, ends or marks a transaction block.

@@ -11,6 +11,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/internal/engine/enginetest"
 )
 
 // postgresModel is the little of a server that the guard relies on, and a gate beside it.
@@ -21,8 +22,7 @@ type postgresModel struct {
 	// erred says that the request has failed, and skipping that no Sync has come since.
 	erred, skipping bool
 
-	lifted, began bool
-	history       []string
+	history []string
 }
 
 type postgresLevel struct {
@@ -110,15 +110,9 @@ func (m *postgresModel) Try(sql ...string) (Status, bool) {
 	return m.Sync(), ok
 }
 
-func (m *postgresModel) Commit()                    { m.run("COMMIT") }
-func (m *postgresModel) Undone(bool)                {}
-func (m *postgresModel) Wait() bool                 { return !m.erred }
-func (m *postgresModel) Fail(*engine.Denial)        { m.run(Failure) }
-func (m *postgresModel) Lifted() bool               { return m.lifted }
-func (m *postgresModel) MayCommit() *engine.Denial  { return nil }
-func (m *postgresModel) Began()                     { m.began = true }
-func (m *postgresModel) Marked(*classify.Statement) {}
-func (m *postgresModel) Settle(engine.TxOutcome)    { m.began = false }
+func (m *postgresModel) Commit()             { m.run("COMMIT") }
+func (m *postgresModel) Wait() bool          { return !m.erred }
+func (m *postgresModel) Fail(*engine.Denial) { m.run(Failure) }
 
 // In any order of statements, errors and changes of the lock, a read runs read-only, and the gate
 // knows of every transaction in which a write runs.
@@ -137,20 +131,23 @@ func TestPostgresReadsNeverRunWritable(t *testing.T) {
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		m := &postgresModel{defaultOn: true}
-		g := New(m, m, false)
+		tx := &enginetest.Tx{}
+		g := New(m, tx, false)
 		for range 12 {
-			m.lifted, m.erred = random.IntN(5) > 0, false
+			tx.Lifted, m.erred = random.IntN(5) > 0, false
 			n := 1 + random.IntN(4)
 			for i := 0; i < n && !m.erred; i++ {
 				sql := texts[random.IntN(len(texts))]
 				statement := statements[sql]
 				covered := statement.Kind != classify.Read
-				if covered && !m.lifted {
+				if covered && !tx.Lifted {
 					m.Fail(nil)
 					break
 				}
-				if g.Enter(Step{Statement: &statement, Covered: covered, Alone: n == 1, Block: n > 1, Writable: m.lifted}); covered && !g.Open() {
+				if g.Enter(Step{Statement: &statement, Covered: covered, Alone: n == 1, Block: n > 1, Writable: tx.Lifted}); covered && !g.Open() {
 					m.Fail(nil)
+				} else if covered {
+					tx.Write()
 				}
 				if !g.Executes(Step{Statement: &statement}) {
 					break
@@ -162,14 +159,15 @@ func TestPostgresReadsNeverRunWritable(t *testing.T) {
 					require.True(t, m.top().readOnly, "seed %d: %q", seed, m.history)
 				case tag != "" && covered && !m.top().readOnly:
 					writes++
-					require.True(t, m.began, "seed %d: %q", seed, m.history)
+					require.True(t, g.Open(), "seed %d: %q", seed, m.history)
 				case tag != "":
 					require.NoError(t, g.Leave(&statement, tag))
 				}
 			}
 			require.NoError(t, g.End())
+			tx.Idle()
 			require.Equal(t, m.Sync(), g.Status(), "seed %d: %q", seed, m.history)
-			require.True(t, m.block || m.defaultOn && !m.began, "seed %d: %q", seed, m.history)
+			require.True(t, m.block || m.defaultOn && !g.Open(), "seed %d: %q", seed, m.history)
 		}
 	}
 	require.Greater(t, min(reads, writes), 2000)

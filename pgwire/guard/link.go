@@ -21,16 +21,6 @@ type Link interface {
 	Try(sql ...string) (Status, bool)
 }
 
-// Gate is the part of engine.Session that the guard uses.
-type Gate interface {
-	Lifted() bool
-	MayCommit() *engine.Denial
-	Began()
-	Marked(statement *classify.Statement)
-	Undone(whole bool)
-	Settle(fate engine.TxOutcome)
-}
-
 // Status is the transaction status of ReadyForQuery.
 type Status byte
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/test/lab"
 )
 
@@ -32,7 +33,7 @@ func (c *crowd) audit() (held int) {
 		assert.Equal(t, committed, rows[note.(string)], "whether %s committed, as its client was told and as it did", note)
 	}
 
-	chain, err := os.ReadFile(filepath.Join(p.StateDir, activity.ChainFile))
+	chain, err := os.ReadFile(filepath.Join(p.StateDir, audit.ChainFile))
 	require.NoError(t, err)
 	permitted, latest := map[string]bool{}, map[string]activity.Entry{}
 	for line := range bytes.Lines(chain) {

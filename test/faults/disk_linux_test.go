@@ -12,8 +12,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/engine"
-	"writegate/locks"
+	"writegate/internal/store/accessfile"
 	"writegate/test/lab"
 )
 
@@ -38,7 +39,7 @@ func TestFaultFullDisk(t *testing.T) {
 		card := p.Card(t)
 
 		// There is room for the start of one more record.
-		chain, err := os.Stat(filepath.Join(p.StateDir, activity.ChainFile))
+		chain, err := os.Stat(filepath.Join(p.StateDir, audit.ChainFile))
 		require.NoError(t, err)
 		free := limitFiles(t, p, chain.Size()+40)
 		const cause = "file too large"
@@ -73,7 +74,7 @@ func TestFaultFullDisk(t *testing.T) {
 
 		// So has the access file, or a restart would lift the lock.
 		lab.Until(t, "the lock to be saved", func() bool {
-			return locks.Open(p.StateDir).Access(lab.Connection).Locked
+			return accessfile.Open(p.StateDir).Access(lab.Connection).Locked
 		})
 		p.Unlock(t, "--mode", "full-access")
 		session.Exec(t, insertNote, "after")

@@ -13,8 +13,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/internal/store/accessfile"
 	"writegate/internal/testdb"
-	"writegate/locks"
 	"writegate/test/lab"
 )
 
@@ -48,7 +48,7 @@ func TestFaultFilesAsPeopleSaveThem(t *testing.T) {
 		requireReads(t, session)
 
 		access := "{\n\t\"version\": 1,\n\t\"connections\": {\"shop\": {\n\t\t\"locked\": false, \"until\": \"2999-01-04 10:15:00+01:00\",\n\t\t\"mode\": \"full-access\"\n\t}}\n}\n"
-		accessFile := filepath.Join(p.StateDir, locks.FileName)
+		accessFile := filepath.Join(p.StateDir, accessfile.FileName)
 		require.NoError(t, os.WriteFile(accessFile, asOnWindows(strings.Replace(access, `-access"`, `-access",`, 1)), 0o600))
 		assert.Contains(t, session.Go(insertNote, "broken").Denied(t, engine.Locked), "cannot read its access file")
 		assert.Regexp(t, `access.json is malformed: line [56]`, p.Run(t, "status"))

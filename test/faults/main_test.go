@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
+	"writegate/internal/audit"
 	"writegate/internal/operator/control"
 	"writegate/test/lab"
 )
@@ -70,9 +71,9 @@ func requireUndone(t *testing.T, p *lab.Proxy) {
 	require.Equal(t, "paid", status)
 }
 
-func requireChain(t *testing.T, p *lab.Proxy) activity.Report {
+func requireChain(t *testing.T, p *lab.Proxy) audit.Report {
 	t.Helper()
-	report, err := activity.Verify(p.StateDir)
+	report, err := audit.Verify(p.StateDir)
 	require.NoError(t, err)
 	require.True(t, report.Anchored)
 	return report

@@ -13,6 +13,8 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
+	"writegate/internal/operator/history"
+	"writegate/internal/store/sqlite"
 	"writegate/internal/testdb"
 	"writegate/locks"
 	"writegate/test/lab"
@@ -58,7 +60,11 @@ func TestFaultShutdownUnderLoad(t *testing.T) {
 		for range length(2, 30) {
 			c.await(5)
 			p.Stop(t)
-			entries, err := activity.Query(p.StateDir, activity.Filter{Limit: 1000})
+			requests, err := sqlite.OpenCopy(t.Context(), p.StateDir)
+			require.NoError(t, err)
+			defer requests.Close()
+			stopped := history.History{Requests: requests, Reads: history.Stopped(p.StateDir)}
+			entries, err := history.Collect(stopped.Query(t.Context(), activity.Filter{Limit: 1000}))
 			require.NoError(t, err)
 			for _, entry := range entries {
 				assert.NotContains(t, []activity.Status{activity.Pending, activity.Running}, entry.Status, "a shutdown left it open")

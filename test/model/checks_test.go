@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
+	recorded "writegate/internal/operator/history"
 	"writegate/test/lab"
 )
 
@@ -46,7 +47,7 @@ func (h *history) checkRecord() (entries []activity.Entry) {
 	var faults []string
 	for deadline := time.Now().Add(*lag); ; time.Sleep(15 * time.Millisecond) {
 		var err error
-		entries, err = h.operator.Activity(h.t.Context(), activity.Filter{Agent: lab.Agent, Since: h.began, Limit: 10 * maxWrites})
+		entries, err = recorded.Collect(h.operator.Activity(h.t.Context(), activity.Filter{Agent: lab.Agent, Since: h.began, Limit: 10 * maxWrites}))
 		require.NoError(h.t, err)
 		entries = slices.DeleteFunc(entries, func(e activity.Entry) bool { return len(h.writesOf(e)) == 0 })
 		if faults = h.recordFaults(entries); len(faults) == 0 {

@@ -1,8 +1,11 @@
 package control
 
 import (
+	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -10,6 +13,8 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/operator/history"
+	"writegate/internal/store"
 )
 
 // MaxLimit is the most entries that one query may ask for.
@@ -20,8 +25,31 @@ func (a *api) activity(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := a.backend.Activity().Query(filter)
-	return array(entries), err
+	return stream(func() { replyArray(c.writer, a.backend.History().Query(c.Context(), filter)) }), nil
+}
+
+// replyArray sends entries as they come, so that a long list takes no more memory than a short one. An
+// error after the first leaves the array open, which no client can take for the whole.
+func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error]) {
+	out := bufio.NewWriter(impatient{w})
+	encoder, separator := json.NewEncoder(out), "["
+	jsonHeaders(w)
+	for entry, err := range entries {
+		if err != nil && separator == "[" {
+			replyError(w, err)
+			return
+		}
+		_, _ = out.WriteString(separator)
+		if err != nil || encoder.Encode(&entry) != nil {
+			return
+		}
+		separator = ","
+	}
+	if separator == "[" {
+		_, _ = out.WriteString(separator)
+	}
+	_, _ = out.WriteString("]\n")
+	_ = out.Flush() // The only failure left is a client that has gone.
 }
 
 // request looks among the cards first, since only they have samples of rows.
@@ -32,8 +60,8 @@ func (a *api) request(c call) (any, error) {
 			return card, nil
 		}
 	}
-	entry, err := a.backend.Activity().Get(id)
-	if errors.Is(err, activity.ErrNotFound) || errors.Is(err, activity.ErrAmbiguous) {
+	entry, err := a.backend.History().Get(c.Context(), id)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, history.ErrAmbiguous) {
 		return nil, failure(http.StatusNotFound, "%q: %v", id, err)
 	}
 	return entry, err

@@ -8,6 +8,7 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/operator/history"
 	"writegate/locks"
 )
 
@@ -40,7 +41,7 @@ type Backend interface {
 
 	// Classify judges SQL against a connection's catalog and config.
 	Classify(connection, sql string) (*classify.Verdict, error)
-	Activity() *activity.Log
+	History() *history.History
 	// Changes signals, without saying what changed, whenever Connections, Sessions or Pending may
 	// give another answer. Signals are merged, so a slow reader delays nobody.
 	Changes() (changed <-chan struct{}, stop func())

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"net/http"
 	"net/url"
@@ -190,7 +191,27 @@ func (c *Client) Reject(ctx context.Context, id, reason string) error {
 	return c.tell(ctx, http.MethodPost, "requests/"+segment(id)+"/reject", rejectBody{reason})
 }
 
-// Activity gives the newest entries that match, oldest first.
-func (c *Client) Activity(ctx context.Context, filter activity.Filter) ([]activity.Entry, error) {
-	return ask[[]activity.Entry](ctx, c, http.MethodGet, "activity?"+filterQuery(filter).Encode(), nil)
+// Activity gives the newest entries that match, oldest first, as they arrive. An error ends them.
+func (c *Client) Activity(ctx context.Context, filter activity.Filter) iter.Seq2[activity.Entry, error] {
+	return func(yield func(activity.Entry, error) bool) {
+		response, err := c.open(ctx, http.MethodGet, "activity?"+filterQuery(filter).Encode(), nil)
+		if err != nil {
+			yield(activity.Entry{}, err)
+			return
+		}
+		defer response.Close()
+		decoder := json.NewDecoder(response)
+		for _, err = decoder.Token(); err == nil && decoder.More(); {
+			var entry activity.Entry
+			if err = decoder.Decode(&entry); err == nil && !yield(entry, nil) {
+				return
+			}
+		}
+		if err == nil {
+			_, err = decoder.Token()
+		}
+		if err != nil {
+			yield(activity.Entry{}, fmt.Errorf("reading the proxy's answer: %w", err))
+		}
+	}
 }

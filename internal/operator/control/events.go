@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -70,13 +71,9 @@ func (a *api) events(c call) (any, error) {
 		return nil, err
 	}
 	f := &feed{api: a, call: c, lists: map[EventName]any{}, backlog: map[progress]bool{}}
-	var recent []activity.Entry
 	if withActivity {
-		// Following starts first, so that nothing falls between the two.
-		f.entries = a.backend.Activity().Follow(c.Context(), filter)
-		if recent, err = a.backend.Activity().Query(filter); err != nil {
-			return nil, err
-		}
+		// Following starts before the query, so that nothing falls between the two.
+		f.entries = a.backend.History().Follow(c.Context(), filter)
 	}
 	return stream(func() {
 		if withState {
@@ -84,7 +81,10 @@ func (a *api) events(c call) (any, error) {
 			f.changed, stop = a.backend.Changes()
 			defer stop()
 		}
-		f.begin(recent)
+		f.begin()
+		if withActivity {
+			f.sendRecent(filter)
+		}
 		f.run()
 	}), nil
 }
@@ -102,14 +102,20 @@ func takeSwitch(query url.Values, name string, otherwise bool) (bool, error) {
 	return on, nil
 }
 
-func (f *feed) begin(recent []activity.Entry) {
+func (f *feed) begin() {
 	f.writer.Header().Set("Content-Type", "text/event-stream")
 	f.writer.Header().Set("Cache-Control", "no-store")
 	f.writer.Header().Set("X-Accel-Buffering", "no") // or nginx in front of the console would hold events back
 	f.beat()
-	for i := range recent {
-		f.send(ActivityEvent, &recent[i])
-		f.backlog[progressOf(&recent[i])] = true
+}
+
+func (f *feed) sendRecent(filter activity.Filter) {
+	for entry, err := range f.backend.History().Query(f.Context(), filter) {
+		if f.err = cmp.Or(f.err, err); f.err != nil {
+			return
+		}
+		f.send(ActivityEvent, &entry)
+		f.backlog[progressOf(&entry)] = true
 	}
 }
 

@@ -74,7 +74,7 @@ func TestStreamOpensWithTheStateAndThenSendsOnlyChanges(t *testing.T) {
 func TestFollowGivesRecentEntriesAndThenNewStates(t *testing.T) {
 	backend := newFake(t)
 	record := func(id, agent string, status activity.Status) {
-		require.NoError(t, backend.log.Append(activity.Entry{ID: id, Time: time.Now(), Agent: agent, Status: status}, false))
+		backend.record(t, activity.Entry{ID: id, Time: time.Now(), Agent: agent, Status: status})
 	}
 	record("old", "coder", activity.Refused)
 	record("held", "coder", activity.Pending)

@@ -16,6 +16,10 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/audit"
+	"writegate/internal/operator/history"
+	"writegate/internal/store/sqlite"
+	"writegate/internal/store/storetest"
 	"writegate/locks"
 )
 
@@ -23,7 +27,7 @@ const goodToken = "the-token-of-ops"
 
 // fake is a Backend that writes down what it is asked to do.
 type fake struct {
-	log       *activity.Log
+	history   *history.History
 	changed   chan struct{}
 	listeners atomic.Int32
 
@@ -41,10 +45,13 @@ func shortDir(t *testing.T) string {
 }
 
 func newFake(t *testing.T) *fake {
-	log, err := activity.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	dir, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
+	trail, err := audit.Open(dir, quiet)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = log.Close() })
-	return &fake{log: log, changed: make(chan struct{}, 1), cards: []activity.Entry{{ID: "abc123", Status: activity.Pending}}}
+	requests, err := sqlite.Open(t.Context(), dir, trail.Chain, quiet)
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = requests.Close(), trail.Close() })
+	return &fake{history: &history.History{Requests: requests, Reads: trail}, changed: make(chan struct{}, 1), cards: []activity.Entry{{ID: "abc123", Status: activity.Pending}}}
 }
 
 // listen serves a handler on a real control socket, and returns the socket's path.
@@ -84,7 +91,16 @@ func (f *fake) hold(cards ...activity.Entry) {
 func (f *fake) Operator(token string) (string, bool) { return "ops", token == goodToken }
 func (f *fake) Connections() []Connection            { return []Connection{{Name: "shop", Locked: true}} }
 func (f *fake) Sessions() []Session                  { return nil }
-func (f *fake) Activity() *activity.Log              { return f.log }
+func (f *fake) History() *history.History            { return f.history }
+
+// record stores an entry in place of any with its id.
+func (f *fake) record(t *testing.T, entry activity.Entry) {
+	request := &approvals.Request{Entry: entry}
+	if before, err := f.history.Requests.Head(t.Context(), entry.ID); err == nil {
+		request.Version = before.Version
+	}
+	storetest.Put(t, f.history.Requests, request)
+}
 
 func (f *fake) Unlock(operator, name string, mode locks.Mode, duration time.Duration) error {
 	return f.note("%s: unlock %s %s %s", operator, name, mode, duration)

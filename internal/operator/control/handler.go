@@ -171,9 +171,13 @@ func replyError(w http.ResponseWriter, err error) {
 	reply(w, answer.Status, answer)
 }
 
-func reply(w http.ResponseWriter, status int, value any) {
+func jsonHeaders(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
+}
+
+func reply(w http.ResponseWriter, status int, value any) {
+	jsonHeaders(w)
 	w.WriteHeader(status)
 	// The only failure left is a client that has gone.
 	_ = json.NewEncoder(impatient{w}).Encode(value)

@@ -14,6 +14,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/operator/history"
 )
 
 // everyRoute has a good call of each route, and what the Backend is then asked to do.
@@ -40,11 +41,14 @@ var everyRoute = []struct {
 	{"GET /v1/events", "", false, ""},
 }
 
-// send makes one call. Its context has ended already, so that a stream returns after its opening.
+// send makes one call. The context of an event stream has ended already, so that it returns after its opening.
 func send(t *testing.T, handler http.Handler, call, body, authorization string) *httptest.ResponseRecorder {
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
+	defer cancel()
 	method, path, _ := strings.Cut(call, " ")
+	if strings.HasPrefix(path, "/v1/events") {
+		cancel()
+	}
 	request := httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(body))
 	request.Header.Set("Authorization", authorization)
 	response := httptest.NewRecorder()
@@ -178,11 +182,11 @@ func TestFiltersReachTheLog(t *testing.T) {
 		entry := match
 		entry.ID = id
 		change(&entry)
-		require.NoError(t, backend.log.Append(entry, false))
+		backend.record(t, entry)
 	}
-	entries, err := NewClient(listen(t, Handler(backend)), "").Activity(t.Context(), activity.Filter{
+	entries, err := history.Collect(NewClient(listen(t, Handler(backend)), "").Activity(t.Context(), activity.Filter{
 		Connection: "shop", Agent: "coder", Kind: new(classify.Edit), Status: activity.Refused, Since: now, Until: now.Add(time.Second),
-	})
+	}))
 	require.NoError(t, err)
 	require.Len(t, entries, 1)
 	assert.Equal(t, "match", entries[0].ID)

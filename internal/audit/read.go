@@ -1,0 +1,139 @@
+package audit
+
+import (
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/engine"
+)
+
+// maxReadBytes is how much of a read's text is kept, and as much again of its values.
+const maxReadBytes = 64 << 10
+
+// Source is what all the reads of one session have in common.
+type Source struct {
+	Connection, Agent string
+	Dialect           classify.Dialect
+	Session           uint64
+	Client, Database  string
+}
+
+// ReadRecorder records the reads of one session. It is safe for concurrent use.
+type ReadRecorder struct {
+	stream     *readStream
+	connection string
+	// who and where are the parts of a line that never change.
+	who, where []byte
+}
+
+// Reads gives the recorder for one session's reads.
+func (t *Trail) Reads(source Source) *ReadRecorder {
+	r := &ReadRecorder{stream: t.reads, connection: source.Connection}
+	r.who = appendString(append(r.who, `","connection":`...), []byte(source.Connection))
+	r.who = appendString(append(r.who, `,"agent":`...), []byte(source.Agent))
+	r.who = append(r.who, `,"kind":"read","tool":`...)
+	r.where = appendString(append(r.where, `,"dialect":`...), []byte(source.Dialect))
+	r.where = strconv.AppendUint(append(r.where, `,"session":`...), source.Session, 10)
+	r.where = appendString(append(r.where, `,"client":`...), []byte(source.Client))
+	r.where = appendString(append(r.where, `,"database":`...), []byte(source.Database))
+	r.where = append(r.where, "}\n"...)
+	return r
+}
+
+// Record logs a read that took so long. It keeps nothing of read, never waits for the disk, and
+// allocates only for captured rows.
+func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
+	var said activity.Claim
+	said.Read(read.SQL)
+	var output []byte
+	if read.Output != nil {
+		output, _ = activity.Marshal(read.Output) // Strings always encode.
+	}
+	s := r.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.room(r.connection) {
+		return
+	}
+	started := read.Started.UnixMicro()
+	s.logged = max(s.logged, started+max(took.Microseconds(), 0))
+
+	b := s.clock.append(append(s.batch, opening...), s.logged)
+	b = activity.AppendID(append(b, `","id":"`...))
+	b = s.clock.append(append(b, `","time":"`...), started)
+	b = append(b, r.who...)
+	b = appendRequest(b, read)
+	b = strconv.AppendInt(append(b, `,"rows":`...), read.Rows, 10)
+	b = appendMilliseconds(append(b, `,"duration_ms":`...), took)
+	if read.Error != "" {
+		b = appendString(append(b, `,"error":`...), cut([]byte(loggedError(read)), maxReadBytes))
+	}
+	if speaker := said.Speaker(); len(speaker) > 0 {
+		b = appendString(append(b, `,"speaker":`...), speaker)
+	}
+	if tokens, ok := said.Tokens(); ok {
+		b = strconv.AppendInt(append(b, `,"tokens":`...), tokens, 10)
+	}
+	if output != nil {
+		b = append(append(b, `,"output":`...), output...)
+	}
+	s.batch = append(b, r.where...)
+}
+
+// loggedError allows for a server that quotes the statement in its error.
+func loggedError(read *engine.Read) string {
+	if read.Verdict != nil && read.Verdict.Masked != "" {
+		return "the error is hidden, because the statement holds a password"
+	}
+	return read.Error
+}
+
+// appendRequest writes from the tool's value to the end of the statements.
+func appendRequest(b []byte, read *engine.Read) []byte {
+	sql, verb, masked := read.SQL, "", false
+	if v := read.Verdict; v != nil {
+		if verb, masked = v.Verb(), v.Masked != ""; masked {
+			sql = []byte(v.Masked)
+		}
+	}
+	b = appendString(b, []byte(verb))
+	b = append(append(b, `,"status":"`...), activity.StatusOf(&read.Result)...)
+	b = appendString(append(b, `","statements":[{"sql":`...), cut(sql, maxReadBytes))
+	b = append(b, `,"params":[`...)
+	truncated, limit := len(sql) > maxReadBytes, len(b)+maxReadBytes
+	for i, param := range read.Params {
+		if len(b) >= limit {
+			truncated = true
+			break
+		}
+		if i > 0 {
+			b = append(b, ',')
+		}
+		switch room := limit - len(b); {
+		case masked:
+			b = append(b, `"`+activity.HiddenValue+`"`...)
+		case param == nil:
+			b = append(b, "null"...)
+		default:
+			b, truncated = appendString(b, cut(param, room)), truncated || len(param) > room
+		}
+	}
+	if truncated {
+		return append(b, `]}],"truncated":true`...)
+	}
+	return append(b, `]}]`...)
+}
+
+// cut shortens text to at most n bytes, between characters.
+func cut(text []byte, n int) []byte {
+	if len(text) <= n {
+		return text
+	}
+	for back := 0; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(text[n]); back++ {
+		n--
+	}
+	return text[:n]
+}

@@ -1,0 +1,141 @@
+package audit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"writegate/internal/activity"
+)
+
+// ReadFiles is the files of reads as they stood at one moment. They have no index, to keep reads cheap,
+// so a search goes through them from the end; rotation bounds their size.
+type ReadFiles struct{ newestFirst []*os.File }
+
+// OpenReads opens the files together, so that a rotation during a search hides nothing from it.
+func OpenReads(stateDir string) (*ReadFiles, error) {
+	rotated, _ := fs.Glob(os.DirFS(stateDir), "reads-*.jsonl") // The pattern is valid.
+	files := &ReadFiles{}
+	var opened []fs.FileInfo
+	for _, name := range slices.Backward(append(rotated, ReadsFile)) {
+		file, err := os.Open(filepath.Join(stateDir, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			files.Close()
+			return nil, fmt.Errorf("cannot read the activity log: %w", err)
+		}
+		info, err := file.Stat()
+		if err != nil || slices.ContainsFunc(opened, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			_ = file.Close()
+			continue
+		}
+		opened, files.newestFirst = append(opened, info), append(files.newestFirst, file)
+	}
+	return files, nil
+}
+
+// Close ends the life of the files, and of the ReadRefs into them.
+func (f *ReadFiles) Close() {
+	for _, file := range f.newestFirst {
+		_ = file.Close()
+	}
+}
+
+// ReadRef is where a read is recorded.
+type ReadRef struct {
+	Time   time.Time
+	file   *os.File
+	offset int64
+	length int
+}
+
+// ErrDamaged is the error for a line that is no record.
+var ErrDamaged = errors.New("the record of that read is damaged")
+
+// Load reads the entry.
+func (r ReadRef) Load() (activity.Entry, error) {
+	line := make([]byte, r.length)
+	if _, err := r.file.ReadAt(line, r.offset); err != nil {
+		return activity.Entry{}, fmt.Errorf("cannot read the activity log: %w", err)
+	}
+	decoded, err := decodeRecord(line)
+	if err != nil {
+		return activity.Entry{}, ErrDamaged
+	}
+	return decoded.Entry, nil
+}
+
+// scan visits the reads from the last recorded to the first, until visit returns false.
+func (f *ReadFiles) scan(visit func(*summary, ReadRef) bool) error {
+	var s summary
+	more := true
+	for _, file := range f.newestFirst {
+		err := scanBack(file, false, func(line []byte, offset int64) bool {
+			more = s.read(line) != nil || visit(&s, ReadRef{file: file, offset: offset, length: len(line)})
+			return more
+		})
+		if err != nil || !more {
+			return err
+		}
+	}
+	return nil
+}
+
+// Find gives the newest reads that match, up to the filter's Limit, newest first.
+func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
+	if !filter.AdmitsReads() {
+		return nil, nil
+	}
+	// A read is recorded when it ends, so the lines are not quite in order. Of two with one time, the
+	// later line was found first and stays so.
+	trim := func() {
+		slices.SortStableFunc(found, func(a, b ReadRef) int { return b.Time.Compare(a.Time) })
+		if len(found) >= filter.Limit {
+			found = found[:filter.Limit]
+			filter.Since = found[filter.Limit-1].Time
+		}
+	}
+	err = f.scan(func(s *summary, at ReadRef) bool {
+		if !filter.Since.IsZero() {
+			if logged := parseTime(s.logged); logged.Before(filter.Since) && !logged.IsZero() {
+				return false
+			}
+		}
+		if !s.mayMatch(&filter) {
+			return true
+		}
+		if at.Time = parseTime(s.time); filter.Spans(at.Time) {
+			if found = append(found, at); len(found)/2 >= filter.Limit {
+				trim()
+			}
+		}
+		return true
+	})
+	trim()
+	return found, err
+}
+
+// mayMatch is Filter.Matches without the time, on a read that has not been decoded.
+func (s *summary) mayMatch(filter *activity.Filter) bool {
+	chooses := func(want string, have []byte) bool { return want == "" || want == string(have) }
+	return chooses(filter.Connection, s.connection) && chooses(filter.Agent, s.agent) && chooses(string(filter.Status), s.status)
+}
+
+// WithPrefix gives up to two reads whose ids start with prefix.
+func (f *ReadFiles) WithPrefix(prefix string) (found []ReadRef, err error) {
+	err = f.scan(func(s *summary, at ReadRef) bool {
+		if !bytes.HasPrefix(s.id, []byte(prefix)) {
+			return true
+		}
+		found = append(found, at)
+		return len(found) == 1 && len(s.id) > len(prefix)
+	})
+	return found, err
+}

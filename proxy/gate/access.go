@@ -1,0 +1,168 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/store"
+	"writegate/locks"
+)
+
+// Access is what the connection allows now.
+func (c *Connection) Access() locks.Access { return c.gate.Store.Access(c.Name) }
+
+// Unlock lifts the lock for a time.
+func (c *Connection) Unlock(operator string, mode locks.Mode, duration time.Duration) error {
+	if duration <= 0 {
+		return errors.New("a lock is lifted for a time, which must be more than zero")
+	}
+	until := time.Now().Add(duration).UTC()
+	reason := fmt.Sprintf("lifted for %s in %s mode", duration, mode)
+	return c.widen(operator, "unlock", reason, func() error { return c.gate.Store.Unlock(c.gate.ctx, c.Name, mode, until) })
+}
+
+// Lock locks the connection, whether or not that can be saved. An error says that it could not.
+func (c *Connection) Lock(operator, reason string) error {
+	defer c.RecordAction(operator, "lock", reason)
+	return c.change(operator, func() error { return c.gate.Store.Lock(c.gate.ctx, c.Name) })
+}
+
+// SetMode changes the mode, and leaves the lock as it is.
+func (c *Connection) SetMode(operator string, mode locks.Mode) error {
+	return c.widen(operator, "mode", "set the mode to "+string(mode), func() error { return c.gate.Store.SetMode(c.gate.ctx, c.Name, mode) })
+}
+
+// RemoveRule removes an always-allow rule. Its error may be locks.ErrNoRule.
+func (c *Connection) RemoveRule(operator, id string) error {
+	return c.change(operator, func() error {
+		rule, err := c.gate.Store.RemoveRule(c.gate.ctx, c.Name, id)
+		if err == nil {
+			c.RecordAction(operator, "allow remove", fmt.Sprintf("no longer allows [%s, %s] %s", rule.Agent, rule.Mode, rule.Statement))
+		}
+		return err
+	})
+}
+
+// allow stores always-allow rules.
+func (c *Connection) allow(operator string, rules []locks.Rule) error {
+	reason := "always allows"
+	for _, rule := range rules {
+		reason += fmt.Sprintf(" [%s, %s] %s", rule.Agent, rule.Mode, rule.Statement)
+	}
+	return c.widen(operator, "allow", reason, func() error { return c.gate.Store.AddRules(c.gate.ctx, c.Name, rules...) })
+}
+
+// Review acts on a deadline that has passed or an edit to the access file. It leaves a change that
+// an operator is making to that operator.
+func (c *Connection) Review() {
+	if !c.changing.TryLock() {
+		return
+	}
+	defer c.changing.Unlock()
+	before := c.seen
+	access, _ := c.enforce()
+	if sameAccess(before, access) {
+		return
+	}
+	tool, reason := "edit", "access.json was edited: "+DescribeAccess(access)
+	switch {
+	case access.Problem != "":
+		c.Log.Error("the connection is locked", "problem", access.Problem)
+		tool, reason = "lock", access.Problem
+	case access.Expired && !before.Locked:
+		tool, reason = "lock", "the deadline passed"
+	case before.Problem != "":
+		reason = "access.json is in order again: " + DescribeAccess(access)
+	}
+	c.RecordAction("", tool, reason)
+	c.announce("", access)
+}
+
+// change makes an operator's change to the access, which has reached every session when it returns.
+func (c *Connection) change(operator string, apply func() error) error {
+	c.changing.Lock()
+	err := apply()
+	access, pending := c.enforce()
+	c.announce(operator, access)
+	c.changing.Unlock()
+
+	timeout := time.After(2 * rollbackTime)
+	for _, done := range pending {
+		select {
+		case <-done:
+		case <-timeout:
+			return err
+		}
+	}
+	return err
+}
+
+// widen records a change before it is made, and does not make one that cannot be recorded.
+func (c *Connection) widen(operator, tool, reason string, apply func() error) error {
+	return c.change(operator, func() error {
+		action, recorder := c.action(operator, tool, reason), c.gate.recorder
+		err := recorder.put(action, store.Synced)
+		if err != nil {
+			err = fmt.Errorf("nothing changed, because the action could not be recorded: %w", err)
+		} else {
+			err = apply()
+		}
+		if err != nil && action.Version > 0 {
+			action.Status, action.Error = activity.Failed, err.Error()
+			recorder.eventually(func() error { return recorder.put(action, store.Synced) })
+		}
+		return err
+	})
+}
+
+// announce tells receivers and watchers of the access, if it is news.
+func (c *Connection) announce(operator string, access locks.Access) {
+	before := c.seen
+	c.seen = access
+	c.gate.Changed()
+	switch {
+	case access.Locked && !before.Locked:
+		c.Log.Info("locked", "operator", operator)
+		c.gate.Notifier.Locked(c.Name, operator)
+	case !access.Locked && (before.Locked || before.Mode != access.Mode || !sameTime(before.Until, access.Until)):
+		c.Log.Info("unlocked", "operator", operator, "mode", access.Mode, "until", access.Until)
+		c.gate.Notifier.Lifted(c.Name, operator, access.Mode, access.Until)
+	}
+}
+
+func sameAccess(a, b locks.Access) bool {
+	return a.Locked == b.Locked && a.Mode == b.Mode && a.Problem == b.Problem && sameTime(a.Until, b.Until) && slices.Equal(a.Rules, b.Rules)
+}
+
+func sameTime(a, b *time.Time) bool { return a == b || a != nil && b != nil && a.Equal(*b) }
+
+// DescribeAccess puts an access in a few words.
+func DescribeAccess(access locks.Access) string {
+	state := "locked"
+	if !access.Locked {
+		state = "lifted with no deadline"
+	}
+	if access.Until != nil {
+		state = "lifted until " + access.Until.UTC().Format(time.RFC3339)
+	}
+	return fmt.Sprintf("%s, %s, %d always-allow rules", state, access.Mode, len(access.Rules))
+}
+
+func (c *Connection) action(operator, tool, reason string) *approvals.Request {
+	now := time.Now().UTC()
+	return &approvals.Request{Entry: activity.Entry{
+		ID: activity.NewID(), Time: now, Connection: c.Name, Kind: classify.Admin, Tool: tool, Action: true,
+		Status: activity.Succeeded, Statements: []activity.Statement{}, DecidedBy: operator, DecidedAt: &now, Reason: reason,
+	}}
+}
+
+// RecordAction records what has narrowed access. That must not depend on the store, so the record may come later.
+func (c *Connection) RecordAction(operator, tool, reason string) {
+	action, recorder := c.action(operator, tool, reason), c.gate.recorder
+	recorder.eventually(func() error { return recorder.put(action, store.Synced) })
+}

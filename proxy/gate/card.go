@@ -1,0 +1,156 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/engine"
+	"writegate/internal/impact"
+)
+
+// A card warns if it repeats one of so many requests, held so lately.
+const (
+	recentRequests = 256
+	recentTime     = 10 * time.Minute
+)
+
+// newEntry describes the request for the record.
+func (a *admission) newEntry() activity.Entry {
+	s := a.session
+	entry := activity.Entry{
+		ID: activity.NewID(), Time: time.Now().UTC(), Connection: s.connection.Name, Agent: s.Client.Agent,
+		Dialect: s.connection.Upstream.Dialect, Session: s.ID, Client: s.Address,
+	}
+	describe(&entry, a.request, a.outline)
+	if len(a.request.Parts) == 0 {
+		entry.Kind = classify.Unknown
+	}
+	for i := 0; i < len(a.request.Parts) && entry.Speaker == "" && entry.Tokens == nil; i++ {
+		var claim activity.Claim
+		claim.Read([]byte(a.request.Parts[i].SQL))
+		entry.Speaker = string(claim.Speaker())
+		if tokens, ok := claim.Tokens(); ok {
+			entry.Tokens = &tokens
+		}
+	}
+	return entry
+}
+
+// describe fills in what a request's text decides.
+func describe(entry *activity.Entry, request *engine.Request, o *outline) {
+	entry.Kind, entry.Tool = o.kind, o.verb
+	entry.KindReason, entry.Reason = o.reason, o.reason
+	entry.Statements, entry.Tables = make([]activity.Statement, len(o.steps)), nil
+	named := map[string]bool{}
+	for i, s := range o.steps {
+		entry.Statements[i] = activity.Statement{SQL: display(request, s.sql), Params: s.part.Params}
+		if s.part.Params == nil {
+			entry.Statements[i].Params = []*string{}
+		}
+		if s.Control != classify.Prepare {
+			entry.Statements[i].Body = display(request, s.Body)
+		}
+		if len(s.part.Verdict.Statements) > 1 {
+			entry.Statements[i].SQL = strings.TrimSpace(entry.Statements[i].SQL)
+		}
+		for _, table := range s.Tables {
+			if !named[table] {
+				named[table], entry.Tables = true, append(entry.Tables, display(request, table))
+			}
+		}
+	}
+}
+
+// display gives a request's text in UTF-8. Bytes that are no text, as in a binary literal, are spelled out.
+func display(request *engine.Request, text string) string {
+	if request.Charset != nil {
+		text, _ = request.Charset.NewDecoder().String(text)
+	}
+	return activity.ValidText(text)
+}
+
+// newCard gives the record of a request that is to be held, with all that an operator needs to decide on it.
+func (a *admission) newCard(deadline time.Time) *approvals.Request {
+	a.learnScope()
+	entry := &a.entry
+	entry.Status, entry.Deadline, entry.Revision = activity.Pending, &deadline, 1
+	transaction, unlisted := a.session.tx.summary()
+	entry.Transaction = transaction
+	if unlisted > 0 {
+		entry.Warnings = append(entry.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))
+	}
+	entry.Warnings = append(entry.Warnings, a.warnings()...)
+	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
+		entry.Warnings = append(entry.Warnings, activity.ValidText(sentence))
+	}
+
+	record := a.newRecord()
+	record.Card = &approvals.Card{Statements: entry.Statements}
+	record.Terms = &approvals.Terms{Rules: a.offeredRules(), Countable: a.outline.countable()}
+	if part := editable(a.request); part != nil {
+		record.Card.Editable, record.Terms.Edit = display(a.request, part.SQL), a.editTerms(part)
+	}
+	return record
+}
+
+func (a *admission) warnings() (warnings []string) {
+	warn := func(when bool, text string) {
+		if when {
+			warnings = append(warnings, text)
+		}
+	}
+	has := func(trait classify.Traits) bool { return a.outline.any(func(s *step) bool { return s.Is(trait) }) }
+	commits := slices.ContainsFunc(a.outline.steps, func(s step) bool { return s.Control == classify.Commit })
+
+	warn(has(classify.NoWhere), "It has no WHERE clause that names a column, so it may touch every row.")
+	warn(a.request.Transaction != engine.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
+	warn(has(classify.Upload), "Rows follow from the client, by COPY or LOAD DATA, and are not shown.")
+	warn(a.outline.any(func(s *step) bool { return s.part.Verdict.Unparsed }), "The proxy could not parse it; the server is newer and may.")
+
+	key, recent := a.digest(), a.session.connection.recent
+	if before, ok := recent.Get(key); ok && time.Since(before.at) < recentTime {
+		state := "a recent request"
+		if a.session.gate().holdOf(before.id) != nil {
+			state = "another pending request"
+		}
+		warnings = append(warnings, fmt.Sprintf("It is the same as %s, %s, so it may be a retry.", state, before.id))
+	}
+	recent.Add(key, heldBefore{a.entry.ID, a.entry.Time})
+	return warnings
+}
+
+// digest identifies a request by its statements and values.
+type digest [sha256.Size]byte
+
+type heldBefore struct {
+	id string
+	at time.Time
+}
+
+func (a *admission) digest() digest {
+	hash := sha256.New()
+	add := func(text string) {
+		fmt.Fprintf(hash, "%d:", len(text))
+		hash.Write([]byte(text))
+	}
+	for i, statement := range a.entry.Statements {
+		if !a.outline.steps[i].writes() {
+			continue
+		}
+		add(statement.SQL)
+		add(statement.Body)
+		for _, value := range statement.Params {
+			fmt.Fprint(hash, value != nil)
+			if value != nil {
+				add(*value)
+			}
+		}
+	}
+	return digest(hash.Sum(nil))
+}

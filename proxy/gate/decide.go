@@ -1,0 +1,126 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/catalog"
+	"writegate/internal/engine"
+	"writegate/internal/store"
+)
+
+// Cards lists the pending requests as operators see them, oldest first. If the store cannot be read there
+// are none, and Failure says why.
+func (g *Gate) Cards() []activity.Entry {
+	cards := []activity.Entry{}
+	waiting, err := g.Store.Waiting(g.ctx)
+	for i := 0; i < len(waiting) && err == nil; i++ {
+		request := waiting[i]
+		if request.Card == nil {
+			request, err = g.Store.Whole(g.ctx, request)
+		}
+		if err == nil && request.Pending() {
+			cards = append(cards, request.Shown())
+		}
+	}
+	_ = g.recorder.note(err)
+	return cards
+}
+
+// Decide puts an operator's decision on a pending request of this connection. The first decision wins; any
+// other gets approvals.ErrNotPending. One that could not be carried out is an error, and leaves the card
+// pending. An approval has been put on record as running when Decide returns nil.
+func (c *Connection) Decide(request *approvals.Request, decision approvals.Decision) error {
+	if !request.Pending() {
+		return approvals.ErrNotPending
+	}
+	if err := c.validate(request, decision); err != nil {
+		return err
+	}
+	// The record of an approval is the one that its call writes next, as running.
+	durability := store.Synced
+	if decision.Approve {
+		durability = store.Stored
+	}
+	h := c.gate.holdOf(request.ID)
+	now, rejection := time.Now().UTC(), rejectedDenial(request.ID, decision.Reason)
+	decide := func(r *approvals.Request) error {
+		if !decision.Approve {
+			r.Error = rejection.Error()
+		}
+		return r.Decide(decision, now)
+	}
+	_, err := c.gate.recorder.update(request.ID, durability, decide)
+	switch {
+	case errors.Is(err, store.ErrLocked):
+		return approvals.ErrNotPending
+	case h == nil || err != nil && !failure(err):
+		return err
+	case err != nil && !decision.Approve:
+		// A rejection takes effect whether or not it can be recorded.
+		c.gate.recorder.amend(request.ID, decide)
+		h.admission.cancel(rejection)
+	case err != nil:
+		h.admission.cancel(unrecordedDenial(err))
+	}
+	<-h.done
+	if decision.Approve && h.denial != nil {
+		return fmt.Errorf("the request did not run: %s", h.denial.Text)
+	}
+	return nil
+}
+
+// validate refuses a decision that could not be carried out. It goes by the record alone.
+func (c *Connection) validate(request *approvals.Request, decision approvals.Decision) error {
+	if !decision.Approve {
+		return nil
+	}
+	terms := request.Terms
+	if terms == nil || request.Card == nil {
+		return approvals.ErrNotPending
+	}
+	countable := terms.Countable
+	switch {
+	case decision.Always && decision.SQL != "":
+		return errors.New("an edited statement cannot be always-allowed; approve it once")
+	case decision.Always && request.Kind == classify.Admin:
+		return errors.New("an admin statement cannot be always-allowed; approve it once")
+	case decision.Always && len(terms.Rules) == 0:
+		return errors.New("this request cannot be always-allowed, since no rule could describe it; approve it once")
+	case decision.SQL != "":
+		part, err := c.readEdit(catalog.Latest, decision.SQL, terms.Edit)
+		if err != nil {
+			return err
+		}
+		alone := &engine.Request{Parts: []engine.Part{part}}
+		if terms.Edit.ReadOnly {
+			alone.Transaction = engine.ReadOnlyTransaction
+		}
+		edited := newOutline(alone, true, func(uint64) bool { return false })
+		if edited.readOnly {
+			return errEditReadOnly
+		}
+		countable = edited.countable()
+	}
+	switch {
+	case decision.MaxRows == nil:
+		return nil
+	case *decision.MaxRows < 0:
+		return errors.New("the row bound cannot be negative")
+	case !countable:
+		return errors.New("the database does not report how many rows this request changes, so it cannot be held to a bound")
+	case slices.ContainsFunc(request.Card.Statements, irreversible):
+		return errors.New("the table cannot roll back, so the write cannot be held to a bound")
+	default:
+		return nil
+	}
+}
+
+func irreversible(statement activity.Statement) bool {
+	return statement.Impact != nil && statement.Impact.Irreversible
+}

@@ -1,0 +1,113 @@
+package gate
+
+import (
+	"time"
+
+	"writegate/classify"
+	"writegate/internal/engine"
+	"writegate/locks"
+)
+
+// ErrShutdown ends a session when the proxy stops.
+var ErrShutdown = engine.Deny(engine.Terminated, "the proxy is shutting down; connect again later")
+
+var (
+	errRelocked = engine.Deny(engine.Locked,
+		"the connection was locked while the request waited, so it did not run; ask an operator to unlock it")
+	errClientGone   = engine.Deny(engine.Cancelled, "the client went away")
+	errDatabaseGone = engine.Deny(engine.UpstreamDown, "the database session was lost; connect again")
+	errSessionEnded = engine.Deny(engine.Cancelled, "the session ended while the request waited")
+	errReconfigured = engine.Deny(engine.Terminated, "the proxy's configuration for this agent or database changed; connect again")
+	errEnded        = engine.Deny(engine.Terminated, "an operator ended this session")
+
+	errCommitCancelled = engine.Deny(engine.Locked, "the connection was locked while the transaction was committing, and the database cancelled the commit")
+	errCommitUnseen    = engine.Deny(engine.Terminated, "the connection was locked while the transaction was committing, and the database did not answer. "+
+		"It is not known whether it committed; check the data before sending it again")
+
+	errReadOnlyTransaction = engine.Deny(engine.Locked,
+		"this transaction is read-only, because it began while the connection was locked or the client asked for READ ONLY; roll back and retry")
+)
+
+// In these, lasting names a request of the transaction that a rollback may not take back, or is empty.
+
+// revokedDenial is the denial of a transaction that a lock has undone.
+func revokedDenial(lasting string) *engine.Denial {
+	return engine.Deny(engine.Locked, "the connection was locked, so %s; end it with ROLLBACK, and ask an operator to unlock the connection", undoneText(lasting))
+}
+
+func releasedDenial(lasting string) *engine.Denial {
+	text := "the connection was locked, so this session was ended to release the locks, roles and settings that approved statements may have left in it"
+	if lasting != "" {
+		text += ". What request " + lasting + " did may stand"
+	}
+	return engine.Deny(engine.Locked, "%s; connect again", text)
+}
+
+func undoneText(lasting string) string {
+	if lasting == "" {
+		return "this transaction's uncommitted writes were rolled back"
+	}
+	return "this transaction cannot commit. Request " + lasting + " cannot be taken back, so what it did may stand"
+}
+
+func interruptedDenial(id string) *engine.Denial {
+	return engine.Deny(engine.Locked, "the connection was locked while request %s ran, so the session was ended. "+
+		"It is not known how much of the request stands; check the data before sending it again", id)
+}
+
+var faultCodes = map[classify.Cause]engine.Code{
+	classify.Syntax:          engine.BadSyntax,
+	classify.Forbidden:       engine.Locked,
+	classify.TooComplex:      engine.TooComplex,
+	classify.NoSuchStatement: engine.NoSuchStatement,
+	classify.Unchecked:       engine.UpstreamDown,
+}
+
+func faultDenial(fault *classify.Fault) *engine.Denial {
+	return &engine.Denial{Code: faultCodes[fault.Cause], Text: fault.Message, Position: fault.Position}
+}
+
+func lockedDenial(connection string, access locks.Access, o *outline) *engine.Denial {
+	state, advice := "is locked", "To write,"
+	if o.kind == classify.Unknown && o.any(func(s *step) bool { return s.part.Verdict.Missing }) {
+		advice = "If it is meant as a read, check its names and arguments. To write,"
+	}
+	switch {
+	case access.Problem != "":
+		state = "is locked because the proxy cannot read its access file"
+	case access.Expired:
+		state = "has locked again at its deadline"
+	}
+	return engine.Deny(engine.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it",
+		connection, state, o.reason, advice)
+}
+
+func readOnlyAgentDenial(agent, reason string) *engine.Denial {
+	return engine.Deny(engine.Locked, "agent %q may only read, and this statement %s. Ask an operator to make the change", agent, reason)
+}
+
+func rejectedDenial(id, reason string) *engine.Denial {
+	if reason == "" {
+		return engine.Deny(engine.Rejected, "an operator rejected request %s, so it did not run. Do not send it again unchanged", id)
+	}
+	return engine.Deny(engine.Rejected, "an operator rejected request %s, so it did not run. The reason given: %s", id, reason)
+}
+
+func expiredDenial(id string, waited time.Duration) *engine.Denial {
+	return engine.Deny(engine.Rejected, "request %s expired: nobody approved it within %s, so it did not run. Tell an operator before sending it again", id, waited)
+}
+
+func unrecordedDenial(err error) *engine.Denial {
+	return engine.Deny(engine.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
+}
+
+// In both of these, undone says how much of the request a rollback has taken back.
+
+func boundDenial(rows, bound int64, undone string) *engine.Denial {
+	return engine.Deny(engine.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or ask again", rows, bound, undone)
+}
+
+func outgrownDenial(rows, shown, bound int64, undone string) *engine.Denial {
+	return engine.Deny(engine.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so %s. Send it again to have it counted afresh",
+		rows, shown, bound, undone)
+}

@@ -1,0 +1,134 @@
+// Package gate makes every decision, for both protocols: whether a request passes, is refused, is held or
+// is permitted, and what a lock takes back. Tx is the one owner of a transaction's state.
+//
+// Mutexes are taken in this order: Connection.changing, Tx.mu, write.mu, and then at most one of the rest,
+// none of which is held across a call to an engine.
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"writegate/approvals"
+	"writegate/internal/audit"
+	"writegate/internal/config"
+	"writegate/internal/engine"
+	"writegate/internal/operator/notify"
+	"writegate/internal/store"
+	"writegate/metrics"
+)
+
+// Parts is what a gate works with.
+type Parts struct {
+	Store    store.Store
+	Trail    *audit.Trail
+	Metrics  *metrics.Metrics
+	Notifier *notify.Notifier
+	Log      *slog.Logger
+	// Config gives the config in force.
+	Config func() *config.Config
+	// Changed is called whenever the access, the sessions or the cards may have changed. It must not block.
+	Changed func()
+}
+
+// Gate is what the connections of one proxy share.
+type Gate struct {
+	Parts
+	// owner is this process's name on the requests that it answers for.
+	owner    string
+	recorder *recorder
+	memory   *engine.Memory
+
+	// admitting ends when a shutdown starts, and ctx when its sessions have ended.
+	admitting, ctx      context.Context
+	stopAdmitting, stop context.CancelFunc
+	background          sync.WaitGroup
+
+	lastSession atomic.Uint64
+	// holds maps a request's id to the hold of the call that waits for it.
+	holds sync.Map
+	// queueing makes counting an agent's cards and adding one a single step.
+	queueing sync.Mutex
+	// parsing has large texts take turns, since a syntax tree is many times the size of its text.
+	parsing sync.Mutex
+}
+
+// New makes a gate, and ends the requests that an earlier process left unfinished. The caller must Close it.
+func New(parts Parts) *Gate {
+	g := &Gate{Parts: parts, owner: rand.Text()[:12], memory: engine.NewMemory()}
+	g.ctx, g.stop = context.WithCancel(context.Background())
+	g.admitting, g.stopAdmitting = context.WithCancel(g.ctx)
+	g.recorder = &recorder{store: parts.Store, log: parts.Log, ctx: g.ctx}
+	g.recorder.eventually(g.abandonOrphans)
+	changes := g.Store.Watch(g.ctx)
+	g.background.Go(func() { g.watch(changes) })
+	return g
+}
+
+func (g *Gate) abandonOrphans() error {
+	ids, err := g.Store.Unfinished(g.ctx)
+	if err != nil {
+		return g.recorder.note(err)
+	}
+	for _, id := range ids {
+		_, err := g.recorder.update(id, store.Logged, func(r *approvals.Request) error {
+			if r.Owner == g.owner {
+				return errSkip
+			}
+			return r.Abandon()
+		})
+		if failure(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// watch wakes the call that waits for a request, whoever changed it.
+func (g *Gate) watch(changes <-chan store.Change) {
+	for g.ctx.Err() == nil {
+		for change := range changes {
+			if change.Head.Deadline != nil {
+				g.Changed()
+			}
+			if h := g.holdOf(change.Head.ID); h != nil && !change.Head.Pending() {
+				h.wake()
+			}
+		}
+		changes = g.Store.Watch(g.ctx)
+		for _, h := range g.holds.Range {
+			h.(*hold).wake()
+		}
+	}
+}
+
+func (g *Gate) holdOf(id string) *hold {
+	found, _ := g.holds.Load(id)
+	h, _ := found.(*hold)
+	return h
+}
+
+// Failure says why writes cannot be recorded, or is nil. It never waits for the disk.
+func (g *Gate) Failure() error { return g.recorder.trouble() }
+
+// Tend writes what could not be written earlier. It is called about once a second.
+func (g *Gate) Tend() {
+	g.Store.Retry(g.ctx)
+	g.recorder.tend()
+}
+
+// Admitting ends when the gate stops taking sessions and writes.
+func (g *Gate) Admitting() context.Context { return g.admitting }
+
+// StopAdmitting starts a shutdown.
+func (g *Gate) StopAdmitting() { g.stopAdmitting() }
+
+// Close ends the gate's own work, once its sessions have ended.
+func (g *Gate) Close() {
+	g.recorder.tend()
+	g.stop()
+	g.background.Wait()
+}

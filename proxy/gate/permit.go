@@ -1,0 +1,172 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"writegate/approvals"
+	"writegate/classify"
+	"writegate/internal/activity"
+	"writegate/internal/engine"
+	"writegate/internal/store"
+)
+
+// bound limits the rows that a request may touch.
+type bound struct {
+	// total, if not nil, limits all its statements together.
+	total *int64
+	// shown has the exact counts that were approved, by step.
+	shown map[int]int64
+}
+
+// allowance is how many rows an approved count may grow to.
+func allowance(shown int64) int64 { return shown + shown/10 }
+
+// most is the bound as the record shows it.
+func (b bound) most() *int64 {
+	if b.total != nil || len(b.shown) == 0 {
+		return b.total
+	}
+	var sum int64
+	for _, shown := range b.shown {
+		sum += allowance(shown)
+	}
+	return &sum
+}
+
+// approvedBound holds an approval to the operator's bound, or else to the exact counts on its card.
+func (a *admission) approvedBound(decision *approvals.Decision) bound {
+	if decision.MaxRows != nil {
+		return bound{total: decision.MaxRows}
+	}
+	limit := bound{shown: map[int]int64{}}
+	for i, statement := range a.entry.Statements {
+		if found := statement.Impact; found != nil && found.Exact && found.Rows != nil && !found.Irreversible && counted(&a.outline.steps[i]) {
+			limit.shown[i] = *found.Rows
+		}
+	}
+	return limit
+}
+
+// permit lets one request run once. It implements engine.Permit.
+type permit struct {
+	session *Session
+	outline *outline
+	bound   bound
+	write   *write
+	effects map[*step]*effect
+	began   time.Time
+	rows    int64
+	// secret says that the request holds a password, which an error might quote.
+	secret bool
+}
+
+// permitAtOnce permits a request by the mode or a rule.
+func (a *admission) permitAtOnce(by string, limit bound) engine.Answer {
+	if a.ctx.Err() != nil {
+		return a.refuse(activity.Withdrawn, a.withdrawal())
+	}
+	a.entry.DecidedBy, a.entry.DecidedAt = by, new(time.Now().UTC())
+	return a.permit(a.newRecord(), limit)
+}
+
+// permit stores a new or an approved request as running, synced, and only then grants it. That change is
+// a compare-and-swap, so an approval is used once, and never after a lock.
+func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer {
+	s := a.session
+	statements, secret := a.maskedStatements()
+	if a.entry.Original != nil {
+		status := record.Status
+		record.Entry, record.TextApart = a.masked(), false
+		record.Status = status
+	}
+	record.MaxRows = limit.most()
+	err := record.Move(activity.Running)
+	if err == nil {
+		err = s.gate().recorder.put(record, store.Synced)
+	}
+	if errors.Is(err, store.ErrChanged) {
+		err = store.ErrLocked // only a lock changes a request that is approved
+	}
+	if err != nil {
+		return a.unrecorded(record, err)
+	}
+	a.entry.Status, a.entry.Outcome, a.entry.MaxRows = record.Status, record.Outcome, record.MaxRows
+	s.temporary = s.temporary || a.makesTemporary()
+	return engine.Answer{Action: engine.Run, Permit: &permit{
+		session: s, outline: a.outline, bound: limit, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
+	}}
+}
+
+// Covers implements engine.Permit.
+func (p *permit) Covers(part, statement int) bool { return p.outline.step(part, statement).writes() }
+
+// Check implements engine.Permit.
+func (p *permit) Check(part, statement int, atomic bool) *engine.Denial {
+	step := p.outline.step(part, statement)
+	if p.effects[step] == nil {
+		p.effects[step] = p.write.newEffect(step.slot, atomic)
+	}
+	return p.session.tx.admit(p.effects[step], step.Statement)
+}
+
+// Learnt implements engine.Permit.
+func (p *permit) Learnt(part, statement int, outcome engine.TxOutcome) {
+	if e := p.effects[p.outline.step(part, statement)]; e != nil {
+		e.learn(outcome)
+	}
+}
+
+// Bounded implements engine.Permit.
+func (p *permit) Bounded() bool { return p.bound.total != nil || len(p.bound.shown) > 0 }
+
+// Wrote implements engine.Permit.
+func (p *permit) Wrote(part, statement int, rows int64) *engine.Denial {
+	if !counted(p.outline.step(part, statement)) {
+		return nil
+	}
+	p.rows += rows
+	i := p.outline.first[part] + statement
+	if shown, ok := p.bound.shown[i]; ok && rows > allowance(shown) {
+		return outgrownDenial(rows, shown, allowance(shown), p.undone(i))
+	}
+	if total := p.bound.total; total != nil && p.rows > *total {
+		return boundDenial(p.rows, *total, p.undone(i))
+	}
+	return nil
+}
+
+// undone says what a denial at step i takes back, which is what a database's error there would.
+func (p *permit) undone(i int) string {
+	earlier := p.outline.steps[:i]
+	switch {
+	case !slices.ContainsFunc(earlier, func(s step) bool { return s.writes() }):
+	case p.session.connection.Upstream.Dialect == classify.MySQL:
+		return fmt.Sprintf("statement %d of the request was rolled back. Those before it stand: leave them out of what you send next", i+1)
+	case slices.ContainsFunc(earlier, func(s step) bool { return s.Control == classify.Commit }):
+		return "it was rolled back. What the request had committed stands: leave that out of what you send next"
+	}
+	return "it was rolled back"
+}
+
+// Finish implements engine.Permit.
+func (p *permit) Finish(result engine.Result) {
+	took, status := time.Since(p.began), activity.StatusOf(&result)
+	if p.secret && result.Error != "" {
+		result.Error = hiddenError
+	}
+	if status != activity.Succeeded {
+		result.Rows = 0
+	}
+	p.write.finish(result.Rows, func(r *approvals.Request) error {
+		r.Error, r.DurationMS = result.Error, float64(took.Microseconds())/1000
+		if status == activity.Succeeded {
+			r.Rows, r.Output = &result.Rows, result.Output
+		}
+		return r.Move(status)
+	})
+	p.session.tx.requestFinished()
+	p.session.meter.Ran(p.outline.kind, status, took)
+}
