@@ -18,6 +18,15 @@ import (
 	"writegate/internal/testdb"
 )
 
+// Statements that many tests use.
+const (
+	InsertNote      = "INSERT INTO notes (body) VALUES ('x')"
+	InsertBoundNote = "INSERT INTO notes (body) VALUES ($1)"
+	CountNotes      = "SELECT count(*) FROM notes"
+	// DisguisedWrite is wrongly vouched for, so only the second guard stops it.
+	DisguisedWrite = "SELECT vouched_note('disguised')"
+)
+
 // Session is one session of pgx or go-sql-driver. Values travel apart from the SQL, whose
 // placeholders are $1, $2 and so on, in order, in either dialect.
 type Session struct {
@@ -40,6 +49,12 @@ func Connect(t testing.TB, url string) *Session {
 	session, err := TryConnect(t, url)
 	require.NoError(t, err)
 	return session
+}
+
+// WithQuery adds the driver's options to a URL.
+func WithQuery(url, query string) string {
+	base, _, _ := strings.Cut(url, "?")
+	return base + "?" + query
 }
 
 // TryConnect is Connect for a login that may fail.

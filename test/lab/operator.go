@@ -121,3 +121,20 @@ func (p *Proxy) Entry(t testing.TB, text string) (found activity.Entry) {
 	})
 	return found
 }
+
+// ApproveCall approves the one pending card, and returns the count from the call that waited on it.
+func (p *Proxy) ApproveCall(t testing.TB, call *Call, flags ...string) int64 {
+	t.Helper()
+	p.Approve(t, p.Card(t).ID, flags...)
+	return call.Succeeds(t)
+}
+
+// AwaitOutcome waits until the request that Entry finds has the outcome.
+func (p *Proxy) AwaitOutcome(t testing.TB, text string, want activity.Outcome) (entry activity.Entry) {
+	t.Helper()
+	Until(t, "the outcome "+string(want)+" of "+text, func() bool {
+		entry = p.Entry(t, text)
+		return entry.Outcome == want
+	})
+	return entry
+}
