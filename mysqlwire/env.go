@@ -7,6 +7,7 @@ import (
 	"writegate/classify"
 	mysqlclass "writegate/classify/mysql"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/dial"
 )
 
 // settings are a session's, as the server spells them.
@@ -14,7 +15,7 @@ type settings struct{ database, charset, connection, sqlMode, isolation, autocom
 
 func (s *session) readSettings() (settings, error) {
 	values, err := s.values("DATABASE()", "@@character_set_client", "@@character_set_connection", "@@sql_mode",
-		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0", serverIdentity)
+		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0", dial.ServerIdentity)
 	if err != nil {
 		return settings{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/dial"
 )
 
 const (
@@ -18,9 +19,6 @@ const (
 	// maxKillDials is how often a kill dials in search of the session's server.
 	maxKillDials = 16
 )
-
-// serverIdentity tells servers apart, clones included: a UUID ends with the machine's own address.
-const serverIdentity = "CONCAT_WS(' ', HEX(@@hostname), @@port, HEX(@@datadir), @@server_id, RIGHT(UUID(), 12))"
 
 var errOtherServer = errors.New("the upstream's address did not lead to the session's server again")
 
@@ -36,7 +34,7 @@ type backend struct {
 // runs reports whether a side connection leads straight to the server that has the session.
 func (b *backend) runs(conn *client.Conn) (bool, error) {
 	age := time.Since(b.seen)
-	found, err := conn.Execute(selectValues([]string{serverIdentity, "CONNECTION_ID()"}))
+	found, err := conn.Execute(selectValues([]string{dial.ServerIdentity, "CONNECTION_ID()"}))
 	if err != nil {
 		return false, err
 	}
@@ -61,7 +59,7 @@ func (s *session) beside(work func(conn *client.Conn, id uint32) error) error {
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	for range maxKillDials {
-		conn, err := s.protocol.upstream.MySQL(ctx)
+		conn, err := dial.Connect(ctx, s.protocol.upstream)
 		if err != nil {
 			return err
 		}

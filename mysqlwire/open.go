@@ -10,8 +10,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
-	"writegate/internal/config"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/dial"
 	"writegate/mysqlwire/guard"
 )
 
@@ -69,7 +69,7 @@ func (s *session) dial() error {
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
 	_ = s.upstream.SetDeadline(time.Now().Add(engine.MaxLoginTime))
-	server, err := config.IdentifyMySQL(conn)
+	server, err := dial.Identify(conn)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 
 	"writegate/internal/config"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/dial"
 )
 
 // probePause is how long a failed probe answers for the database, so that a flood of clients
@@ -130,7 +131,7 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 // dial logs in to the database with the wanted extensions, and gives those that it offers.
 func (p *protocol) dial(ctx context.Context, wanted uint32, option client.Option) (*client.Conn, uint32, error) {
 	var last *extender
-	conn, err := p.upstream.MySQLThrough(ctx, func(conn net.Conn) net.Conn {
+	conn, err := dial.ConnectThrough(ctx, p.upstream, func(conn net.Conn) net.Conn {
 		layer := &extender{Conn: conn, wanted: wanted}
 		last = layer
 		return layer

@@ -15,9 +15,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/socket"
+	"writegate/pgwire/dial"
 	"writegate/pgwire/guard"
 )
 
@@ -47,13 +47,13 @@ func (s *session) dial(l *login) error {
 }
 
 func (p *Protocol) connect(ctx context.Context, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
-	login, err := p.upstream.Postgres()
+	login, err := dial.Config(p.upstream)
 	if err != nil {
 		return nil, "", err
 	}
-	dial := login.DialFunc
+	dialSocket := login.DialFunc
 	login.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
+		conn, err := dialSocket(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +75,7 @@ func (p *Protocol) connect(ctx context.Context, settings map[string]string) (ups
 	if err != nil {
 		return nil, "", err
 	}
-	server, err = config.IdentifyPostgres(ctx, conn)
+	server, err = dial.Identify(ctx, conn)
 	if err = errors.Join(err, checkReadOnly(ctx, conn), conn.SyncConn(ctx)); err != nil {
 		_ = conn.Close(ctx)
 		return nil, "", err

@@ -8,6 +8,7 @@ import (
 
 	"writegate/classify/mysql"
 	"writegate/internal/config"
+	mysqldial "writegate/mysqlwire/dial"
 )
 
 // mysqlSource loads the catalog of MySQL or MariaDB, in a read-only session of its own.
@@ -37,7 +38,7 @@ func (s *mysqlSource) catalog(ctx context.Context) (catalog *mysql.Catalog, err 
 func (s *mysqlSource) use(ctx context.Context, work func(*client.Conn) error) (err error) {
 	fresh := s.conn == nil
 	if fresh {
-		if s.conn, err = s.upstream.MySQL(ctx); err != nil {
+		if s.conn, err = mysqldial.Connect(ctx, s.upstream); err != nil {
 			return err
 		}
 	}
@@ -57,7 +58,7 @@ func (s *mysqlSource) use(ctx context.Context, work func(*client.Conn) error) (e
 		}
 	}()
 	if fresh {
-		if err := s.pin.check(config.IdentifyMySQL(s.conn)); err != nil {
+		if err := s.pin.check(mysqldial.Identify(s.conn)); err != nil {
 			return err
 		}
 		if err := s.prepare(); err != nil {

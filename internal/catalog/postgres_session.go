@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"writegate/internal/config"
+	pgdial "writegate/pgwire/dial"
 )
 
 //go:embed sql/*.sql
@@ -59,7 +60,7 @@ func (s *postgresSession) transaction(ctx context.Context, work func() error) er
 }
 
 func (s *postgresSession) connect(ctx context.Context) error {
-	login, err := s.upstream.Postgres()
+	login, err := pgdial.Config(s.upstream)
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func (s *postgresSession) connect(ctx context.Context) error {
 	if s.conn, err = pgconn.ConnectConfig(ctx, login); err != nil {
 		return err
 	}
-	err = s.pin.check(config.IdentifyPostgres(ctx, s.conn))
+	err = s.pin.check(pgdial.Identify(ctx, s.conn))
 	// Such a database may hold text that is not UTF-8, which the server would refuse to send.
 	if err == nil && s.conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
 		err = s.exec(ctx, "SET client_encoding = SQL_ASCII")

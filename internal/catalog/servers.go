@@ -24,7 +24,7 @@ const keepUnused = time.Minute
 // errMoved is the failure of a load that could reach only other servers than its cache's.
 var errMoved = errors.New("the database's address now leads to another server")
 
-// pin ties a cache to one server, named as config.IdentifyPostgres and config.IdentifyMySQL do. A
+// pin ties a cache to one server, named as pgdial.Identify and mysqldial.Identify do. A
 // new pin takes the first server that it is offered.
 type pin struct{ server atomic.Pointer[string] }
 

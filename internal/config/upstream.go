@@ -18,6 +18,9 @@ import (
 	"writegate/classify"
 )
 
+// SendPasswordParam lets a MySQL server that is neither verified nor on this machine have the password.
+const SendPasswordParam = "allowPublicKeyRetrieval"
+
 // Upstream is a database and the proxy's own login to it.
 type Upstream struct {
 	Dialect classify.Dialect
@@ -37,7 +40,7 @@ var (
 	defaultPorts = map[classify.Dialect]int{classify.Postgres: 5432, classify.MySQL: 3306}
 	knownParams  = map[classify.Dialect][]string{
 		classify.Postgres: {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "host", "application_name", "channel_binding"},
-		classify.MySQL:    {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "socket", sendPasswordParam},
+		classify.MySQL:    {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "socket", SendPasswordParam},
 	}
 	// pathAndQuery in what looks like a password means that the last @ may belong to a parameter.
 	pathAndQuery = regexp.MustCompile(`(^[^:]*|@.*|:\d+)[/?].*=|^[^:]*/|@[\w.-]+(:\d+)/`)
@@ -75,7 +78,7 @@ func parseUpstream(text, dir string) (Upstream, error) {
 	if err := u.setPlace(rest[at+1:], dir); err != nil {
 		return Upstream{}, err
 	}
-	if _, err := u.tlsAttempts(); err != nil {
+	if _, err := u.TLSAttempts(); err != nil {
 		return Upstream{}, err
 	}
 	return u, nil
@@ -154,7 +157,7 @@ func checkParam(name, text, dir string) (string, error) {
 		if seconds, err := strconv.ParseUint(text, 10, 16); err != nil || seconds == 0 {
 			return "", errors.New("the URL's connect_timeout must be a number of seconds, at least 1")
 		}
-	case sendPasswordParam:
+	case SendPasswordParam:
 		if text != "true" && text != "false" {
 			return "", fmt.Errorf("the URL's %s must be true or false", name)
 		}
@@ -189,8 +192,8 @@ func (u Upstream) LogValue() slog.Value { return slog.StringValue(u.String()) }
 // Equal reports whether two upstreams log in to the same place in the same way.
 func (u Upstream) Equal(other Upstream) bool { return reflect.DeepEqual(u, other) }
 
-// loginTimeout covers the dial, TLS and the login together.
-func (u Upstream) loginTimeout() time.Duration {
+// LoginTimeout covers the dial, TLS and the login together.
+func (u Upstream) LoginTimeout() time.Duration {
 	if seconds, err := strconv.Atoi(u.Params["connect_timeout"]); err == nil {
 		return time.Duration(seconds) * time.Second
 	}

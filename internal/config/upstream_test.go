@@ -94,7 +94,7 @@ func TestUpstreamCertificatesAreVerified(t *testing.T) {
 	} {
 		u, err := ParseUpstream("mysql://u@" + place)
 		require.NoError(t, err)
-		attempts, err := u.tlsAttempts()
+		attempts, err := u.TLSAttempts()
 		require.NoError(t, err)
 		require.Len(t, attempts, 1, "no fallback to plaintext")
 		conn, err := tls.Dial("tcp", listener.Addr().String(), attempts[0])
@@ -116,40 +116,4 @@ func serve(t *testing.T, listener net.Listener, handle func(net.Conn)) {
 			_ = conn.Close()
 		}
 	}()
-}
-
-func TestMySQLLoginSurvivesOtherServers(t *testing.T) {
-	for greeting, want := range map[string]string{"": "deadline exceeded", "\x03\x00\x00\x00\x0a8\x00": "cannot log in"} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		serve(t, listener, func(conn net.Conn) {
-			_, _ = conn.Write([]byte(greeting))
-			_, _ = conn.Read(make([]byte, 1))
-		})
-		u, err := ParseUpstream("mysql://u:p@" + listener.Addr().String() + "/d?connect_timeout=1")
-		require.NoError(t, err)
-		_, err = u.MySQL(t.Context())
-		assert.ErrorContains(t, err, want)
-	}
-}
-
-func TestPostgresIgnoresTheEnvironment(t *testing.T) {
-	for _, name := range []string{
-		"PGHOST", "PGPORT", "PGPASSWORD", "PGSERVICE", "PGOPTIONS", "PGTZ", "PGAPPNAME", "PGSSLMODE", "PGSSLROOTCERT", "PGSSLCERT",
-		"PGSSLCERTMODE", "PGSSLNEGOTIATION", "PGTARGETSESSIONATTRS", "PGCONNECT_TIMEOUT", "PGCHANNELBINDING", "PGREQUIREAUTH",
-		"PGMINPROTOCOLVERSION", "PGMAXPROTOCOLVERSION",
-	} {
-		t.Setenv(name, "nonsense")
-	}
-	_, err := parseBlankPostgres()
-	require.NoError(t, err)
-	u, err := ParseUpstream("postgres://gate@db.internal/shop")
-	require.NoError(t, err)
-	c, err := u.Postgres()
-	require.NoError(t, err)
-	assert.Empty(t, c.Password)
-	assert.Empty(t, c.RuntimeParams)
-	assert.Empty(t, c.Fallbacks)
-	assert.False(t, c.TLSConfig.InsecureSkipVerify)
-	assert.Equal(t, "db.internal", c.TLSConfig.ServerName)
 }

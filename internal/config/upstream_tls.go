@@ -26,9 +26,9 @@ func (u Upstream) SSLMode() string {
 	return "verify-full"
 }
 
-// tlsAttempts lists the ways to connect, in order; nil is plaintext. The modes are libpq's. Files are
+// TLSAttempts lists the ways to connect, in order; nil is plaintext. The modes are libpq's. Files are
 // read at each call, so a renewed certificate needs no reload.
-func (u Upstream) tlsAttempts() ([]*tls.Config, error) {
+func (u Upstream) TLSAttempts() ([]*tls.Config, error) {
 	config, err := u.tlsFiles()
 	if err != nil {
 		return nil, err

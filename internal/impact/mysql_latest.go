@@ -13,6 +13,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	mysqldial "writegate/mysqlwire/dial"
 )
 
 // mysqlSession is the state of the client's session that a read's result depends on.
@@ -96,7 +97,7 @@ type latestRows struct{ conn *client.Conn }
 func (l *latestRows) query(ctx context.Context, job *Job, like *mysqlSession, sql string, values []*string) (_ *engine.Table, err error) {
 	fresh := l.conn == nil
 	if fresh {
-		if l.conn, err = job.Upstream.MySQL(ctx); err != nil {
+		if l.conn, err = mysqldial.Connect(ctx, job.Upstream); err != nil {
 			return nil, err
 		}
 	}

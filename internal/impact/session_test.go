@@ -20,6 +20,8 @@ import (
 	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/testdb"
+	mysqldial "writegate/mysqlwire/dial"
+	pgdial "writegate/pgwire/dial"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -114,7 +116,7 @@ func newDesk(t *testing.T, db *testdb.DB, changed bool) *desk {
 	require.NoError(t, d.catalog.Refresh(ctx))
 
 	if db.Dialect == classify.MySQL {
-		conn, err := upstream.MySQL(ctx, func(c *client.Conn) error {
+		conn, err := mysqldial.Connect(ctx, upstream, func(c *client.Conn) error {
 			if changed {
 				return nil
 			}
@@ -125,7 +127,7 @@ func newDesk(t *testing.T, db *testdb.DB, changed bool) *desk {
 		d.link = mysqlLink{conn, db}
 		return d
 	}
-	settings, err := upstream.Postgres()
+	settings, err := pgdial.Config(upstream)
 	require.NoError(t, err)
 	settings.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: time.Minute}

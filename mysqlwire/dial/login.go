@@ -1,4 +1,4 @@
-package config
+package dial
 
 import (
 	"bytes"
@@ -11,10 +11,9 @@ import (
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-)
 
-// sendPasswordParam lets a server that is neither verified nor on this machine have the password.
-const sendPasswordParam = "allowPublicKeyRetrieval"
+	"writegate/internal/config"
+)
 
 // passwordRule says how a server may ask for the password itself, as opposed to a proof of it.
 type passwordRule uint8
@@ -28,15 +27,15 @@ const (
 	anyRequest
 )
 
-// passwordRule gives the rule for one way to connect; a nil config is plaintext.
-func (u Upstream) passwordRule(config *tls.Config) passwordRule {
+// passwordRuleFor gives the rule for one way to connect; a nil config is plaintext.
+func passwordRuleFor(u config.Upstream, secure *tls.Config) passwordRule {
 	network, _ := u.Network()
 	// Without a check of the host name, only a private authority says who the server is.
-	verified := config != nil && (!config.InsecureSkipVerify || config.VerifyConnection != nil && config.RootCAs != nil)
+	verified := secure != nil && (!secure.InsecureSkipVerify || secure.VerifyConnection != nil && secure.RootCAs != nil)
 	switch {
 	case verified, network == "unix", u.Password == "":
 		return anyRequest
-	case Loopback(u.Host), u.Params[sendPasswordParam] == "true":
+	case config.Loopback(u.Host), u.Params[config.SendPasswordParam] == "true":
 		return sha2Exchange
 	}
 	return proofsOnly
@@ -46,7 +45,7 @@ var (
 	errClearPassword = errors.New("the server asks for the password in clear, which is sent only over a Unix socket or verified TLS; " +
 		"set sslmode=verify-full, and sslrootcert if its certificate is private")
 	errSHA2Exchange = errors.New("the server asks for the password itself, and nothing proves that it is the right server; " +
-		"set sslmode=verify-ca with the server's ca.pem as sslrootcert, or " + sendPasswordParam + "=true if you trust the network")
+		"set sslmode=verify-ca with the server's ca.pem as sslrootcert, or " + config.SendPasswordParam + "=true if you trust the network")
 )
 
 const (
@@ -56,10 +55,10 @@ const (
 	maxLoginPacket = 64 << 10
 )
 
-// mysqlLogin carries a login, and stops it if the server asks for more than the rule allows. The
-// library would answer any request. mysqlLogin starts TLS in the library's place, so that it can
+// checkedLogin carries a login, and stops it if the server asks for more than the rule allows. The
+// library would answer any request. checkedLogin starts TLS in the library's place, so that it can
 // read the requests inside.
-type mysqlLogin struct {
+type checkedLogin struct {
 	net.Conn
 	rule passwordRule
 	tls  *tls.Config
@@ -73,7 +72,7 @@ type mysqlLogin struct {
 	failure error
 }
 
-func (l *mysqlLogin) Read(p []byte) (int, error) {
+func (l *checkedLogin) Read(p []byte) (int, error) {
 	if len(l.unread) == 0 {
 		if l.done {
 			return l.Conn.Read(p)
@@ -93,7 +92,7 @@ func (l *mysqlLogin) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (l *mysqlLogin) readPacket() ([]byte, error) {
+func (l *checkedLogin) readPacket() ([]byte, error) {
 	header := make([]byte, packetHeaderSize)
 	if _, err := io.ReadFull(l.Conn, header); err != nil {
 		return nil, err
@@ -109,7 +108,7 @@ func (l *mysqlLogin) readPacket() ([]byte, error) {
 }
 
 // check looks at a packet of the server's before the library answers it.
-func (l *mysqlLogin) check(payload []byte) error {
+func (l *checkedLogin) check(payload []byte) error {
 	needs := proofsOnly
 	switch {
 	case payload[0] == mysql.ERR_HEADER:
@@ -154,7 +153,7 @@ func offersTLS(greeting []byte) bool {
 }
 
 // Write takes one whole packet, as the library writes them.
-func (l *mysqlLogin) Write(p []byte) (int, error) {
+func (l *checkedLogin) Write(p []byte) (int, error) {
 	if l.done || l.tls == nil {
 		return l.Conn.Write(p)
 	}
@@ -170,7 +169,7 @@ func (l *mysqlLogin) Write(p []byte) (int, error) {
 	return l.Conn.Write(packet)
 }
 
-func (l *mysqlLogin) startTLS(login []byte) error {
+func (l *checkedLogin) startTLS(login []byte) error {
 	request := append([]byte{tlsRequestSize, 0, 0, login[3]}, login[packetHeaderSize:][:tlsRequestSize]...)
 	if _, err := l.Conn.Write(request); err != nil {
 		return err

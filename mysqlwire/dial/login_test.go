@@ -1,4 +1,4 @@
-package config
+package dial
 
 import (
 	"crypto/tls"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"writegate/internal/config"
 )
 
 const askedPassword = "the-upstream-password"
@@ -75,9 +77,9 @@ func TestMySQLPasswordGoesOnlyToATrustedServer(t *testing.T) {
 				heard <- c.serve(conn, &tls.Config{Certificates: web.TLS.Certificates})
 			}
 		}()
-		u, err := ParseUpstream("mysql://u:" + askedPassword + "@" + listener.Addr().String() + "/shop")
+		u, err := config.ParseUpstream("mysql://u:" + askedPassword + "@" + listener.Addr().String() + "/shop")
 		require.NoError(t, err)
-		_, err = u.loginMySQL(t.Context(), c.client, func(conn net.Conn) net.Conn { return conn }, nil)
+		_, err = logIn(t.Context(), u, c.client, func(conn net.Conn) net.Conn { return conn }, nil)
 		if c.want == nil {
 			assert.Contains(t, string(<-heard), askedPassword, name)
 		} else {
@@ -91,7 +93,7 @@ func TestMySQLLoginStopsAtEveryRequestForThePassword(t *testing.T) {
 	for _, a := range []asking{asksInFull, asksForSHA256, greetsInSHA256} {
 		near, far := net.Pipe()
 		go a.serve(far, nil)
-		login := &mysqlLogin{Conn: near, rule: proofsOnly}
+		login := &checkedLogin{Conn: near, rule: proofsOnly}
 		_, err := login.Read(make([]byte, 1024))
 		if err == nil {
 			_, err = login.Write([]byte{1, 0, 0, 1, 0})
@@ -112,10 +114,10 @@ func TestMySQLPasswordRules(t *testing.T) {
 		"db.internal/shop?sslmode=disable": proofsOnly,
 		"db.internal/shop?sslmode=disable&allowPublicKeyRetrieval=true": sha2Exchange,
 	} {
-		u, err := ParseUpstream("mysql://u:p@" + place)
+		u, err := config.ParseUpstream("mysql://u:p@" + place)
 		require.NoError(t, err)
-		attempts, err := u.tlsAttempts()
+		attempts, err := u.TLSAttempts()
 		require.NoError(t, err)
-		assert.Equal(t, want, u.passwordRule(attempts[0]), place)
+		assert.Equal(t, want, passwordRuleFor(u, attempts[0]), place)
 	}
 }

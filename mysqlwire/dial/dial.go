@@ -1,4 +1,5 @@
-package config
+// Package dial makes the proxy's own login to a MySQL server, and tells servers apart.
+package dial
 
 import (
 	"cmp"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"writegate/internal/config"
 	"writegate/internal/socket"
 )
 
@@ -19,25 +21,25 @@ const errSecureTransportRequired = 3159
 
 var errNotMySQL = errors.New("the server does not speak MySQL's protocol")
 
-// MySQL logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
+// Connect logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
 // and no deadline is left on the connection. Options may be applied more than once.
-func (u Upstream) MySQL(ctx context.Context, options ...client.Option) (*client.Conn, error) {
-	return u.MySQLThrough(ctx, func(conn net.Conn) net.Conn { return conn }, options...)
+func Connect(ctx context.Context, u config.Upstream, options ...client.Option) (*client.Conn, error) {
+	return ConnectThrough(ctx, u, func(conn net.Conn) net.Conn { return conn }, options...)
 }
 
-// MySQLThrough is MySQL with a layer around the socket of each attempt, beneath TLS.
-func (u Upstream) MySQLThrough(ctx context.Context, layer func(net.Conn) net.Conn, options ...client.Option) (*client.Conn, error) {
-	attempts, err := u.tlsAttempts()
+// ConnectThrough is Connect with a layer around the socket of each attempt, beneath TLS.
+func ConnectThrough(ctx context.Context, u config.Upstream, layer func(net.Conn) net.Conn, options ...client.Option) (*client.Conn, error) {
+	attempts, err := u.TLSAttempts()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, u.loginTimeout())
+	ctx, cancel := context.WithTimeout(ctx, u.LoginTimeout())
 	defer cancel()
-	conn, err := u.loginMySQL(ctx, attempts[0], layer, options)
+	conn, err := logIn(ctx, u, attempts[0], layer, options)
 	if err == nil || len(attempts) == 1 || attempts[0] == nil && !mayWantTLS(err) {
 		return conn, err
 	}
-	if conn, secondErr := u.loginMySQL(ctx, attempts[1], layer, options); secondErr == nil {
+	if conn, secondErr := logIn(ctx, u, attempts[1], layer, options); secondErr == nil {
 		return conn, nil
 	} else if errors.Is(secondErr, errClearPassword) || errors.Is(secondErr, errSHA2Exchange) {
 		return nil, secondErr
@@ -51,7 +53,7 @@ func mayWantTLS(err error) bool {
 	return ok && (refusal.Code == mysql.ER_ACCESS_DENIED_ERROR || refusal.Code == errSecureTransportRequired)
 }
 
-func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, layer func(net.Conn) net.Conn, options []client.Option) (conn *client.Conn, err error) {
+func logIn(ctx context.Context, u config.Upstream, secure *tls.Config, layer func(net.Conn) net.Conn, options []client.Option) (conn *client.Conn, err error) {
 	network, address := u.Network()
 	raw, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {
@@ -76,8 +78,8 @@ func (u Upstream) loginMySQL(ctx context.Context, config *tls.Config, layer func
 		// The library's default collation is unknown to MariaDB, which then falls back to latin1.
 		return c.SetCollation("utf8mb4_general_ci")
 	}
-	login := &mysqlLogin{Conn: raw, rule: u.passwordRule(config), tls: config}
-	if config != nil {
+	login := &checkedLogin{Conn: raw, rule: passwordRuleFor(u, secure), tls: secure}
+	if secure != nil {
 		// Inside TLS, as on a Unix socket, the server expects a password with no further encryption.
 		network = "unix"
 	}

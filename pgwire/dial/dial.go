@@ -1,4 +1,5 @@
-package config
+// Package dial makes the proxy's own login to a PostgreSQL server, and tells servers apart.
+package dial
 
 import (
 	"cmp"
@@ -6,13 +7,15 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"writegate/internal/config"
 )
 
-var blankPostgres = sync.OnceValues(parseBlankPostgres)
+var blankConfig = sync.OnceValues(parseBlankConfig)
 
-// parseBlankPostgres makes a config that owes nothing to the environment. pgconn accepts only what
+// parseBlankConfig makes a config that owes nothing to the environment. pgconn accepts only what
 // ParseConfig made, and that reads PG* variables for each setting that the string leaves out.
-func parseBlankPostgres() (*pgconn.Config, error) {
+func parseBlankConfig() (*pgconn.Config, error) {
 	// No setting overrides PGSERVICE, so it is hidden for this one call.
 	if service, set := os.LookupEnv("PGSERVICE"); set {
 		_ = os.Unsetenv("PGSERVICE")
@@ -23,29 +26,29 @@ func parseBlankPostgres() (*pgconn.Config, error) {
 		"target_session_attrs=any min_protocol_version=3.0 max_protocol_version=3.0 channel_binding=prefer require_auth=''")
 }
 
-// Postgres gives a new login config, which the caller may change. PG* variables, ~/.pgpass and
+// Config gives a new login config, which the caller may change. PG* variables, ~/.pgpass and
 // service files have no say in it.
-func (u Upstream) Postgres() (*pgconn.Config, error) {
-	blank, err := blankPostgres()
+func Config(u config.Upstream) (*pgconn.Config, error) {
+	blank, err := blankConfig()
 	if err != nil {
 		return nil, err
 	}
-	attempts, err := u.tlsAttempts()
+	attempts, err := u.TLSAttempts()
 	if err != nil {
 		return nil, err
 	}
 	c := blank.Copy()
 	c.Host, c.Port = u.Host, uint16(u.Port)
 	c.User, c.Password, c.Database = u.User, u.Password, u.Database
-	c.ConnectTimeout = u.loginTimeout()
+	c.ConnectTimeout = u.LoginTimeout()
 	c.ChannelBinding = cmp.Or(u.Params["channel_binding"], c.ChannelBinding)
 	c.RuntimeParams = map[string]string{}
 	if name := u.Params["application_name"]; name != "" {
 		c.RuntimeParams["application_name"] = name
 	}
 	c.TLSConfig = attempts[0]
-	for _, config := range attempts[1:] {
-		c.Fallbacks = append(c.Fallbacks, &pgconn.FallbackConfig{Host: c.Host, Port: c.Port, TLSConfig: config})
+	for _, secure := range attempts[1:] {
+		c.Fallbacks = append(c.Fallbacks, &pgconn.FallbackConfig{Host: c.Host, Port: c.Port, TLSConfig: secure})
 	}
 	return c, nil
 }
