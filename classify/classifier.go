@@ -1,5 +1,7 @@
 package classify
 
+import "iter"
+
 // Classifier reads SQL as one server would, against one copy of its catalog. It never changes and
 // is safe for concurrent use; a refreshed catalog makes a new one.
 type Classifier interface {
@@ -12,6 +14,9 @@ type Classifier interface {
 	// Pattern spells one statement without its values, comments and spacing, as always-allow rules
 	// keep it. A literal and a placeholder are spelled alike, and a pattern is its own pattern.
 	Pattern(sql string, env Env) string
+	// Tokens cuts any text where the server would, in time that is linear in the text. Each token is
+	// read when it is asked for, so a caller bounds the work by leaving its loop.
+	Tokens(sql string, env Env) iter.Seq[Token]
 }
 
 // Env is the part of a session's state that a verdict depends on.

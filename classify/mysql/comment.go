@@ -8,25 +8,26 @@ import (
 )
 
 // skipBlanks passes spaces, comments and the marks around executable comments. It stops after an
-// optimizer hint, and returns that.
+// optimizer hint, or any comment if those are kept, and returns that.
 func (l *lexer) skipBlanks() Token {
 	for l.pos < len(l.sql) {
+		start, kind := l.pos, plainComment
 		switch b := l.sql[l.pos]; {
 		case l.isSpace(b):
 			l.pos++
+			continue
 		case b == '#', b == '-' && l.at(l.pos+1) == '-' && l.endsDashes(l.at(l.pos+2)):
 			l.pos = l.span(l.pos, func(b byte) bool { return b != '\n' && b != 0 })
 		case b == '*' && l.executable && l.at(l.pos+1) == '/':
 			l.pos += 2
-			l.executable = false
+			l.executable, kind = false, executableMark
 		case b == '/' && l.at(l.pos+1) == '*':
-			start := l.pos
-			l.blockComment()
-			if l.at(start+2) == '+' && l.fault == nil {
-				return Token{Kind: hint, Start: start, End: l.pos}
-			}
+			kind = l.blockComment()
 		default:
 			return Token{}
+		}
+		if (kind == hint || l.keepsComments) && l.fault == nil {
+			return Token{Kind: kind, Start: start, End: l.pos}
 		}
 	}
 	return Token{}
@@ -35,7 +36,7 @@ func (l *lexer) skipBlanks() Token {
 // endsDashes reports whether two dashes before b start a comment.
 func (l *lexer) endsDashes(b byte) bool { return b <= ' ' || b == 0x7f || l.isSpace(b) }
 
-func (l *lexer) blockComment() {
+func (l *lexer) blockComment() TokenKind {
 	body := l.pos + 2
 	switch {
 	case l.at(body) == '!':
@@ -47,9 +48,14 @@ func (l *lexer) blockComment() {
 		} else {
 			l.executableComment(body+2, true)
 		}
+	case l.at(body) == '+':
+		l.closeComment(body, false)
+		return hint
 	default:
 		l.closeComment(body, false)
+		return plainComment
 	}
+	return executableMark
 }
 
 // executableComment enters or skips a comment whose version, if any, starts at body.

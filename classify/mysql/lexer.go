@@ -20,6 +20,8 @@ type lexer struct {
 	executable bool
 	// nameAt is where a word would be a name, dotAt where a dot would start no number.
 	nameAt, dotAt int
+	// keepsComments makes tokens of comments.
+	keepsComments bool
 	// everyComment runs each executable comment, whatever its version.
 	everyComment bool
 	// comments are the server's rules, unless the reading is hypothetical: that of another server.
@@ -111,7 +113,7 @@ func (l *lexer) nextCode() Token {
 }
 
 func (l *lexer) next() Token {
-	if t := l.skipBlanks(); t.Kind == hint {
+	if t := l.skipBlanks(); t.Kind != end {
 		return t
 	}
 	b, following := l.at(l.pos), l.at(l.pos+1)

@@ -127,7 +127,9 @@ func TestTiDBFindsNoWriteInARead(t *testing.T) {
 		v := mysql9.Classify(text, shopEnv)
 		var tokens []string
 		for token := range mysql9.Tokens(text, shopEnv) {
-			tokens = append(tokens, text[token.Start:token.End])
+			if token.IsCode() {
+				tokens = append(tokens, text[token.Start:token.End])
+			}
 		}
 		statements, _, err := tree.ParseSQL(strings.Join(tokens, " "))
 		if v.Fault != nil || err != nil {

@@ -1,10 +1,7 @@
 package mysql
 
 import (
-	"iter"
 	"strings"
-
-	"writegate/classify"
 )
 
 // TokenKind sorts tokens.
@@ -29,6 +26,9 @@ const (
 	Symbol
 	hint
 	dollarQuoted
+	plainComment
+	// executableMark opens or closes an executable comment, or is the whole of one that is skipped.
+	executableMark
 )
 
 // Token is a span of a text, in bytes.
@@ -39,17 +39,6 @@ type Token struct {
 	Start, End int
 	// Word is a Word in capitals or a Symbol, and is empty for other kinds.
 	Word string
-}
-
-// Tokens yields the tokens that the server would see: comments and hints are left out, and the
-// content of an executable comment that it runs is kept. It stops at the first lexical error.
-func (c *Classifier) Tokens(sql string, env classify.Env) iter.Seq[Token] {
-	return func(yield func(Token) bool) {
-		l := c.lexer(sql, env)
-		for t := l.nextCode(); t.Kind != end && yield(t); {
-			t = l.nextCode()
-		}
-	}
 }
 
 func (t Token) isName() bool { return t.Kind == Name || t.Kind == Word && !t.Reserved }
