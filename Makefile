@@ -25,7 +25,8 @@ demo: build ## Try it on a throwaway PostgreSQL, or on MariaDB with DB=mysql
 
 test: ## Run every test, with the race detector
 	@$(NEED) postgres mysql sysbench chromium prometheus promtool
-	go test -race -count=1 -parallel=4 -timeout=30m $(ARGS) $(PACKAGES)
+	go build -race -o bin/writegate-race ./cmd/writegate
+	WRITEGATE_BIN="$${WRITEGATE_BIN:-$(CURDIR)/bin/writegate-race}" go test -race -count=1 -parallel=4 -timeout=30m $(ARGS) $(PACKAGES)
 
 lint: ## Run golangci-lint and go vet
 	@$(NEED) golangci-lint

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -19,6 +20,8 @@ type Process struct {
 	cmd     *exec.Cmd
 	logFile string
 	exited  chan struct{}
+	// toldToEnd is set by any signal but SIGHUP.
+	toldToEnd atomic.Bool
 }
 
 // StartProcess starts cmd with its output appended to logFile. If this program dies first, the
@@ -75,6 +78,16 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// Died reports whether the process has ended without being told to.
+func (p *Process) Died() bool {
+	select {
+	case <-p.exited:
+		return !p.toldToEnd.Load()
+	default:
+		return false
+	}
+}
+
 // Log is all that the process has printed.
 func (p *Process) Log() string {
 	text, err := os.ReadFile(p.logFile)
@@ -116,7 +129,12 @@ func dial(addr string) error {
 }
 
 // Signal sends a signal to the process.
-func (p *Process) Signal(signal syscall.Signal) error { return p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal syscall.Signal) error {
+	if signal != syscall.SIGHUP {
+		p.toldToEnd.Store(true)
+	}
+	return p.cmd.Process.Signal(signal)
+}
 
 // End sends a signal and waits for the process to end, killing it if it will not.
 func (p *Process) End(signal syscall.Signal) *os.ProcessState {

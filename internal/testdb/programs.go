@@ -50,9 +50,19 @@ func findIn(name string, dirs ...string) (string, bool) {
 	return "", false
 }
 
+// Needs skips the test under -short, which runs no outside program. Every helper that hands a test a
+// server or a program calls it, so a test never has to.
+func Needs(t testing.TB, program string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("needs %s, which -short leaves out", program)
+	}
+}
+
 // Program is Find for a test, which fails if the program is missing.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	Needs(t, name)
 	path, err := Find(name)
 	require.NoError(t, err)
 	return path

@@ -1,7 +1,8 @@
 // Package testdb runs throwaway database servers on loopback, for tests, the benchmark and the demo.
 //
 // The servers are those installed on the machine, unless PG_BIN or MYSQL_BIN names the directory of
-// another. A missing server fails a test. No server outlives the program that started it.
+// another. A missing server fails a test, and only -short skips it. No server outlives the program
+// that started it.
 package testdb
 
 import (
@@ -75,6 +76,7 @@ type DB struct {
 // test ends. A test that changes the server itself needs Private.
 func New(t testing.TB, dialect classify.Dialect) *DB {
 	t.Helper()
+	Needs(t, "a database server")
 	server, err := shared[dialect]()
 	require.NoError(t, err)
 	db, err := server.Create(fmt.Sprintf("shop%d", databases.Add(1)))
@@ -90,6 +92,7 @@ func New(t testing.TB, dialect classify.Dialect) *DB {
 // reconfigure through DB.Server.
 func Private(t testing.TB, dialect classify.Dialect, options Options) *DB {
 	t.Helper()
+	Needs(t, "a database server")
 	server, err := NewServer(dialect, options)
 	require.NoError(t, err)
 	t.Cleanup(server.Close)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"writegate/internal/testdb"
 )
 
 func TestKnownDifferencesParse(t *testing.T) {
@@ -17,6 +19,7 @@ func TestKnownDifferencesParse(t *testing.T) {
 }
 
 func TestOnlyTestsOfTheDatabaseAreChosen(t *testing.T) {
+	testdb.Needs(t, "the database servers")
 	s := &settings{cache: t.TempDir()}
 	mysql, err := mysqlDriver.open(t.Context(), s)
 	require.NoError(t, err)
@@ -31,6 +34,7 @@ func TestOnlyTestsOfTheDatabaseAreChosen(t *testing.T) {
 }
 
 func TestAKnownDifferenceExcusesOnlyItsLines(t *testing.T) {
+	testdb.Needs(t, "diff")
 	proxied := map[string]string{"same": "a\nb\n", "known": "a\nX\n", "grown": "X\nY\n", "new": "a\n"}
 	var directRuns int
 	outputs := func(_ context.Context, r route, names []string, report func(string, result) error) error {

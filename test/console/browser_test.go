@@ -21,6 +21,7 @@ import (
 
 func findChromium(t *testing.T) string {
 	t.Helper()
+	testdb.Needs(t, "a browser")
 	for _, name := range []string{
 		"chromium", "chromium-browser", "google-chrome",
 		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",

@@ -65,6 +65,7 @@ func Main(m *testing.M) {
 // if the tests have it.
 func Binary(t testing.TB) string {
 	t.Helper()
+	testdb.Needs(t, "the writegate binary")
 	path, err := buildOnce()
 	require.NoError(t, err)
 	return path
@@ -90,10 +91,19 @@ func Pick[T any](dialect classify.Dialect, postgres, mysql T) T {
 	return mysql
 }
 
-// Until polls on the test's own goroutine until done is true, so done may use require.
+// Until polls on the test's own goroutine until done is true, so done may use require. It
+// gives up at once if a proxy that the test started has died.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(15 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); ; time.Sleep(15 * time.Millisecond) {
+		// Asked first, so that done sees all that the proxy did before it died.
+		died := proxyDied(t)
+		if done() {
+			return
+		}
+		if died {
+			require.FailNow(t, "the proxy died during the wait for "+what)
+		}
 		if time.Now().After(deadline) {
 			require.FailNow(t, fmt.Sprintf("waited %s for %s", Patience, what))
 		}

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -38,6 +40,7 @@ type Proxy struct {
 	Process *testdb.Process
 
 	binary  string
+	latest  atomic.Pointer[testdb.Process] // Process, for other goroutines
 	config  section
 	control *http.Client
 	cleanup []func()
@@ -89,6 +92,7 @@ func (p *Proxy) Begin() (err error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = p.Dir, append(environment(), p.Env...)
 	p.Process, err = testdb.StartProcess(cmd, filepath.Join(p.Dir, "log"), syscall.SIGKILL)
+	p.latest.Store(p.Process)
 	return err
 }
 
@@ -126,7 +130,9 @@ func StartOn(t testing.TB, db *testdb.DB, options ...Option) *Proxy {
 	t.Helper()
 	p, err := Prepare(Binary(t), db, options...)
 	require.NoError(t, err)
+	owners.Store(p, t.Name())
 	t.Cleanup(func() {
+		owners.Delete(p)
 		defer p.Close()
 		if p.Process != nil {
 			p.inspect(t)
@@ -134,6 +140,20 @@ func StartOn(t testing.TB, db *testdb.DB, options ...Option) *Proxy {
 	})
 	require.NoError(t, p.Launch())
 	return p
+}
+
+// owners maps each proxy from StartOn to the name of the test that started it.
+var owners sync.Map
+
+// proxyDied reports whether a proxy of the test, or of a test above it, has ended by itself.
+func proxyDied(t testing.TB) bool {
+	for p, owner := range owners.Range {
+		process := p.(*Proxy).latest.Load()
+		if process != nil && process.Died() && strings.HasPrefix(t.Name()+"/", owner.(string)+"/") {
+			return true
+		}
+	}
+	return false
 }
 
 var crash = regexp.MustCompile(`WARNING: DATA RACE|goroutine \d+ .*\[running\]|(?m:^(panic|fatal error): )`)
