@@ -24,7 +24,7 @@ func (s *session) ask(first request) error {
 			break
 		}
 		if i > 0 {
-			s.toClient.seq = 1
+			s.toClient.Seq = 1
 			s.gate.SetPhase(engine.Running)
 		}
 		if r := &batch[i]; err == nil {
@@ -68,7 +68,7 @@ func (s *session) admit(batch []request) (engine.Permit, error) {
 			// The denial does not wait for the database session to end.
 			s.fail(failure)
 			_ = s.flush(false)
-			s.toClient.seq = 0
+			s.toClient.Seq = 0
 		}
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
+	"writegate/mysqlwire/codec"
 )
 
 // The protocol marks no end of a batch. Drivers send one as a run of commands without waiting for
@@ -30,21 +31,21 @@ func (r *request) joins() bool {
 func (s *session) gather(first request) (batch []request, claimed int) {
 	batch = []request{first}
 	patient := !s.protocol.unattended.Load()
-	if !first.joins() || !patient && s.fromClient.buffered() == 0 || !s.gate.Tx.MayWrite() {
+	if !first.joins() || !patient && s.fromClient.Buffered() == 0 || !s.gate.Tx.MayWrite() {
 		return batch, 0
 	}
 	// The first request may be borrowed from the buffer that is about to be filled.
-	s.fromClient.buf = bytes.Clone(s.fromClient.buf)
-	for len(batch) < maxBatch && s.arrives(headerSize, patient) {
-		size := payloadSize(s.fromClient.buf[s.fromClient.start:])
-		if size == 0 || headerSize+size > clientBufferSize || !s.arrives(headerSize+size, patient) {
+	s.fromClient.Buf = bytes.Clone(s.fromClient.Buf)
+	for len(batch) < maxBatch && s.arrives(codec.HeaderSize, patient) {
+		size := codec.PayloadSize(s.fromClient.Buf[s.fromClient.Start:])
+		if size == 0 || codec.HeaderSize+size > clientBufferSize || !s.arrives(codec.HeaderSize+size, patient) {
 			break
 		}
-		next, ok := s.follower(&first, bytes.Clone(s.fromClient.buf[s.fromClient.start+headerSize:][:size]))
+		next, ok := s.follower(&first, bytes.Clone(s.fromClient.Buf[s.fromClient.Start+codec.HeaderSize:][:size]))
 		if !ok || s.gate.Memory.Take(size) != nil {
 			break
 		}
-		s.fromClient.take(headerSize + size)
+		s.fromClient.Take(codec.HeaderSize + size)
 		batch, claimed = append(batch, next), claimed+size
 	}
 	return batch, claimed
@@ -68,13 +69,13 @@ func (s *session) follower(first *request, payload []byte) (request, bool) {
 
 // arrives reports whether n bytes from the client are buffered, after up to batchGap if patient.
 func (s *session) arrives(n int, patient bool) bool {
-	if patient && s.fromClient.buffered() < n {
+	if patient && s.fromClient.Buffered() < n {
 		s.setReadDeadline(time.Now().Add(batchGap))
 		// Any failure but the deadline comes again with the next read.
-		_ = s.fromClient.fill(n)
+		_ = s.fromClient.Fill(n)
 		s.setReadDeadline(time.Time{})
 	}
-	return s.fromClient.buffered() >= n
+	return s.fromClient.Buffered() >= n
 }
 
 // setReadDeadline leaves alone the deadline by which End wakes the session.

@@ -7,6 +7,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 )
 
 const (
@@ -22,14 +23,14 @@ type call struct {
 	statement *prepared
 	// flags holds the type of cursor.
 	flags  byte
-	values []value
+	values []codec.Value
 	// body is the command as it came, if the server can take it so. It is borrowed, as the values are.
 	body []byte
 }
 
 // scratch is reused by each call.
 type scratch struct {
-	values []value
+	values []codec.Value
 	params [][]byte
 	text   []byte
 }
@@ -44,32 +45,32 @@ func (s *scratch) release() {
 }
 
 // decodeCall reads a COM_STMT_EXECUTE of p, and notes the types that it binds.
-func decodeCall(body []byte, p *prepared, values []value) (call, *engine.Denial) {
-	f := fields{rest: body}
-	f.bytes(4)
-	c := call{statement: p, flags: byte(f.uint(1)), values: values[:0]}
-	f.bytes(4)
+func decodeCall(body []byte, p *prepared, values []codec.Value) (call, *engine.Denial) {
+	f := codec.Fields{Rest: body}
+	f.Bytes(4)
+	c := call{statement: p, flags: byte(f.Uint(1)), values: values[:0]}
+	f.Bytes(4)
 	var nulls []byte
 	typed := p.params == 0 || p.serverHasTypes
 	if p.params > 0 {
-		nulls = f.bytes(uint64(p.params+7) / 8)
-		if f.uint(1) != 0 {
-			p.types, p.serverHasTypes = append(p.types[:0], f.bytes(2*uint64(p.params))...), false
+		nulls = f.Bytes(uint64(p.params+7) / 8)
+		if f.Uint(1) != 0 {
+			p.types, p.serverHasTypes = append(p.types[:0], f.Bytes(2*uint64(p.params))...), false
 			typed = true
 		}
 	}
-	if f.short || len(p.types) != 2*p.params {
-		return c, errMalformed
+	if f.Short || len(p.types) != 2*p.params {
+		return c, codec.ErrMalformed
 	}
 	for i := range p.params {
-		v := value{kind: p.types[2*i], unsigned: p.types[2*i+1]&unsignedParam != 0}
-		if v.data, v.long = p.long[i]; !v.long {
-			if v.null = isSet(nulls, i) || v.kind == mysql.MYSQL_TYPE_NULL; !v.null {
-				v.data = readValue(&f, v.kind)
+		v := codec.Value{Kind: p.types[2*i], Unsigned: p.types[2*i+1]&unsignedParam != 0}
+		if v.Data, v.Long = p.long[i]; !v.Long {
+			if v.Null = isSet(nulls, i) || v.Kind == mysql.MYSQL_TYPE_NULL; !v.Null {
+				v.Data = codec.ReadValue(&f, v.Kind)
 			}
 		}
-		if f.short || !v.wellFormed() {
-			return c, engine.Deny(engine.BadProtocol, "parameter %d is malformed for its type, %d", i+1, v.kind)
+		if f.Short || !v.WellFormed() {
+			return c, engine.Deny(engine.BadProtocol, "parameter %d is malformed for its type, %d", i+1, v.Kind)
 		}
 		c.values = append(c.values, v)
 	}
@@ -80,7 +81,7 @@ func decodeCall(body []byte, p *prepared, values []value) (call, *engine.Denial)
 }
 
 // encodeCall gives the body of a COM_STMT_EXECUTE that binds the values and their types.
-func encodeCall(id uint32, flags byte, values []value) []byte {
+func encodeCall(id uint32, flags byte, values []codec.Value) []byte {
 	body := append(binary.LittleEndian.AppendUint32(nil, id), flags, 1, 0, 0, 0)
 	if len(values) == 0 {
 		return body
@@ -88,33 +89,33 @@ func encodeCall(id uint32, flags byte, values []value) []byte {
 	nulls := len(body)
 	body = append(append(body, make([]byte, (len(values)+7)/8)...), 1)
 	for i, v := range values {
-		if v.null {
+		if v.Null {
 			body[nulls+i/8] |= 1 << (i % 8)
 		}
-		body = append(body, v.kind, 0)
-		if v.unsigned {
+		body = append(body, v.Kind, 0)
+		if v.Unsigned {
 			body[len(body)-1] = unsignedParam
 		}
 	}
 	for _, v := range values {
 		switch {
-		case v.null || v.long:
-		case fixedSize(v.kind) > 0:
-			body = append(body, v.data...)
+		case v.Null || v.Long:
+		case codec.FixedSize(v.Kind) > 0:
+			body = append(body, v.Data...)
 		default:
-			body = appendCounted(body, v.data)
+			body = codec.AppendCounted(body, v.Data)
 		}
 	}
 	return body
 }
 
 // invoke executes a prepared statement with decoded values, so that what runs is what was shown.
-func (s *session) invoke(x *exchange, id uint32, flags byte, values []value) error {
+func (s *session) invoke(x *exchange, id uint32, flags byte, values []codec.Value) error {
 	for i, v := range values {
-		for sent := 0; v.long && sent <= len(v.data); sent += longDataChunk {
+		for sent := 0; v.Long && sent <= len(v.Data); sent += longDataChunk {
 			head := binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint32(nil, id), uint16(i))
-			chunk := v.data[sent:min(sent+longDataChunk, len(v.data))]
-			if err := s.toServer.command(mysql.COM_STMT_SEND_LONG_DATA, slices.Concat(head, chunk)); err != nil {
+			chunk := v.Data[sent:min(sent+longDataChunk, len(v.Data))]
+			if err := s.toServer.Command(mysql.COM_STMT_SEND_LONG_DATA, slices.Concat(head, chunk)); err != nil {
 				return &lostError{err}
 			}
 		}
@@ -123,7 +124,7 @@ func (s *session) invoke(x *exchange, id uint32, flags byte, values []value) err
 }
 
 // invokeText prepares a text, executes it once and closes it. A text with no placeholders takes no values.
-func (s *session) invokeText(x *exchange, sql []byte, values []value) error {
+func (s *session) invokeText(x *exchange, sql []byte, values []codec.Value) error {
 	made := exchange{shape: statementInfo, mute: true}
 	if err := s.roundTrip(&made, mysql.COM_STMT_PREPARE, sql); err != nil {
 		return err
@@ -140,7 +141,7 @@ func (s *session) invokeText(x *exchange, sql []byte, values []value) error {
 	} else if err := s.invoke(x, made.statement, 0, values); err != nil {
 		return err
 	}
-	if err := s.toServer.command(mysql.COM_STMT_CLOSE, binary.LittleEndian.AppendUint32(nil, made.statement)); err != nil {
+	if err := s.toServer.Command(mysql.COM_STMT_CLOSE, binary.LittleEndian.AppendUint32(nil, made.statement)); err != nil {
 		return &lostError{err}
 	}
 	return nil
@@ -149,9 +150,9 @@ func (s *session) invokeText(x *exchange, sql []byte, values []value) error {
 // substitute makes a failure the reply to a statement that was never sent.
 func (s *session) substitute(x *exchange, failure *mysql.MyError) {
 	x.Failure, x.rowCount = failure, -1
-	x.first, x.last = s.toClient.place(), s.toClient.place()
+	x.first, x.last = s.toClient.Place(), s.toClient.Place()
 	if !x.mute {
-		s.toClient.packet(errorPayload(failure))
+		s.toClient.Packet(codec.ErrorPayload(failure))
 	}
 }
 
@@ -164,13 +165,13 @@ func (c *call) texts(space *scratch, charset string) [][]byte {
 	for i := range c.values {
 		v, start := &c.values[i], len(space.text)
 		switch {
-		case v.null:
+		case v.Null:
 			space.params = append(space.params, nil)
 			continue
-		case isBlob(v.kind):
-			space.text = appendHex(space.text, v.data)
+		case codec.IsBlob(v.Kind):
+			space.text = codec.AppendHex(space.text, v.Data)
 		default:
-			space.text = v.appendTo(space.text, charset)
+			space.text = v.AppendTo(space.text, charset)
 		}
 		space.params = append(space.params, space.text[start:])
 	}

@@ -63,7 +63,7 @@ func (s *session) close(err error) (next *login) {
 		err = inDoubt(err)
 	}
 	if !s.torn {
-		d := dialogue{conn: s.login.conn, seq: s.toClient.seq}
+		d := dialogue{conn: s.login.conn, seq: s.toClient.Seq}
 		d.refuse(err)
 	}
 	return nil
@@ -82,7 +82,7 @@ func (s *session) hangUp(prompt bool) {
 		_ = s.roundTrip(&exchange{mute: true}, mysql.COM_RESET_CONNECTION, nil)
 	}
 	if !s.unanswered {
-		_ = s.toServer.command(mysql.COM_QUIT, nil)
+		_ = s.toServer.Command(mysql.COM_QUIT, nil)
 		return
 	}
 	_ = s.upstream.Close()
@@ -114,6 +114,6 @@ func (s *session) explain(err error) error {
 	if _, refused := guard.Failure(err); gone || refused {
 		return err
 	}
-	s.host.Log().Error("session ended", "agent", s.login.agent, "error", err)
+	s.host.Log().Error("session ended", "agent", s.login.Agent, "error", err)
 	return engine.Deny(engine.Terminated, "the session was ended: %v", err)
 }

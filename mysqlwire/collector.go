@@ -5,6 +5,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 )
 
 // maxCollectedBytes bounds the rows that one collector keeps.
@@ -39,25 +40,25 @@ func (c *collector) column(payload []byte, extended bool) {
 	if c == nil || c.results != 1 {
 		return
 	}
-	f := fields{rest: payload}
+	f := codec.Fields{Rest: payload}
 	for range 4 {
-		f.counted()
+		f.Counted()
 	}
-	name := f.counted()
-	f.counted()
+	name := f.Counted()
+	f.Counted()
 	if extended {
-		f.counted()
+		f.Counted()
 	}
-	f.length()
+	f.Length()
 	var next column
-	if collation, err := charset.GetCollationByID(int(f.uint(2))); err == nil {
+	if collation, err := charset.GetCollationByID(int(f.Uint(2))); err == nil {
 		next.charset = collation.CharsetName
 	}
-	f.bytes(4)
-	next.kind = byte(f.uint(1))
-	next.unsigned = f.uint(2)&mysql.UNSIGNED_FLAG != 0
+	f.Bytes(4)
+	next.kind = byte(f.Uint(1))
+	next.unsigned = f.Uint(2)&mysql.UNSIGNED_FLAG != 0
 	c.columns = append(c.columns, next)
-	c.Columns = append(c.Columns, string(appendText(nil, name, next.charset)))
+	c.Columns = append(c.Columns, string(codec.AppendText(nil, name, next.charset)))
 }
 
 // wants reports whether the next row, of the given size, is to be kept.
@@ -71,27 +72,27 @@ func (c *collector) wants(size int) bool {
 }
 
 func (c *collector) row(payload []byte) {
-	f := fields{rest: payload}
+	f := codec.Fields{Rest: payload}
 	var nulls []byte
 	if c.binary {
 		// A binary row has a header byte, and its bitmap two unused bits.
-		f.bytes(1)
-		nulls = f.bytes(uint64(len(c.columns)+2+7) / 8)
+		f.Bytes(1)
+		nulls = f.Bytes(uint64(len(c.columns)+2+7) / 8)
 	}
 	row := make([]*string, len(c.columns))
 	for i, column := range c.columns {
 		switch {
-		case f.short:
+		case f.Short:
 		case c.binary && isSet(nulls, i+2):
 		case c.binary:
-			v := value{kind: column.kind, unsigned: column.unsigned, data: readValue(&f, column.kind)}
-			if !f.short {
-				row[i] = new(string(v.appendTo(nil, column.charset)))
+			v := codec.Value{Kind: column.kind, Unsigned: column.unsigned, Data: codec.ReadValue(&f, column.kind)}
+			if !f.Short {
+				row[i] = new(string(v.AppendTo(nil, column.charset)))
 			}
-		case len(f.rest) > 0 && f.rest[0] == nullCell:
-			f.bytes(1)
+		case len(f.Rest) > 0 && f.Rest[0] == codec.NullCell:
+			f.Bytes(1)
 		default:
-			row[i] = new(string(appendText(nil, f.counted(), column.charset)))
+			row[i] = new(string(codec.AppendText(nil, f.Counted(), column.charset)))
 		}
 	}
 	c.Rows = append(c.Rows, row)

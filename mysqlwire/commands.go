@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -24,7 +25,7 @@ const comBulkExecute = 0xfa
 // dispatch handles one command. A denial or database error that it returns is the client's reply.
 func (s *session) dispatch(payload []byte) error {
 	if len(payload) == 0 {
-		return errMalformed
+		return codec.ErrMalformed
 	}
 	switch code, body := payload[0], payload[1:]; code {
 	case mysql.COM_QUERY:
@@ -51,7 +52,7 @@ func (s *session) dispatch(payload []byte) error {
 		return s.query([]byte("USE " + quoteName(string(body))))
 	case mysql.COM_PROCESS_KILL:
 		if len(body) < 4 {
-			return errMalformed
+			return codec.ErrMalformed
 		}
 		return s.query(fmt.Appendf(nil, "KILL %d", binary.LittleEndian.Uint32(body)))
 	case mysql.COM_PING:
@@ -107,7 +108,7 @@ func (s *session) list(code byte, body []byte) error {
 // setOption keeps the option for itself, and has the server word the reply.
 func (s *session) setOption(body []byte) error {
 	if len(body) != 2 || binary.LittleEndian.Uint16(body) > multiStatementsOff {
-		return errMalformed
+		return codec.ErrMalformed
 	}
 	s.multi = body[0] == multiStatementsOn
 	return s.pass(exchange{shape: results}, mysql.COM_SET_OPTION, []byte{multiStatementsOff, 0})

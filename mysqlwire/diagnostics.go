@@ -12,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -189,14 +190,14 @@ func (s *session) notice(x *exchange, message string) error {
 	s.left.saved = true
 	s.left.conditions = append(s.left.conditions, condition{"Warning", mysql.ER_SIGNAL_WARN, message, "01000"})
 
-	payload := bytes.Clone(s.toClient.buf[x.last.offset+headerSize:])
+	payload := bytes.Clone(s.toClient.Buf[x.last.Offset+codec.HeaderSize:])
 	binary.LittleEndian.PutUint16(payload[x.warningsAt:], min(x.Warnings, 0xfffe)+1)
 	if payload[0] == mysql.OK_HEADER {
-		f := fields{rest: payload[x.warningsAt+2:]}
-		info := strings.TrimSpace(string(f.counted()) + "  " + fromUTF8(message, s.env.Charset))
-		payload = append(appendCounted(slices.Clip(payload[:x.warningsAt+2]), []byte(info)), f.rest...)
+		f := codec.Fields{Rest: payload[x.warningsAt+2:]}
+		info := strings.TrimSpace(string(f.Counted()) + "  " + codec.FromUTF8(message, s.env.Charset))
+		payload = append(codec.AppendCounted(slices.Clip(payload[:x.warningsAt+2]), []byte(info)), f.Rest...)
 	}
-	s.toClient.rewind(x.last)
-	s.toClient.packet(payload)
+	s.toClient.Rewind(x.last)
+	s.toClient.Packet(payload)
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"writegate/mysqlwire/codec"
 )
 
 // extendedMetadata is the one of MariaDB's own capabilities that is offered. It adds a field to each
@@ -14,7 +16,7 @@ const extendedMetadata = 1 << 3
 // MariaDB's capabilities take the last four reserved bytes of a greeting and of a login, and count
 // when the sender leaves out CLIENT_LONG_PASSWORD.
 const (
-	extendedInLogin = tlsRequestSize - 4
+	extendedInLogin = codec.TlsRequestSize - 4
 	// afterVersion is the length of a greeting between its version and those bytes.
 	afterVersion = 27
 )
@@ -43,8 +45,8 @@ func (e *extender) Write(p []byte) (int, error) {
 	e.offered, e.answered, e.greeting = offeredExtensions(e.greeting), true, nil
 	if asked := e.wanted & e.offered; asked != 0 {
 		p = append([]byte(nil), p...)
-		p[headerSize] &^= byte(mysql.CLIENT_LONG_PASSWORD)
-		binary.LittleEndian.PutUint32(p[headerSize+extendedInLogin:], asked)
+		p[codec.HeaderSize] &^= byte(mysql.CLIENT_LONG_PASSWORD)
+		binary.LittleEndian.PutUint32(p[codec.HeaderSize+extendedInLogin:], asked)
 	}
 	return e.Conn.Write(p)
 }
@@ -53,12 +55,12 @@ func (e *extender) Write(p []byte) (int, error) {
 func (e *extender) NetConn() net.Conn { return e.Conn }
 
 func offeredExtensions(greeting []byte) uint32 {
-	f := fields{rest: greeting}
-	f.bytes(headerSize + 1)
-	f.terminated()
+	f := codec.Fields{Rest: greeting}
+	f.Bytes(codec.HeaderSize + 1)
+	f.Terminated()
 	const capabilitiesAt = 13
-	if fixed := f.bytes(afterVersion); f.short || uint32(fixed[capabilitiesAt])&mysql.CLIENT_LONG_PASSWORD != 0 {
+	if fixed := f.Bytes(afterVersion); f.Short || uint32(fixed[capabilitiesAt])&mysql.CLIENT_LONG_PASSWORD != 0 {
 		return 0
 	}
-	return uint32(f.uint(4))
+	return uint32(f.Uint(4))
 }

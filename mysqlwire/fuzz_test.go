@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 )
 
 // allocated is how many bytes work allocates, give or take what the runtime counts late.
@@ -40,26 +41,10 @@ func FuzzHandshake(f *testing.F) {
 	})
 }
 
-func FuzzLogin(f *testing.F) {
-	start := binary.LittleEndian.AppendUint32(nil, offered)
-	f.Add(append(append(start, make([]byte, 28)...), "coder\x00\x03abcshop\x00caching_sha2_password\x00"...))
-	f.Add([]byte("coder\x00\x03abcshop\x00\x2d\x00mysql_native_password\x00"))
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		asksForTLS(payload)
-		login, _ := parseLogin(payload)
-		changed, _ := parseChangeUser(payload, login)
-		for _, c := range []credentials{login, changed} {
-			require.LessOrEqual(t, len(c.agent)+len(c.proof)+len(c.database), len(payload))
-			require.False(t, c.proves("a password", newNonce()))
-			require.False(t, c.proves("", newNonce()))
-		}
-	})
-}
-
 // Whatever a client sends, the server gets the values that the card showed.
 func FuzzParameters(f *testing.F) {
-	f.Add(encodeCall(1, 0, []value{{kind: mysql.MYSQL_TYPE_LONG, data: []byte{1, 0, 0, 0}}, {null: true}}), uint8(2), []byte(nil))
-	f.Add(encodeCall(1, 1, []value{{kind: mysql.MYSQL_TYPE_STRING, long: true}, {kind: mysql.MYSQL_TYPE_TIME}}), uint8(2), []byte("long"))
+	f.Add(encodeCall(1, 0, []codec.Value{{Kind: mysql.MYSQL_TYPE_LONG, Data: []byte{1, 0, 0, 0}}, {Null: true}}), uint8(2), []byte(nil))
+	f.Add(encodeCall(1, 1, []codec.Value{{Kind: mysql.MYSQL_TYPE_STRING, Long: true}, {Kind: mysql.MYSQL_TYPE_TIME}}), uint8(2), []byte("long"))
 	f.Fuzz(func(t *testing.T, body []byte, params uint8, long []byte) {
 		p := &prepared{params: int(params)}
 		if len(long) > 0 {
@@ -89,18 +74,18 @@ func FuzzReplies(f *testing.F) {
 		var got bytes.Buffer
 		s := &session{
 			login:      &login{},
-			fromServer: reader{conn: iotest.OneByteReader(bytes.NewReader(reply)), buf: make([]byte, 16)},
-			toClient:   writer{conn: &got, seq: 1},
+			fromServer: codec.Reader{Conn: iotest.OneByteReader(bytes.NewReader(reply)), Buf: make([]byte, 16)},
+			toClient:   codec.Writer{Conn: &got, Seq: 1},
 		}
 		if mode&4 != 0 {
-			s.login.capabilities = mysql.CLIENT_DEPRECATE_EOF
+			s.login.Capabilities = mysql.CLIENT_DEPRECATE_EOF
 		}
 		if s.relay(&exchange{shape: shape(mode % 4), table: &collector{limit: 3, binary: mode&8 != 0}}) != nil {
 			return
 		}
-		require.NoError(t, s.toClient.flush())
+		require.NoError(t, s.toClient.Flush())
 		want := bytes.Clone(reply[:got.Len()])
-		for at, seq := 0, byte(1); at < len(want); at, seq = at+headerSize+payloadSize(want[at:]), seq+1 {
+		for at, seq := 0, byte(1); at < len(want); at, seq = at+codec.HeaderSize+codec.PayloadSize(want[at:]), seq+1 {
 			want[at+3] = seq
 		}
 		require.Equal(t, want, got.Bytes())
@@ -111,7 +96,7 @@ func FuzzReplies(f *testing.F) {
 func FuzzCommands(f *testing.F) {
 	f.Add([]byte("\x09\x00\x00\x00\x03SELECT 1\x01\x00\x00\x00\x0e"))
 	f.Add([]byte("\x09\x00\x00\x00\x16SELECT ?\x08\x00\x00\x00\x18\x01\x00\x00\x00\x00\x00x\x0a\x00\x00\x00\x17\x01\x00\x00\x00\x00\x01\x00\x00\x00"))
-	f.Add(frames("\x03INSERT", "\x03INSERT", "\x16INSERT ?", string(pointExecute[headerSize:]), string(pointExecute[headerSize:])))
+	f.Add(frames("\x03INSERT", "\x03INSERT", "\x16INSERT ?", string(pointExecute[codec.HeaderSize:]), string(pointExecute[codec.HeaderSize:])))
 	f.Add(frames("\x11coder\x00\x00shop\x00", "a proof"))
 	f.Fuzz(func(t *testing.T, commands []byte) {
 		s, _ := scriptedSession(t, bytes.NewReader(commands), io.Discard)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -28,7 +29,7 @@ var errLoginTooLarge = engine.Deny(engine.TooLarge, "a login is limited to %d KB
 
 // login is a client that has proved its password, and waits for the last packet of the handshake.
 type login struct {
-	credentials
+	codec.Credentials
 	dialogue
 	server *server
 	alias  uint32
@@ -43,22 +44,22 @@ type dialogue struct {
 }
 
 func (d *dialogue) send(payload []byte) error {
-	w := writer{conn: d.conn, seq: d.seq}
-	w.packet(payload)
+	w := codec.Writer{Conn: d.conn, Seq: d.seq}
+	w.Packet(payload)
 	d.seq++
-	return w.flush()
+	return w.Flush()
 }
 
 func (d *dialogue) receive() ([]byte, error) {
-	var header [headerSize]byte
+	var header [codec.HeaderSize]byte
 	if _, err := io.ReadFull(d.conn, header[:]); err != nil {
 		return nil, err
 	}
 	d.seq = header[3] + 1
-	if payloadSize(header[:]) > engine.MaxLoginBytes {
+	if codec.PayloadSize(header[:]) > engine.MaxLoginBytes {
 		return nil, errLoginTooLarge
 	}
-	payload := make([]byte, payloadSize(header[:]))
+	payload := make([]byte, codec.PayloadSize(header[:]))
 	_, err := io.ReadFull(d.conn, payload)
 	return payload, err
 }
@@ -67,7 +68,7 @@ func (d *dialogue) receive() ([]byte, error) {
 func (d *dialogue) refuse(err error) {
 	if failure, ok := guard.Failure(err); ok {
 		_ = d.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
-		_ = d.send(errorPayload(failure))
+		_ = d.send(codec.ErrorPayload(failure))
 	}
 }
 
@@ -94,7 +95,7 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 	var reached bool
 	if l.server, reached = p.describe(ctx, host); !reached {
 		// Before the handshake an error has no SQLSTATE.
-		payload := errorPayload(&mysql.MyError{Code: engine.ErrUpstream.Code.MySQL})[:3]
+		payload := codec.ErrorPayload(&mysql.MyError{Code: engine.ErrUpstream.Code.MySQL})[:3]
 		return errors.Join(io.EOF, l.send(append(payload, engine.ErrUpstream.Error()...)))
 	}
 	capabilities := offered | l.server.capabilities
@@ -102,7 +103,7 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 	if tlsConfig != nil {
 		capabilities |= mysql.CLIENT_SSL
 	}
-	l.nonce = newNonce()
+	l.nonce = codec.NewNonce()
 	if err := l.send(greetingPayload(l.server, l.alias, capabilities, l.nonce)); err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 	if err != nil {
 		return err
 	}
-	if tlsConfig != nil && asksForTLS(payload) {
+	if tlsConfig != nil && codec.AsksForTLS(payload) {
 		secure := tls.Server(l.conn, tlsConfig)
 		if err := secure.HandshakeContext(ctx); err != nil {
 			return err
@@ -124,12 +125,12 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 	}
 
 	var denial *engine.Denial
-	if l.credentials, denial = parseLogin(payload); denial != nil {
+	if l.Credentials, denial = codec.ParseLogin(payload); denial != nil {
 		return denial
 	}
-	l.capabilities &= capabilities
-	l.extensions &= l.server.extensions
-	if l.pluginKnown() && len(l.proof) > 0 {
+	l.Capabilities &= capabilities
+	l.Extensions &= l.server.extensions
+	if l.PluginKnown() && len(l.Proof) > 0 {
 		return p.authenticate(l, host)
 	}
 	return p.challenge(l, host)
@@ -138,15 +139,15 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 // challenge asks for a proof against a fresh nonce, with the client's own plugin if it will do. A
 // client without plugins cannot be asked, so the proof that it has sent stands.
 func (p *protocol) challenge(l *login, host engine.Host) (err error) {
-	if !l.pluginKnown() {
-		l.plugin = l.server.plugin()
+	if !l.PluginKnown() {
+		l.Plugin = l.server.plugin()
 	}
-	if l.can(mysql.CLIENT_PLUGIN_AUTH) {
-		l.nonce = newNonce()
-		if err := l.send(switchPayload(l.plugin, l.nonce)); err != nil {
+	if l.Can(mysql.CLIENT_PLUGIN_AUTH) {
+		l.nonce = codec.NewNonce()
+		if err := l.send(codec.SwitchPayload(l.Plugin, l.nonce)); err != nil {
 			return err
 		}
-		if l.proof, err = l.receive(); err != nil {
+		if l.Proof, err = l.receive(); err != nil {
 			return err
 		}
 	}
@@ -154,17 +155,17 @@ func (p *protocol) challenge(l *login, host engine.Host) (err error) {
 }
 
 func (p *protocol) authenticate(l *login, host engine.Host) error {
-	password, known := host.Password(l.agent)
-	if !l.proves(password, l.nonce) || !known {
-		host.LoginFailed(l.agent)
-		return engine.Deny(engine.BadLogin, "access denied for %q: wrong agent or password", l.agent)
+	password, known := host.Password(l.Agent)
+	if !l.Proves(password, l.nonce) || !known {
+		host.LoginFailed(l.Agent)
+		return engine.Deny(engine.BadLogin, "access denied for %q: wrong agent or password", l.Agent)
 	}
 	// The proof is a slice of the whole login packet, which an idle session need not keep.
-	l.proof = nil
-	if l.database != "" && l.database != p.upstream.Database {
-		return engine.Deny(engine.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, l.database)
+	l.Proof = nil
+	if l.Database != "" && l.Database != p.upstream.Database {
+		return engine.Deny(engine.WrongDatabase, "this connection serves the database %q, not %q", p.upstream.Database, l.Database)
 	}
-	if l.plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
+	if l.Plugin == mysql.AUTH_CACHING_SHA2_PASSWORD {
 		return l.send([]byte{mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
 	}
 	return nil
@@ -179,13 +180,13 @@ func (*userChanged) Error() string { return "the client changed user" }
 func (s *session) changeUser(body []byte) error {
 	next := *s.login
 	var denial *engine.Denial
-	if next.credentials, denial = parseChangeUser(body, next.credentials); denial != nil {
+	if next.Credentials, denial = codec.ParseChangeUser(body, next.Credentials); denial != nil {
 		return denial
 	}
 	defer time.AfterFunc(engine.MaxLoginTime, func() { s.End(engine.Deny(engine.BadLogin, "the login took too long")) }).Stop()
-	next.seq = s.toClient.seq
+	next.seq = s.toClient.Seq
 	err := s.protocol.challenge(&next, s.host)
-	if s.toClient.seq = next.seq; err != nil {
+	if s.toClient.Seq = next.seq; err != nil {
 		return &endError{err}
 	}
 	return &userChanged{&next}

@@ -11,6 +11,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/dial"
 	"writegate/mysqlwire/guard"
 )
@@ -29,7 +30,7 @@ func (s *session) open(ctx context.Context) error {
 	defer s.giveBack()
 	defer context.AfterFunc(ctx, func() { s.end(engine.Deny(engine.Terminated, "the proxy is shutting down")) })()
 
-	session, denial := s.host.Open(s.login.agent, s)
+	session, denial := s.host.Open(s.login.Agent, s)
 	if denial != nil {
 		return denial
 	}
@@ -48,12 +49,12 @@ func (s *session) open(ctx context.Context) error {
 		changed.status = status
 		s.protocol.server.CompareAndSwap(s.login.server, &changed)
 	}
-	s.toClient.packet(okPayload(s.guard.Status()))
+	s.toClient.Packet(codec.OKPayload(s.guard.Status()))
 	return s.answer()
 }
 
 func (s *session) dial() error {
-	conn, extensions, err := s.protocol.dial(s.ctx, s.login.extensions, s.mirror)
+	conn, extensions, err := s.protocol.dial(s.ctx, s.login.Extensions, s.mirror)
 	if err != nil {
 		return err
 	}
@@ -61,10 +62,10 @@ func (s *session) dial() error {
 	s.mu.Lock()
 	s.upstream = conn.Conn.Conn
 	s.mu.Unlock()
-	s.fromServer.conn, s.toServer.conn = s.upstream, s.upstream
+	s.fromServer.Conn, s.toServer.Conn = s.upstream, s.upstream
 	s.id.Store(conn.GetConnectionID())
 	s.protocol.aliases.Store(uint64(s.login.alias), s)
-	if version := conn.GetServerVersion(); version != s.login.server.version || s.login.extensions&^extensions != 0 {
+	if version := conn.GetServerVersion(); version != s.login.server.version || s.login.Extensions&^extensions != 0 {
 		s.protocol.server.Store(nil)
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
@@ -81,13 +82,13 @@ func (s *session) dial() error {
 // mirror makes the database session's capabilities and collation the client's.
 func (s *session) mirror(c *client.Conn) error {
 	c.BufferSize = clientBufferSize
-	c.SetAttributes(map[string]string{"program_name": "writegate", "agent": s.login.agent})
+	c.SetAttributes(map[string]string{"program_name": "writegate", "agent": s.login.Agent})
 	c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES)
-	if !s.login.can(mysql.CLIENT_DEPRECATE_EOF) {
+	if !s.login.Can(mysql.CLIENT_DEPRECATE_EOF) {
 		c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF)
 	}
 	for _, capability := range mirrored {
-		if !s.login.can(capability) {
+		if !s.login.Can(capability) {
 			continue
 		}
 		if err := c.SetCapability(capability); err != nil {
@@ -95,7 +96,7 @@ func (s *session) mirror(c *client.Conn) error {
 		}
 	}
 	// As a server does, the proxy takes a collation that it does not know for the default.
-	for _, id := range []int{int(s.login.collation), int(s.login.server.collation)} {
+	for _, id := range []int{int(s.login.Collation), int(s.login.server.collation)} {
 		if collation, err := charset.GetCollationByID(id); err == nil {
 			return c.SetCollation(collation.Name)
 		}
@@ -110,7 +111,7 @@ func (s *session) configure() error {
 	if err := s.guard.Reset(); err != nil {
 		return err
 	}
-	if s.login.can(mysql.CLIENT_INTERACTIVE) {
+	if s.login.Can(mysql.CLIENT_INTERACTIVE) {
 		if err := s.must("SET SESSION wait_timeout = @@interactive_timeout"); err != nil {
 			return err
 		}
@@ -148,6 +149,6 @@ func (s *session) reset() error {
 	if err := s.configure(); err != nil {
 		return err
 	}
-	s.toClient.packet(okPayload(s.guard.Status()))
+	s.toClient.Packet(codec.OKPayload(s.guard.Status()))
 	return nil
 }

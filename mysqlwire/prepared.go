@@ -10,6 +10,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -118,7 +119,7 @@ func standIn(n int) string { return "DO 0" + strings.Repeat(", ?", n) }
 // its prepare, under the largest id; that is replaced in body.
 func (s *session) lookUp(body []byte) (*prepared, *engine.Denial) {
 	if len(body) < 4 {
-		return nil, errMalformed
+		return nil, codec.ErrMalformed
 	}
 	id := binary.LittleEndian.Uint32(body)
 	if id == math.MaxUint32 && s.newest != 0 {
@@ -171,15 +172,15 @@ func (s *session) addLongData(body []byte) {
 	if p == nil || p.longFault != nil {
 		return
 	}
-	f := fields{rest: body[4:]}
-	index := int(f.uint(2))
+	f := codec.Fields{Rest: body[4:]}
+	index := int(f.Uint(2))
 	switch {
-	case f.short || index >= p.params:
-		p.longFault = errMalformed
-	case p.longBytes+len(f.rest) > engine.MaxRequestBytes:
+	case f.Short || index >= p.params:
+		p.longFault = codec.ErrMalformed
+	case p.longBytes+len(f.Rest) > engine.MaxRequestBytes:
 		p.longFault = engine.ErrTooLarge
 	default:
-		p.longFault = s.gate.Memory.Take(len(f.rest))
+		p.longFault = s.gate.Memory.Take(len(f.Rest))
 	}
 	if p.longFault != nil {
 		return
@@ -187,8 +188,8 @@ func (s *session) addLongData(body []byte) {
 	if p.long == nil {
 		p.long = map[int][]byte{}
 	}
-	p.long[index] = append(p.long[index], f.rest...)
-	p.longBytes += len(f.rest)
+	p.long[index] = append(p.long[index], f.Rest...)
+	p.longBytes += len(f.Rest)
 }
 
 func (s *session) dropLongData(p *prepared) {
@@ -212,7 +213,7 @@ func (s *session) closeStatement(body []byte) error {
 		return nil
 	}
 	s.forgetPrepared(p)
-	if err := s.toServer.command(mysql.COM_STMT_CLOSE, body[:4]); err != nil {
+	if err := s.toServer.Command(mysql.COM_STMT_CLOSE, body[:4]); err != nil {
 		return &lostError{err}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -44,7 +45,7 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 	if !sameEnv(r.env, s.env) {
 		return nil, errors.New("the session's settings have changed since the statement was prepared")
 	}
-	values := make([]value, len(params))
+	values := make([]codec.Value, len(params))
 	for i, index := range params {
 		if index < 0 || index >= len(r.call.values) {
 			return nil, fmt.Errorf("the request has no value %d", index)
@@ -104,7 +105,7 @@ func (s *session) setUpstreamDeadline(deadline time.Time) {
 }
 
 // read runs a query that ctx kills.
-func (p *preview) read(ctx context.Context, x *exchange, sql string, values []value) (err error) {
+func (p *preview) read(ctx context.Context, x *exchange, sql string, values []codec.Value) (err error) {
 	s := p.session
 	if err := s.beginStatement(); err != nil {
 		return err

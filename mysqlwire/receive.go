@@ -7,16 +7,17 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 )
 
 // receive reads a command whose first packet has the given size. A small one is borrowed from the
 // client's buffer. One that is refused is read to its end, so that the session lives on.
 func (s *session) receive(size int) (payload []byte, claimed int, err error) {
 	if size <= clientBufferSize {
-		if err := s.fromClient.fill(size); err != nil {
+		if err := s.fromClient.Fill(size); err != nil {
 			return nil, 0, &clientError{err}
 		}
-		return s.fromClient.take(size), 0, nil
+		return s.fromClient.Take(size), 0, nil
 	}
 	var refusal *engine.Denial
 	for {
@@ -34,14 +35,14 @@ func (s *session) receive(size int) (payload []byte, claimed int, err error) {
 			s.gate.Memory.Give(claimed)
 			claimed = 0
 		}
-		if err != nil || size < maxPayload {
+		if err != nil || size < codec.MaxPayload {
 			break
 		}
 		var seq byte
-		if size, seq, err = s.fromClient.header(); err != nil {
+		if size, seq, err = s.fromClient.Header(); err != nil {
 			break
 		}
-		s.toClient.seq = seq + 1
+		s.toClient.Seq = seq + 1
 	}
 	switch {
 	case err != nil:

@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -53,7 +54,7 @@ type exchange struct {
 	statement uint32
 	params    int
 	// first and last are the places of the reply and of its last packet.
-	first, last place
+	first, last codec.Place
 	// warningsAt is the offset of the count of warnings in the last packet's payload, or 0.
 	warningsAt int
 	// inside says that the client's buffer ends within a packet.
@@ -63,7 +64,7 @@ type exchange struct {
 // roundTrip sends a command and relays its reply.
 func (s *session) roundTrip(x *exchange, code byte, body []byte) error {
 	s.unanswered = true
-	if err := s.toServer.command(code, body); err != nil {
+	if err := s.toServer.Command(code, body); err != nil {
 		return s.refusedMidway(err)
 	}
 	set, unset := s.guard.Disguise()
@@ -85,7 +86,7 @@ func (s *session) refusedMidway(cause error) error {
 
 // relay passes one reply to the client, looking only at what tells where it ends.
 func (s *session) relay(x *exchange) error {
-	x.first, x.rowCount = s.toClient.place(), -1
+	x.first, x.rowCount = s.toClient.Place(), -1
 	if x.shape == rowsOnly {
 		return s.relayRows(x)
 	}
@@ -116,8 +117,8 @@ func (s *session) relay(x *exchange) error {
 }
 
 func (s *session) relayResultSet(x *exchange, payload []byte) error {
-	f := fields{rest: payload}
-	columns := f.length()
+	f := codec.Fields{Rest: payload}
+	columns := f.Length()
 	if err := s.forward(x); err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func (s *session) relayResultSet(x *exchange, payload []byte) error {
 	if err := s.relayColumns(x, columns); err != nil || x.Failure != nil {
 		return err
 	}
-	if x.cursor && !s.login.can(mysql.CLIENT_DEPRECATE_EOF) && x.Status&mysql.SERVER_STATUS_CURSOR_EXISTS != 0 {
+	if x.cursor && !s.login.Can(mysql.CLIENT_DEPRECATE_EOF) && x.Status&mysql.SERVER_STATUS_CURSOR_EXISTS != 0 {
 		return nil
 	}
 	return s.relayRows(x)
@@ -141,15 +142,15 @@ func (s *session) relayColumns(x *exchange, n uint64) error {
 		if payload[0] == mysql.ERR_HEADER {
 			return s.relayEnd(x)
 		}
-		x.table.column(payload, s.login.extensions&extendedMetadata != 0)
+		x.table.column(payload, s.login.Extensions&extendedMetadata != 0)
 		if x.rename != nil {
-			s.toClient.packet(renameColumn(payload, x.rename))
-			s.fromServer.take(headerSize + len(payload))
+			s.toClient.Packet(renameColumn(payload, x.rename))
+			s.fromServer.Take(codec.HeaderSize + len(payload))
 		} else if err := s.forward(x); err != nil {
 			return err
 		}
 	}
-	if n == 0 || s.login.can(mysql.CLIENT_DEPRECATE_EOF) {
+	if n == 0 || s.login.Can(mysql.CLIENT_DEPRECATE_EOF) {
 		return nil
 	}
 	return s.relayEnd(x)
@@ -165,8 +166,8 @@ func (s *session) relayRows(x *exchange) error {
 			return err
 		}
 		// A row starts with the EOF byte only if its first cell is over 16 MB.
-		first := s.fromServer.buf[s.fromServer.start+headerSize]
-		if first == mysql.ERR_HEADER || first == mysql.EOF_HEADER && size < maxPayload {
+		first := s.fromServer.Buf[s.fromServer.Start+codec.HeaderSize]
+		if first == mysql.ERR_HEADER || first == mysql.EOF_HEADER && size < codec.MaxPayload {
 			return s.relayEnd(x)
 		}
 		x.rows++
@@ -185,18 +186,18 @@ func (s *session) relayRows(x *exchange) error {
 
 // forwardBufferedRows passes the whole rows that have arrived, in one copy.
 func (s *session) forwardBufferedRows(x *exchange) {
-	data, at := s.fromServer.buf[s.fromServer.start:s.fromServer.end], 0
-	for len(data)-at > headerSize {
-		size, first := payloadSize(data[at:]), data[at+headerSize]
-		if size == 0 || size == maxPayload || size > len(data)-at-headerSize || first >= mysql.EOF_HEADER {
+	data, at := s.fromServer.Buf[s.fromServer.Start:s.fromServer.End], 0
+	for len(data)-at > codec.HeaderSize {
+		size, first := codec.PayloadSize(data[at:]), data[at+codec.HeaderSize]
+		if size == 0 || size == codec.MaxPayload || size > len(data)-at-codec.HeaderSize || first >= mysql.EOF_HEADER {
 			break
 		}
-		data[at+headerSize-1] = s.toClient.seq
-		s.toClient.seq++
+		data[at+codec.HeaderSize-1] = s.toClient.Seq
+		s.toClient.Seq++
 		x.rows++
-		at += headerSize + size
+		at += codec.HeaderSize + size
 	}
-	s.toClient.buf = append(s.toClient.buf, s.fromServer.take(at)...)
+	s.toClient.Buf = append(s.toClient.Buf, s.fromServer.Take(at)...)
 }
 
 // relayEnd reads and passes an OK, EOF or error packet.
@@ -205,24 +206,24 @@ func (s *session) relayEnd(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	x.last, x.rowCount, x.warningsAt = s.toClient.place(), -1, 0
+	x.last, x.rowCount, x.warningsAt = s.toClient.Place(), -1, 0
 	if payload[0] == mysql.ERR_HEADER {
-		x.Failure = parseError(payload)
+		x.Failure = codec.ParseError(payload)
 		return s.forward(x)
 	}
-	f := fields{rest: payload[1:]}
+	f := codec.Fields{Rest: payload[1:]}
 	statusAt := 3
 	x.warningsAt = 1
-	if payload[0] == mysql.OK_HEADER || s.login.can(mysql.CLIENT_DEPRECATE_EOF) {
-		affected := int64(f.length())
-		f.length()
-		statusAt = len(payload) - len(f.rest)
+	if payload[0] == mysql.OK_HEADER || s.login.Can(mysql.CLIENT_DEPRECATE_EOF) {
+		affected := int64(f.Length())
+		f.Length()
+		statusAt = len(payload) - len(f.Rest)
 		x.warningsAt = statusAt + 2
 		if payload[0] == mysql.OK_HEADER {
 			x.affected, x.rowCount = x.affected+affected, affected
 		}
 	}
-	if f.bytes(4); f.short {
+	if f.Bytes(4); f.Short {
 		return errBadReply
 	}
 	x.Status = binary.LittleEndian.Uint16(payload[statusAt:])
@@ -232,11 +233,11 @@ func (s *session) relayEnd(x *exchange) error {
 }
 
 func (s *session) relayStatementInfo(x *exchange, payload []byte) error {
-	f := fields{rest: payload[1:]}
-	x.statement = uint32(f.uint(4))
-	columns := f.uint(2)
-	x.params = int(f.uint(2))
-	if f.short {
+	f := codec.Fields{Rest: payload[1:]}
+	x.statement = uint32(f.Uint(4))
+	columns := f.Uint(2)
+	x.params = int(f.Uint(2))
+	if f.Short {
 		return errBadReply
 	}
 	if err := s.forward(x); err != nil {
@@ -250,44 +251,44 @@ func (s *session) relayStatementInfo(x *exchange, payload []byte) error {
 
 // peek buffers the next packet's header and up to n bytes of its payload, and gives the payload's size.
 func (s *session) peek(x *exchange, n int) (int, error) {
-	if err := s.await(x, headerSize); err != nil {
+	if err := s.await(x, codec.HeaderSize); err != nil {
 		return 0, err
 	}
-	size := payloadSize(s.fromServer.buf[s.fromServer.start:])
+	size := codec.PayloadSize(s.fromServer.Buf[s.fromServer.Start:])
 	if size == 0 {
 		return 0, errBadReply
 	}
-	return size, s.await(x, headerSize+min(n, size))
+	return size, s.await(x, codec.HeaderSize+min(n, size))
 }
 
 // peekWhole gives the next packet's payload without consuming it.
 func (s *session) peekWhole(x *exchange) ([]byte, error) {
-	size, err := s.peek(x, maxPayload)
+	size, err := s.peek(x, codec.MaxPayload)
 	if err != nil {
 		return nil, err
 	}
-	return s.fromServer.buf[s.fromServer.start+headerSize:][:size], nil
+	return s.fromServer.Buf[s.fromServer.Start+codec.HeaderSize:][:size], nil
 }
 
 // forward consumes the next packet and those that continue it, and streams them to the client.
 func (s *session) forward(x *exchange) error {
-	for size := maxPayload; size == maxPayload; {
-		if err := s.await(x, headerSize); err != nil {
+	for size := codec.MaxPayload; size == codec.MaxPayload; {
+		if err := s.await(x, codec.HeaderSize); err != nil {
 			return err
 		}
-		size = payloadSize(s.fromServer.take(headerSize))
+		size = codec.PayloadSize(s.fromServer.Take(codec.HeaderSize))
 		if !x.mute {
-			s.toClient.header(size)
+			s.toClient.Header(size)
 			x.inside = true
 		}
 		for rest := size; rest > 0; {
 			if err := s.await(x, 1); err != nil {
 				return err
 			}
-			part := s.fromServer.take(rest)
+			part := s.fromServer.Take(rest)
 			rest -= len(part)
 			if !x.mute {
-				s.toClient.buf = append(s.toClient.buf, part...)
+				s.toClient.Buf = append(s.toClient.Buf, part...)
 			}
 		}
 	}
@@ -297,20 +298,20 @@ func (s *session) forward(x *exchange) error {
 
 // await buffers n bytes from the database. The client is sent what it is owed before any wait.
 func (s *session) await(x *exchange, n int) error {
-	if s.fromServer.buffered() >= n {
+	if s.fromServer.Buffered() >= n {
 		return nil
 	}
 	return s.refill(x, n)
 }
 
 func (s *session) refill(x *exchange, n int) error {
-	x.hold = x.hold && len(s.toClient.buf) <= engine.MaxHeldResultBytes
+	x.hold = x.hold && len(s.toClient.Buf) <= engine.MaxHeldResultBytes
 	if !x.mute && !x.hold {
 		if err := s.flush(x.inside); err != nil {
 			return err
 		}
 	}
-	if err := s.fromServer.fill(n); err != nil {
+	if err := s.fromServer.Fill(n); err != nil {
 		return &lostError{err}
 	}
 	return nil
@@ -318,8 +319,8 @@ func (s *session) refill(x *exchange, n int) error {
 
 // retract takes a reply back, or else its last packet, so that an error can follow.
 func (s *session) retract(x *exchange) {
-	if !s.toClient.rewind(x.first) {
-		s.toClient.rewind(x.last)
+	if !s.toClient.Rewind(x.first) {
+		s.toClient.Rewind(x.last)
 	}
 }
 
@@ -327,11 +328,11 @@ func (s *session) retract(x *exchange) {
 func (x *exchange) touched() int64 { return x.rows + x.affected }
 
 func renameColumn(payload []byte, names *strings.Replacer) []byte {
-	f := fields{rest: payload}
+	f := codec.Fields{Rest: payload}
 	for range 4 {
-		f.counted()
+		f.Counted()
 	}
-	renamed := append([]byte(nil), payload[:len(payload)-len(f.rest)]...)
-	renamed = appendCounted(renamed, []byte(names.Replace(string(f.counted()))))
-	return append(renamed, f.rest...)
+	renamed := append([]byte(nil), payload[:len(payload)-len(f.Rest)]...)
+	renamed = codec.AppendCounted(renamed, []byte(names.Replace(string(f.Counted()))))
+	return append(renamed, f.Rest...)
 }

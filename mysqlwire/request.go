@@ -7,6 +7,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -143,10 +144,10 @@ func (s *session) describe(r *request) *engine.Request {
 	asked := &engine.Request{
 		Parts:           []engine.Part{s.part(r)},
 		Env:             r.env,
-		Charset:         encodings[r.env.Charset],
+		Charset:         codec.Encodings[r.env.Charset],
 		Transaction:     s.guard.Transaction(),
 		ReadOnlySession: s.guard.ReadOnlySession(),
-		CountsChanged:   !s.login.can(mysql.CLIENT_FOUND_ROWS),
+		CountsChanged:   !s.login.Can(mysql.CLIENT_FOUND_ROWS),
 	}
 	if asked.Transaction == engine.NoTransaction && r.verdict.Kind == classify.Read && s.guard.OpensWritable() {
 		asked.Transaction = engine.WritableTransaction

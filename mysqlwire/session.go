@@ -11,6 +11,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -37,8 +38,8 @@ type session struct {
 	work                   sync.Mutex
 	closed                 bool
 	buffers                *buffers
-	fromClient, fromServer reader
-	toClient, toServer     writer
+	fromClient, fromServer codec.Reader
+	toClient, toServer     codec.Writer
 	// torn says that the client has been sent only part of a packet.
 	torn bool
 	// unanswered says that the database still owes a reply.
@@ -67,12 +68,12 @@ type session struct {
 
 func newSession(ctx context.Context, p *protocol, host engine.Host, l *login) *session {
 	s := &session{
-		gone: make(chan struct{}), protocol: p, host: host, login: l, multi: l.can(mysql.CLIENT_MULTI_STATEMENTS),
-		fromClient: reader{conn: l.conn, buf: make([]byte, clientBufferSize)},
-		toClient:   writer{conn: l.conn, seq: l.seq},
+		gone: make(chan struct{}), protocol: p, host: host, login: l, multi: l.Can(mysql.CLIENT_MULTI_STATEMENTS),
+		fromClient: codec.Reader{Conn: l.conn, Buf: make([]byte, clientBufferSize)},
+		toClient:   codec.Writer{Conn: l.conn, Seq: l.seq},
 	}
 	if s.multi {
-		l.capabilities |= mysql.CLIENT_MULTI_RESULTS
+		l.Capabilities |= mysql.CLIENT_MULTI_RESULTS
 	}
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.env.Prepared = s.namedBody
@@ -91,15 +92,15 @@ func (s *session) serve(ctx context.Context) error {
 
 // next waits for a command and handles it.
 func (s *session) next() error {
-	size, seq, err := s.fromClient.header()
+	size, seq, err := s.fromClient.Header()
 	s.work.Lock()
 	defer s.work.Unlock()
 	if err != nil {
 		// As a server does, the proxy numbers an error that nothing asked for from 0.
-		s.toClient.seq = 0
+		s.toClient.Seq = 0
 		return &clientError{err}
 	}
-	s.toClient.seq = seq + 1
+	s.toClient.Seq = seq + 1
 	s.borrow()
 	defer s.giveBack()
 	s.beginCommand()
@@ -125,13 +126,13 @@ func (s *session) next() error {
 func (s *session) fail(failure *mysql.MyError) {
 	s.left.failed(failure)
 	encoded := *failure
-	encoded.Message = fromUTF8(failure.Message, s.env.Charset)
-	s.toClient.packet(errorPayload(&encoded))
+	encoded.Message = codec.FromUTF8(failure.Message, s.env.Charset)
+	s.toClient.Packet(codec.ErrorPayload(&encoded))
 }
 
 // flush sends the client what it is owed, which ends inside a packet or not.
 func (s *session) flush(inside bool) error {
-	if err := s.toClient.flush(); err != nil {
+	if err := s.toClient.Flush(); err != nil {
 		s.torn = true
 		return &clientError{err}
 	}
@@ -144,7 +145,7 @@ func (s *session) answer() error {
 	if err := s.flush(false); err != nil {
 		return err
 	}
-	if s.fromServer.buffered() > 0 {
+	if s.fromServer.Buffered() > 0 {
 		return &lostError{errors.New("the database sent a packet that nothing asked for")}
 	}
 	if s.guard.InTransaction() {
@@ -157,17 +158,17 @@ func (s *session) answer() error {
 
 func (s *session) borrow() {
 	s.buffers, _ = bufferPool.Get().(*buffers)
-	s.fromServer.buf = s.buffers.fromServer[:]
-	s.toClient.buf, s.toServer.buf = s.buffers.toClient[:0], s.buffers.toServer[:0]
+	s.fromServer.Buf = s.buffers.fromServer[:]
+	s.toClient.Buf, s.toServer.Buf = s.buffers.toClient[:0], s.buffers.toServer[:0]
 }
 
 // giveBack drops what the client has not been sent, which is nothing unless the session is ending.
 func (s *session) giveBack() {
-	if len(s.toClient.buf) >= headerSize && !s.torn {
-		s.toClient.seq = s.toClient.buf[3]
+	if len(s.toClient.Buf) >= codec.HeaderSize && !s.torn {
+		s.toClient.Seq = s.toClient.Buf[3]
 	}
-	s.fromServer.buf, s.fromServer.start, s.fromServer.end = nil, 0, 0
-	s.toClient.buf, s.toServer.buf = nil, nil
+	s.fromServer.Release()
+	s.toClient.Buf, s.toServer.Buf = nil, nil
 	bufferPool.Put(s.buffers)
 	s.buffers = nil
 }

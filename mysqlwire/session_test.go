@@ -17,6 +17,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/engine"
 	"writegate/internal/engine/enginetest"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -25,11 +26,11 @@ var resultSet = frames("\x01", "\x03def\x00\x00\x00\x01a\x00\x0c\x3f\x00\x01\x00
 	"\xfe\x00\x00\x02\x00", "\x011", "\xfb", "\xfe\x00\x00\x02\x00")
 
 func frames(payloads ...string) []byte {
-	w := writer{seq: 1}
+	w := codec.Writer{Seq: 1}
 	for _, payload := range payloads {
-		w.packet([]byte(payload))
+		w.Packet([]byte(payload))
 	}
-	return w.buf
+	return w.Buf
 }
 
 // readGate takes every text for a read, but for an INSERT, which it rejects.
@@ -64,13 +65,13 @@ type scriptedServer struct {
 }
 
 var (
-	okReply      = frames(string(okPayload(mysql.SERVER_STATUS_AUTOCOMMIT)))
+	okReply      = frames(string(codec.OKPayload(mysql.SERVER_STATUS_AUTOCOMMIT)))
 	prepareReply = frames("\x00\x01\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00", "\x03def", "\xfe\x00\x00\x02\x00")
 )
 
 func (s *scriptedServer) Write(p []byte) (int, error) {
 	s.writes++
-	switch command := p[min(headerSize, len(p)):]; {
+	switch command := p[min(codec.HeaderSize, len(p)):]; {
 	case bytes.HasPrefix(command, []byte("\x03SELECT")), bytes.HasPrefix(command, []byte{mysql.COM_STMT_EXECUTE}):
 		s.reply.Reset(resultSet)
 	case bytes.HasPrefix(command, []byte{mysql.COM_STMT_PREPARE}):
@@ -111,11 +112,11 @@ func (d *closedHost) Log() *slog.Logger            { return slog.New(slog.NewTex
 
 func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*session, *readGate) {
 	l := &login{dialogue: dialogue{conn: scriptedClient{script: commands}}, server: &server{}}
-	l.capabilities = mysql.CLIENT_PLUGIN_AUTH
+	l.Capabilities = mysql.CLIENT_PLUGIN_AUTH
 	s, gate, database := newSession(t.Context(), &protocol{}, &closedHost{}, l), &readGate{}, &scriptedServer{}
-	s.gate, s.toClient.conn = enginetest.NewSession(gate), replies
+	s.gate, s.toClient.Conn = enginetest.NewSession(gate), replies
 	s.gate.Tx = &enginetest.Tx{Lifted: true}
-	s.fromServer.conn, s.toServer.conn = database, database
+	s.fromServer.Conn, s.toServer.Conn = database, database
 	s.guard = guard.New(ownStatements{s}, s.gate.Tx)
 	s.borrow()
 	defer s.giveBack()
@@ -125,7 +126,7 @@ func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*sess
 
 var (
 	pointQuery   = frames("\x03SELECT a FROM t WHERE id = 7")
-	pointExecute = frames("\x17" + string(encodeCall(1, 0, []value{{kind: mysql.MYSQL_TYPE_LONG, data: []byte{7, 0, 0, 0}}})))
+	pointExecute = frames("\x17" + string(encodeCall(1, 0, []codec.Value{{Kind: mysql.MYSQL_TYPE_LONG, Data: []byte{7, 0, 0, 0}}})))
 )
 
 func TestReadCostsOneRoundTripAndNoAllocation(t *testing.T) {
@@ -133,9 +134,9 @@ func TestReadCostsOneRoundTripAndNoAllocation(t *testing.T) {
 		commands, replies := bytes.NewReader(frames("\x16SELECT a FROM t WHERE id = ?")), new(bytes.Buffer)
 		s, gate := scriptedSession(t, commands, replies)
 		require.NoError(t, s.next())
-		database, _ := s.toServer.conn.(*scriptedServer)
+		database, _ := s.toServer.Conn.(*scriptedServer)
 		*database = scriptedServer{}
-		flushes := s.toClient.flushes
+		flushes := s.toClient.Flushes
 
 		const runs = 200
 		var err error
@@ -146,7 +147,7 @@ func TestReadCostsOneRoundTripAndNoAllocation(t *testing.T) {
 		})
 		require.NoError(t, err)
 		assert.Zero(t, allocations)
-		assert.Equal(t, []int{runs, runs, runs}, []int{database.writes, database.reads, s.toClient.flushes - flushes})
+		assert.Equal(t, []int{runs, runs, runs}, []int{database.writes, database.reads, s.toClient.Flushes - flushes})
 		assert.Equal(t, len(resultSet), replies.Len())
 		assert.EqualValues(t, 2*runs, gate.rows)
 	}
@@ -155,7 +156,7 @@ func TestReadCostsOneRoundTripAndNoAllocation(t *testing.T) {
 func TestRequestForAFileNeedsAPermit(t *testing.T) {
 	var replies bytes.Buffer
 	s, _ := scriptedSession(t, bytes.NewReader(pointQuery), &replies)
-	s.fromServer.conn = bytes.NewReader(frames("\xfbsecrets.txt"))
+	s.fromServer.Conn = bytes.NewReader(frames("\xfbsecrets.txt"))
 	require.ErrorContains(t, s.next(), "asked for a file")
 	assert.Zero(t, replies.Len())
 }
@@ -182,7 +183,7 @@ func TestLastErrorNeverLandsInsideARow(t *testing.T) {
 	s, _ := scriptedSession(t, new(bytes.Reader), io.Discard)
 	s.borrow()
 	cut := len(resultSet) - 15
-	s.fromServer.conn = io.MultiReader(bytes.NewReader(resultSet[:cut]), bytes.NewReader(resultSet[cut:]))
+	s.fromServer.Conn = io.MultiReader(bytes.NewReader(resultSet[:cut]), bytes.NewReader(resultSet[cut:]))
 	require.NoError(t, s.relay(&exchange{}))
 	assert.True(t, s.torn)
 	require.NoError(t, s.answer())

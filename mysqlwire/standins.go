@@ -73,7 +73,7 @@ func (s *session) kill(t *step, target engine.Peer) {
 func (s *session) ambiguous(id uint64) bool {
 	n := 0
 	for _, known := range s.protocol.aliases.Range {
-		if other, ok := known.(*session); ok && other.login.agent == s.login.agent && other.Is(id) {
+		if other, ok := known.(*session); ok && other.login.Agent == s.login.Agent && other.Is(id) {
 			n++
 		}
 	}
@@ -88,7 +88,7 @@ var readOnlyVariable = regexp.MustCompile(quoted + `|@@(?:session\.|local\.)?(?:
 // restateReadOnly hides the second guard from a query of @@transaction_read_only where the client could
 // write. MySQL Connector/J asks before each write, and would never send one that deserves a denial.
 func (s *session) restateReadOnly(t *step, x *exchange) {
-	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.connectorJ && !s.gate.Tx.MayWrite() {
+	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.ConnectorJ && !s.gate.Tx.MayWrite() {
 		return
 	}
 	rewrite(t, x, readOnlyVariable, func(name string) (string, bool) { return "0", strings.HasPrefix(name, "@@") })

@@ -11,6 +11,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 	"writegate/mysqlwire/guard"
 )
 
@@ -121,7 +122,7 @@ func (s *session) runStatement(r *request, i int) error {
 		s.retract(&x)
 		return err
 	case x.Failure != nil:
-		r.outcome.Error = toUTF8(x.Failure.Error(), s.env.Charset)
+		r.outcome.Error = codec.ToUTF8(x.Failure.Error(), s.env.Charset)
 		return nil
 	case x.table != nil && x.table.Columns != nil:
 		r.outcome.Output = &x.table.Table
@@ -280,7 +281,7 @@ func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *engine
 }
 
 func editNotice(r *request) string {
-	sql := appendText(nil, r.sql, r.env.Charset)
+	sql := codec.AppendText(nil, r.sql, r.env.Charset)
 	if len(sql) > maxNoticeBytes {
 		sql = fmt.Appendf(nil, "%s...", strings.ToValidUTF8(string(sql[:maxNoticeBytes]), ""))
 	}

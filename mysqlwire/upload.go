@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"writegate/internal/engine"
+	"writegate/mysqlwire/codec"
 )
 
 // upload passes the server's request for a file to the client, and the file to the server.
@@ -12,7 +13,7 @@ func (s *session) upload(x *exchange) error {
 		return &endError{engine.Deny(engine.BadProtocol, "the database asked for a file of the client's, which no permit covers")}
 	}
 	x.upload = false
-	seq := s.fromServer.buf[s.fromServer.start+3]
+	seq := s.fromServer.Buf[s.fromServer.Start+3]
 	if err := s.forward(x); err != nil {
 		return err
 	}
@@ -20,31 +21,31 @@ func (s *session) upload(x *exchange) error {
 		return err
 	}
 	// The request's text may be borrowed from the buffer that the file is about to fill.
-	s.fromClient.buf = bytes.Clone(s.fromClient.buf)
-	s.toServer.seq = seq + 1
+	s.fromClient.Buf = bytes.Clone(s.fromClient.Buf)
+	s.toServer.Seq = seq + 1
 
 	// An empty packet ends the file, unless it ends a payload that filled its packets exactly.
 	for previous := 0; ; {
-		size, seq, err := s.fromClient.header()
+		size, seq, err := s.fromClient.Header()
 		if err != nil {
 			return &clientError{err}
 		}
-		s.toClient.seq = seq + 1
-		s.toServer.header(size)
+		s.toClient.Seq = seq + 1
+		s.toServer.Header(size)
 		for rest := size; rest > 0; {
-			if err := s.fromClient.fill(1); err != nil {
+			if err := s.fromClient.Fill(1); err != nil {
 				return &clientError{err}
 			}
-			part := s.fromClient.take(rest)
+			part := s.fromClient.Take(rest)
 			rest -= len(part)
-			if err := s.toServer.write(part); err != nil {
+			if err := s.toServer.Write(part); err != nil {
 				return s.refusedMidway(err)
 			}
 		}
-		if err := s.toServer.flush(); err != nil {
+		if err := s.toServer.Flush(); err != nil {
 			return s.refusedMidway(err)
 		}
-		if size == 0 && previous != maxPayload {
+		if size == 0 && previous != codec.MaxPayload {
 			return nil
 		}
 		previous = size

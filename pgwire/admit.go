@@ -11,6 +11,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -67,7 +68,7 @@ func (r *run) admit() {
 		// long, so a Close first shows that the database answers at all.
 		r.unlessStalled(denial, func() {
 			database.finish()
-			r.closeName(showErrors, ofStatement, ownCName)
+			r.closeName(showErrors, codec.OfStatement, ownCName)
 			r.link.drain()
 		})
 	}
@@ -100,20 +101,20 @@ func (r *run) describe(preparing bool) *engine.Request {
 		m := &r.batch.messages[i]
 		part := engine.Part{Verdict: m.verdict, NamesMayHaveChanged: namesMayHaveChanged}
 		switch {
-		case m.kind == msgExecute:
+		case m.kind == codec.MsgExecute:
 			namesMayHaveChanged = namesMayHaveChanged || !bound[m.portal]
 			continue
-		case m.kind == msgQuery:
+		case m.kind == codec.MsgQuery:
 			part.SQL = string(m.text)
-		case m.kind == msgFunctionCall:
+		case m.kind == codec.MsgFunctionCall:
 			part.SQL, part.Params, part.Fixed = string(m.text), r.params(m, !preparing), true
-		case m.kind == msgBind && !m.unknown:
+		case m.kind == codec.MsgBind && !m.unknown:
 			bound[m.portal] = true
 			if _, seen := texts[m.statement]; !seen {
 				texts[m.statement] = string(m.statement.sql)
 			}
 			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m, !preparing), true
-		case m.kind == msgParse && refused(m.verdict), preparing && m.preparesCode() && r.firstBind[m.statement] == nil:
+		case m.kind == codec.MsgParse && refused(m.verdict), preparing && m.preparesCode() && r.firstBind[m.statement] == nil:
 			part.SQL = string(m.statement.sql)
 		default:
 			continue
@@ -174,17 +175,17 @@ func (r *run) tellHeld(held context.Context, id string, deadline time.Time) {
 }
 
 // arguments gives the values of a Bind or a FunctionCall.
-func (r *run) arguments(m *message) arguments {
-	body := r.bytes(m)[headerBytes:]
+func (r *run) arguments(m *message) codec.Arguments {
+	body := r.bytes(m)[codec.HeaderBytes:]
 	switch m.kind {
-	case msgBind:
-		bind, _ := parseBind(body)
-		return bind.arguments
-	case msgFunctionCall:
-		f := fields{rest: body[4:]}
-		return f.arguments()
+	case codec.MsgBind:
+		bind, _ := codec.ParseBind(body)
+		return bind.Arguments
+	case codec.MsgFunctionCall:
+		f := codec.Fields{Rest: body[4:]}
+		return f.Arguments()
 	default:
-		return arguments{}
+		return codec.Arguments{}
 	}
 }
 
@@ -194,16 +195,16 @@ func (r *run) params(m *message, mayPrepare bool) []*string {
 	arguments, of := r.arguments(m), m.statement
 	if of == nil {
 		of = new(statement)
-	} else if len(arguments.formats) > 0 && mayPrepare && !r.setsTransaction() {
-		for i := range arguments.count {
-			if arguments.formats.binary(i) && of.paramType(i) == 0 {
+	} else if len(arguments.Formats) > 0 && mayPrepare && !r.setsTransaction() {
+		for i := range arguments.Count {
+			if arguments.Formats.Binary(i) && of.ParamType(i) == 0 {
 				r.learnTypes(r.ctx, of)
 				break
 			}
 		}
 	}
-	params := make([]*string, arguments.count)
-	for i, text := range arguments.texts(nil, of, r.charset.Load()) {
+	params := make([]*string, arguments.Count)
+	for i, text := range arguments.Texts(nil, of, r.charset.Load()) {
 		if text != nil {
 			params[i] = new(string(text))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // How long a batch with a write waits for more of itself, so that it makes one card. After a Flush
@@ -87,14 +88,14 @@ func (b *batch) reset() {
 
 func (b *batch) refuse(denial *engine.Denial, kind byte, unread int) {
 	b.denial, b.oversize, b.last = denial, unread, kind
-	b.ended, b.cut, b.stepped = endsRequest(kind), true, true
+	b.ended, b.cut, b.stepped = codec.EndsRequest(kind), true, true
 }
 
 // gather reads the next batch.
 func (s *session) gather(b *batch) error {
 	for !b.ended && !b.cut {
-		data := s.in.unread()[b.size:]
-		if len(data) >= headerBytes {
+		data := s.in.Unread()[b.size:]
+		if len(data) >= codec.HeaderBytes {
 			if took, err := s.take(b, data); err != nil {
 				return err
 			} else if took {
@@ -105,7 +106,7 @@ func (s *session) gather(b *batch) error {
 			return err
 		}
 	}
-	if b.last == msgSync {
+	if b.last == codec.MsgSync {
 		s.epoch++
 	}
 	s.recoding = s.recoding && !b.ended
@@ -114,24 +115,24 @@ func (s *session) gather(b *batch) error {
 
 // take deals with the message that data starts with, and reports false if it needs more of it.
 func (s *session) take(b *batch, data []byte) (bool, error) {
-	kind, size := header(data)
-	if size < headerBytes {
+	kind, size := codec.Header(data)
+	if size < codec.HeaderBytes {
 		return false, engine.Deny(engine.BadProtocol, "a message has an impossible length")
 	}
 	switch kind {
-	case msgQuery, msgParse, msgBind, msgDescribe, msgExecute, msgClose, msgSync, msgFlush, msgFunctionCall:
-	case msgCopyData, msgCopyDone, msgCopyFail, msgTerminate:
+	case codec.MsgQuery, codec.MsgParse, codec.MsgBind, codec.MsgDescribe, codec.MsgExecute, codec.MsgClose, codec.MsgSync, codec.MsgFlush, codec.MsgFunctionCall:
+	case codec.MsgCopyData, codec.MsgCopyDone, codec.MsgCopyFail, codec.MsgTerminate:
 		switch {
 		case b.size > 0:
 			b.cut = true
 			return true, nil
-		case kind == msgTerminate:
+		case kind == codec.MsgTerminate:
 			s.link.drain()
 			return false, errClientLeft
 		default:
 			// What is left of a COPY that failed. The server ignores it too.
 			s.link.flush()
-			return true, s.unlocked(func() error { return s.in.discard(size) })
+			return true, s.unlocked(func() error { return s.in.Discard(size) })
 		}
 	default:
 		return false, engine.Deny(engine.BadProtocol, "message type %q is not valid here", kind)
@@ -160,8 +161,8 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 
 	b.messages = append(b.messages, message{kind: kind, start: b.size, end: b.size + size})
 	b.size += size
-	b.last, b.ended, b.flushed = kind, endsRequest(kind), b.flushed || kind == msgFlush
-	if denial := s.resolve(b, &b.messages[len(b.messages)-1], data[headerBytes:size]); denial != nil {
+	b.last, b.ended, b.flushed = kind, codec.EndsRequest(kind), b.flushed || kind == codec.MsgFlush
+	if denial := s.resolve(b, &b.messages[len(b.messages)-1], data[codec.HeaderBytes:size]); denial != nil {
 		b.refuse(denial, kind, 0)
 	}
 	return true, nil
@@ -175,25 +176,25 @@ func (s *session) await(b *batch, midMessage bool) error {
 	}
 	s.link.flush()
 	if b.size == 0 && !midMessage {
-		s.in.shrink()
+		s.in.Shrink()
 	}
 	if b.asks && !midMessage {
 		linger := lingerUnflushed
-		if b.last == msgFlush {
+		if b.last == codec.MsgFlush {
 			linger = lingerAfterFlush
 		}
 		arrived, err := s.fillWithin(linger)
 		b.cut = !arrived
 		return err
 	}
-	return s.unlocked(s.in.fill)
+	return s.unlocked(s.in.Fill)
 }
 
 // fillWithin reads from the client, and reports false if nothing came in time.
 func (s *session) fillWithin(limit time.Duration) (bool, error) {
-	_ = s.in.conn.SetReadDeadline(time.Now().Add(limit))
-	err := s.in.fill()
-	_ = s.in.conn.SetReadDeadline(time.Time{})
+	_ = s.in.Conn.SetReadDeadline(time.Now().Add(limit))
+	err := s.in.Fill()
+	_ = s.in.Conn.SetReadDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return false, nil
 	}

@@ -1,6 +1,9 @@
 package pgwire
 
-import "writegate/internal/engine"
+import (
+	"writegate/internal/engine"
+	"writegate/pgwire/codec"
+)
 
 // column is a result's column.
 type column struct {
@@ -14,13 +17,13 @@ func (p *pump) described(body []byte) {
 	if p.captureRows == 0 && p.outcome.keep == 0 {
 		return
 	}
-	f := fields{rest: body}
+	f := codec.Fields{Rest: body}
 	p.columns = nil
-	for n := f.count(); n > 0 && !f.bad; n-- {
-		name := string(p.charset.Load().decode(f.cstring()))
-		f.take(6) // the table and its column
-		p.columns = append(p.columns, column{name, uint32(f.int32())})
-		f.take(8) // size, modifier and format
+	for n := f.Count(); n > 0 && !f.Bad; n-- {
+		name := string(p.charset.Load().Decode(f.CString()))
+		f.Take(6) // the table and its column
+		p.columns = append(p.columns, column{name, uint32(f.Int32())})
+		f.Take(8) // size, modifier and format
 	}
 	if r.statement != nil {
 		r.statement.columns = p.columns
@@ -44,18 +47,18 @@ func (p *pump) capture(body []byte) {
 			p.outcome.table.Columns = append(p.outcome.table.Columns, c.name)
 		}
 	}
-	b, _ := parseBind(r.bind)
-	f := fields{rest: body}
-	row := make([]*string, f.count())
+	b, _ := codec.ParseBind(r.bind)
+	f := codec.Fields{Rest: body}
+	row := make([]*string, f.Count())
 	for i := range row {
 		var oid uint32
 		if i < len(columns) {
 			oid = columns[i].oid
 		}
-		if value := f.value(); f.bad {
+		if value := f.Value(); f.Bad {
 			row[i] = new("(too long to keep)")
 		} else if value != nil {
-			row[i] = new(string(valueText(value, b.results.binary(i), oid, p.charset.Load())))
+			row[i] = new(string(codec.ValueText(value, b.Results.Binary(i), oid, p.charset.Load())))
 		}
 	}
 	p.outcome.table.Rows = append(p.outcome.table.Rows, row)

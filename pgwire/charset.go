@@ -2,27 +2,15 @@ package pgwire
 
 import (
 	"errors"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
 
 	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
-// charset is a single-byte client encoding. nil is UTF-8.
-type charset struct{ encoding.Encoding }
-
-func (c *charset) decode(b []byte) []byte {
-	if c == nil || isASCII(b) {
-		return b
-	}
-	decoded, _ := c.NewDecoder().Bytes(b) // single-byte decoders replace what they cannot map
-	return decoded
-}
-
-func (c *charset) encode(text string) ([]byte, *engine.Denial) {
+// encodeSQL gives a statement in the client's encoding.
+func encodeSQL(c *codec.Charset, text string) ([]byte, *engine.Denial) {
 	if c == nil {
 		return []byte(text), nil
 	}
@@ -31,23 +19,6 @@ func (c *charset) encode(text string) ([]byte, *engine.Denial) {
 		return nil, engine.Deny(engine.BadEncoding, "the statement has a character that client_encoding lacks; use UTF8")
 	}
 	return encoded, nil
-}
-
-func (c *charset) encodeLossy(text string) []byte {
-	if c == nil {
-		return []byte(text)
-	}
-	encoded, _ := encoding.ReplaceUnsupported(c.NewEncoder()).Bytes([]byte(text))
-	return encoded
-}
-
-func isASCII(b []byte) bool {
-	for _, c := range b {
-		if c >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
 }
 
 // follow takes the server's report of a setting that decides how it reads text.
@@ -68,7 +39,7 @@ func (s *session) follow(name, value string) error {
 		if found == nil {
 			s.charset.Store(nil)
 		} else {
-			s.charset.Store(&charset{found})
+			s.charset.Store(&codec.Charset{Encoding: found})
 		}
 		if value != s.serverEncoding {
 			s.converted.Store(true)
@@ -86,13 +57,13 @@ func (s *session) recodes(statement *classify.Statement) bool {
 // text gives a client's SQL in UTF-8. The server reports a new encoding only at ReadyForQuery, so
 // after a possible change anything beyond ASCII has to wait for one.
 func (s *session) text(raw []byte) ([]byte, *engine.Denial) {
-	if s.recoded && !isASCII(raw) {
+	if s.recoded && !codec.IsASCII(raw) {
 		if s.recoding {
 			return nil, engine.Deny(engine.Unsupported, "client_encoding may have changed in this batch; send Sync before text that is not ASCII")
 		}
 		s.link.drain()
 	}
-	return s.charset.Load().decode(raw), nil
+	return s.charset.Load().Decode(raw), nil
 }
 
 // checkName refuses the proxy's own name, and one that the server, converting it, might take for another.
@@ -100,7 +71,7 @@ func (s *session) checkName(name []byte) *engine.Denial {
 	if string(name) == ownName {
 		return engine.Deny(engine.Unsupported, "the name %q is the proxy's own; use another", ownName)
 	}
-	if isASCII(name) || !s.recoded && !s.converted.Load() {
+	if codec.IsASCII(name) || !s.recoded && !s.converted.Load() {
 		return nil
 	}
 	return engine.Deny(engine.Unsupported, "with this client_encoding, the names of statements and portals must be ASCII")

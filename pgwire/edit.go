@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 var errEditedColumns = engine.Deny(engine.Rejected,
@@ -13,14 +14,14 @@ var errEditedColumns = engine.Deny(engine.Rejected,
 // in its statement's place. One that does not describe its portal goes by the statement's columns.
 func (r *run) keepsColumns(original *statement) bool {
 	describes := func(m message) bool {
-		return m.kind == msgDescribe && m.statement == original && r.bytes(&m)[headerBytes] == ofPortal
+		return m.kind == codec.MsgDescribe && m.statement == original && r.bytes(&m)[codec.HeaderBytes] == codec.OfPortal
 	}
 	if slices.ContainsFunc(r.batch.messages, describes) {
 		return true
 	}
 	var was, is statement
-	r.sendAs(reply{show: showErrors, statement: &was, result: &result{keep: 1}}, msgDescribe, []byte{ofStatement}, cstring(original.name))
-	r.sendAs(reply{show: showErrors, statement: &is, result: &result{keep: 1}}, msgDescribe, []byte{ofStatement}, ownCName)
+	r.sendAs(reply{show: showErrors, statement: &was, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(original.name))
+	r.sendAs(reply{show: showErrors, statement: &is, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, ownCName)
 	// After a failure the server skips the Bind anyway.
 	return !r.link.drain() || slices.EqualFunc(was.columns, is.columns, func(a, b column) bool { return a.oid == b.oid })
 }

@@ -6,6 +6,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -55,14 +56,14 @@ func (r *run) parse(m *message) {
 		if text == "" {
 			text = r.substitute(statement)
 		}
-		body := parseBody(cstring(m.statement.name), r.charset.Load().encodeLossy(text), m.statement.declared)
-		message = appendMessage(nil, msgParse, body)
+		body := codec.ParseBody(codec.CString(m.statement.name), r.charset.Load().EncodeLossy(text), m.statement.declared)
+		message = codec.AppendMessage(nil, codec.MsgParse, body)
 	}
 	r.forward(m, message)
 }
 
 func (r *run) describeOrClose(m *message) {
-	if m.kind == msgDescribe && r.bytes(m)[headerBytes] == ofStatement && m.statement != nil && !r.enterPrepared(m.statement) {
+	if m.kind == codec.MsgDescribe && r.bytes(m)[codec.HeaderBytes] == codec.OfStatement && m.statement != nil && !r.enterPrepared(m.statement) {
 		return
 	}
 	r.forward(m, r.bytes(m))
@@ -74,10 +75,10 @@ func (r *run) forward(m *message, message []byte) {
 }
 
 func (r *run) bind(m *message) {
-	bind, _ := parseBind(r.bytes(m)[headerBytes:])
+	bind, _ := codec.ParseBind(r.bytes(m)[codec.HeaderBytes:])
 	if m.unknown {
 		// Code may have prepared the name unseen. Once it is closed, the server's error is true.
-		r.closeName(showErrors, ofStatement, cstring(string(bind.statement)))
+		r.closeName(showErrors, codec.OfStatement, codec.CString(string(bind.Statement)))
 		r.forward(m, r.bytes(m))
 		return
 	}
@@ -108,29 +109,29 @@ func (r *run) bind(m *message) {
 		r.forward(m, r.bytes(m))
 		return
 	}
-	encoded, denial := r.charset.Load().encode(text)
+	encoded, denial := encodeSQL(r.charset.Load(), text)
 	if denial != nil || !r.link.drain() {
 		if m.abandon(); denial != nil {
 			r.fail(denial)
 		}
 		return
 	}
-	r.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.count))
+	r.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.Count))
 	if edited && r.firstBind[m.statement] == m && !r.keepsColumns(m.statement) {
 		m.abandon()
-		r.closeName(showErrors, ofStatement, ownCName)
+		r.closeName(showErrors, codec.OfStatement, ownCName)
 		r.fail(errEditedColumns)
 		return
 	}
-	r.forward(m, appendMessage(nil, msgBind, cstring(string(bind.portal)), ownCName, bind.tail))
-	r.closeName(showErrors, ofStatement, ownCName)
+	r.forward(m, codec.AppendMessage(nil, codec.MsgBind, codec.CString(string(bind.Portal)), ownCName, bind.Tail))
+	r.closeName(showErrors, codec.OfStatement, ownCName)
 }
 
 // settledTypes gives the types that the server chose for a statement that it has prepared, so that
 // another text reads the same values.
 func (r *run) settledTypes(prepared *statement, count int) []uint32 {
 	if count > 0 && prepared.types == nil {
-		r.sendAs(reply{show: showErrors, statement: prepared}, msgDescribe, []byte{ofStatement}, cstring(prepared.name))
+		r.sendAs(reply{show: showErrors, statement: prepared}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(prepared.name))
 		r.link.drain()
 	}
 	return prepared.types
@@ -227,10 +228,10 @@ func rowLimit(execute []byte) int {
 func (r *run) serveRest(p *portal, limit int) {
 	at, rows := 0, 0
 	for at < len(p.rest) {
-		kind, size := header(p.rest[at:])
-		if kind == msgDataRow {
+		kind, size := codec.Header(p.rest[at:])
+		if kind == codec.MsgDataRow {
 			if rows++; limit > 0 && rows > limit {
-				r.out.send(appendMessage(p.rest[:at:at], msgPortalSuspended))
+				r.out.send(codec.AppendMessage(p.rest[:at:at], codec.MsgPortalSuspended))
 				p.rest = p.rest[at:]
 				return
 			}

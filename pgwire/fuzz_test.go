@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
@@ -20,6 +19,7 @@ import (
 	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/engine/enginetest"
+	"writegate/pgwire/codec"
 )
 
 // script is a peer that says its piece, a few bytes at a time, and then hangs up.
@@ -132,19 +132,19 @@ func FuzzBatches(f *testing.F) {
 		for b := new(batch); s.gather(b) == nil && b.oversize == 0; b.reset() {
 			at := 0
 			for _, m := range b.messages {
-				kind, size := header(s.in.unread()[at:])
+				kind, size := codec.Header(s.in.Unread()[at:])
 				require.Equal(t, [3]int{at, at + size, int(kind)}, [3]int{m.start, m.end, int(m.kind)})
 				if at = m.end; m.change != nil {
 					m.change.resolve(true)
 				}
-				if m.verdict != nil && m.verdict.Kind != classify.Read && m.kind != msgParse {
+				if m.verdict != nil && m.verdict.Kind != classify.Read && m.kind != codec.MsgParse {
 					require.True(t, b.asks || b.stepped)
 				}
 			}
 			require.Equal(t, at, b.size)
-			s.in.consume(b.size)
+			s.in.Consume(b.size)
 		}
-		require.LessOrEqual(t, len(s.in.buf), max(largeBufferBytes, 2*len(says)))
+		require.LessOrEqual(t, s.in.Size(), max(codec.LargeBufferBytes, 2*len(says)))
 	})
 }
 
@@ -166,21 +166,9 @@ func FuzzPump(f *testing.F) {
 		if keep {
 			outcome.keep = 2
 		}
-		s.link.expect(&reply{to: msgQuery, result: outcome})
-		p := &pump{session: s, in: newReader(&script{says: says, piece: int(piece) + 1})}
+		s.link.expect(&reply{to: codec.MsgQuery, result: outcome})
+		p := &pump{session: s, in: codec.NewReader(&script{says: says, piece: int(piece) + 1})}
 		require.Error(t, p.run())
 		require.True(t, bytes.HasPrefix(says, client.heard.Bytes()))
-	})
-}
-
-func FuzzValues(f *testing.F) {
-	f.Add([]byte{0, 1, 0, 0, 0, 0, 0, 0, 0, 7}, uint16(pgtype.NumericOID))
-	f.Add([]byte{0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 23, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 4, 0, 0, 0, 9}, uint16(pgtype.Int4ArrayOID))
-	f.Add([]byte{2, 0, 0, 0, 4, 0, 0, 0, 1}, uint16(pgtype.Int4rangeOID))
-	f.Add([]byte{0x7f, 0xff, 0xff, 0xff}, uint16(pgtype.DateOID))
-	f.Fuzz(func(t *testing.T, value []byte, oid uint16) {
-		text := valueText(value, true, uint32(oid), nil)
-		require.True(t, len(value) == 0 || len(text) > 0 || oid == pgtype.JSONBOID || oid == pgtype.JSONPathOID)
-		require.Less(t, len(text), 256*len(value)+maxNumericText)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // A session's backend is stopped by closing its connection. With checkSetting on, the server looks for
@@ -48,7 +49,7 @@ func (s *session) hangUp() {
 	}
 	if errors.Is(context.Cause(s.ctx), errClientLeft) {
 		// The session's goroutine has stopped writing. This keeps the server's log quiet.
-		s.link.writeNow(appendMessage(nil, msgTerminate))
+		s.link.writeNow(codec.AppendMessage(nil, codec.MsgTerminate))
 	}
 	closeWrite(s.link.conn)
 	if running {

@@ -6,16 +6,17 @@ import (
 
 	"writegate/classify"
 	"writegate/classify/postgres"
+	"writegate/pgwire/codec"
 )
 
 // withMode completes a verdict that depends on the mode which is bound for lo_open.
-func withMode(verdict *classify.Verdict, bound arguments) *classify.Verdict {
+func withMode(verdict *classify.Verdict, bound codec.Arguments) *classify.Verdict {
 	return postgres.WithMode(verdict, func(param int) (int64, bool) {
-		if param > bound.count {
+		if param > bound.Count {
 			return 0, false
 		}
-		value := bound.values(nil)[param-1]
-		if !bound.formats.binary(param - 1) {
+		value := bound.Values(nil)[param-1]
+		if !bound.Formats.Binary(param - 1) {
 			number, err := strconv.ParseInt(string(value), 10, 32)
 			return number, err == nil
 		}

@@ -7,6 +7,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -110,9 +111,9 @@ func (l *link) expect(r *reply) {
 }
 
 func (l *link) expectLocked(r *reply) {
-	l.unsynced = !endsRequest(r.to)
+	l.unsynced = !codec.EndsRequest(r.to)
 	l.unflushed = l.unsynced
-	if r.to == msgSync {
+	if r.to == codec.MsgSync {
 		l.skipping = false
 	}
 	if l.skipping || l.closed {
@@ -149,7 +150,7 @@ func (l *link) send(r reply, message []byte) {
 
 // write queues bytes for the server.
 func (l *link) write(b []byte) {
-	if len(l.out)+len(b) <= smallBufferBytes {
+	if len(l.out)+len(b) <= codec.SmallBufferBytes {
 		l.out = append(l.out, b...)
 		return
 	}
@@ -171,7 +172,7 @@ func (l *link) writeNow(b []byte) { _, _ = l.conn.Write(b) }
 // client's request is free of errors.
 func (l *link) drain() bool {
 	if l.unflushed && l.busy() {
-		l.out = appendMessage(l.out, msgFlush)
+		l.out = codec.AppendMessage(l.out, codec.MsgFlush)
 	}
 	l.unflushed = false
 	l.flush()
@@ -232,7 +233,7 @@ func (l *link) answered(ok bool, status guard.Status) bool {
 	}
 	l.pop(ok)
 	if !ok && status == 0 {
-		for l.head != nil && l.head.to != msgSync {
+		for l.head != nil && l.head.to != codec.MsgSync {
 			l.pop(false)
 		}
 		l.skipping = l.head == nil
@@ -265,7 +266,7 @@ func (l *link) pop(ok bool) {
 	}
 	if l.spare < maxSpareReplies {
 		text := r.text[:0]
-		if cap(text) > smallBufferBytes/4 {
+		if cap(text) > codec.SmallBufferBytes/4 {
 			text = nil
 		}
 		*r = reply{text: text, next: l.free}

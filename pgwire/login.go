@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // What a client's first packet may start with, in place of a protocol version.
@@ -150,11 +151,11 @@ func (l *login) ask(question pgproto3.BackendMessage) ([]byte, error) {
 		return nil, err
 	}
 	l.greeting = nil
-	var head [headerBytes]byte
+	var head [codec.HeaderBytes]byte
 	if _, err := io.ReadFull(l.conn, head[:]); err != nil {
 		return nil, err
 	}
-	if head[0] != msgPassword {
+	if head[0] != codec.MsgPassword {
 		return nil, engine.Deny(engine.BadProtocol, "the client did not answer the request for a SCRAM-SHA-256 password")
 	}
 	return l.body(head[1:])

@@ -31,8 +31,8 @@ type statement struct {
 	guessed []uint32
 }
 
-// paramType is the type of parameter i, or 0 if it is not known.
-func (s *statement) paramType(i int) uint32 {
+// ParamType is the type of parameter i, or 0 if it is not known.
+func (s *statement) ParamType(i int) uint32 {
 	switch {
 	case i < len(s.types):
 		return s.types[i]

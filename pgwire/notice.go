@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // Error codes of the server's that the proxy acts on.
@@ -23,21 +24,21 @@ func appendReport(dst []byte, kind byte, severity, code string, text []byte, pos
 	if position > 0 {
 		body = append(body, "\x00P"+strconv.Itoa(position)...)
 	}
-	return appendMessage(dst, kind, body, []byte{0, 0})
+	return codec.AppendMessage(dst, kind, body, []byte{0, 0})
 }
 
-func appendDenial(dst []byte, severity string, denial *engine.Denial, charset *charset) []byte {
-	return appendReport(dst, msgError, severity, denial.Code.SQLState, charset.encodeLossy(denial.Error()), denial.Position)
+func appendDenial(dst []byte, severity string, denial *engine.Denial, charset *codec.Charset) []byte {
+	return appendReport(dst, codec.MsgError, severity, denial.Code.SQLState, charset.EncodeLossy(denial.Error()), denial.Position)
 }
 
-func appendNotice(dst []byte, text string, charset *charset) []byte {
-	return appendReport(dst, msgNotice, "NOTICE", "00000", charset.encodeLossy("writegate: "+text), 0)
+func appendNotice(dst []byte, text string, charset *codec.Charset) []byte {
+	return appendReport(dst, codec.MsgNotice, "NOTICE", "00000", charset.EncodeLossy("writegate: "+text), 0)
 }
 
 // reportField finds a field in the body of an ErrorResponse or a NoticeResponse, which may be cut.
 func reportField(body []byte, code byte) []byte {
-	for f := (fields{rest: body}); len(f.rest) > 1; {
-		if field := f.cstring(); len(field) > 0 && field[0] == code {
+	for f := (codec.Fields{Rest: body}); len(f.Rest) > 1; {
+		if field := f.CString(); len(field) > 0 && field[0] == code {
 			return field[1:]
 		}
 	}
@@ -47,7 +48,7 @@ func reportField(body []byte, code byte) []byte {
 // shiftPosition moves an error's position by the characters that preceded its statement.
 func shiftPosition(message []byte, by int) []byte {
 	var report pgproto3.ErrorResponse
-	if report.Decode(message[headerBytes:]) != nil || report.Position == 0 {
+	if report.Decode(message[codec.HeaderBytes:]) != nil || report.Position == 0 {
 		return message
 	}
 	report.Position += int32(by)

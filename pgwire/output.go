@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // output is the way to the client, shared by the pump and the session. Whoever holds mu may write,
@@ -71,7 +72,7 @@ func (o *output) setBuffering(on bool) {
 
 // isUrgent reports whether the server writes a message at once, with all that it has gathered.
 func isUrgent(kind byte) bool {
-	return kind == msgError || kind == msgNotice || kind == msgNotification || kind == msgCopyInResponse
+	return kind == codec.MsgError || kind == codec.MsgNotice || kind == codec.MsgNotification || kind == codec.MsgCopyInResponse
 }
 
 func (o *output) hold() {
@@ -91,7 +92,7 @@ func (o *output) release() []byte {
 
 // reuse empties a buffer, and lets go of one too large for an idle session to keep.
 func reuse(b []byte) []byte {
-	if cap(b) > smallBufferBytes {
+	if cap(b) > codec.SmallBufferBytes {
 		return nil
 	}
 	return b[:0]

@@ -1,9 +1,8 @@
 package pgwire
 
 import (
-	"encoding/binary"
-
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -12,10 +11,10 @@ import (
 const ownName = "writegate_own"
 
 var (
-	ownCName  = cstring(ownName)
+	ownCName  = codec.CString(ownName)
 	noValues  = make([]byte, 6) // no formats, no values and no result formats
 	allRows   = make([]byte, 4)
-	syncBytes = appendMessage(nil, msgSync)
+	syncBytes = codec.AppendMessage(nil, codec.MsgSync)
 )
 
 // ownStatements sends the proxy's statements on the client's session. It is the guard's link.
@@ -65,7 +64,7 @@ func (s *session) sync(show showing) guard.Status {
 		s.link.drain()
 	}
 	if s.link.unsynced || s.link.state().skipping {
-		s.link.send(reply{to: msgSync, show: show}, syncBytes)
+		s.link.send(reply{to: codec.MsgSync, show: show}, syncBytes)
 		s.link.drain()
 	}
 	if s.link.state().closed {
@@ -93,36 +92,27 @@ func (s *session) resumeSkipping() {
 // sendOwn runs one statement. r is the reply to its Execute, and tail its Bind after the names.
 func (s *session) sendOwn(r reply, sql []byte, types []uint32, tail []byte) {
 	step := reply{show: r.show, result: r.result}
-	s.closeName(r.show, ofPortal, ownCName)
+	s.closeName(r.show, codec.OfPortal, ownCName)
 	s.parseOwn(step, sql, types)
-	s.sendAs(step, msgBind, ownCName, ownCName, tail)
+	s.sendAs(step, codec.MsgBind, ownCName, ownCName, tail)
 	if r.result != nil && r.result.keep > 0 {
-		s.sendAs(step, msgDescribe, []byte{ofPortal}, ownCName)
+		s.sendAs(step, codec.MsgDescribe, []byte{codec.OfPortal}, ownCName)
 	}
-	s.sendAs(r, msgExecute, ownCName, allRows)
-	s.closeName(r.show, ofPortal, ownCName)
-	s.closeName(r.show, ofStatement, ownCName)
+	s.sendAs(r, codec.MsgExecute, ownCName, allRows)
+	s.closeName(r.show, codec.OfPortal, ownCName)
+	s.closeName(r.show, codec.OfStatement, ownCName)
 }
 
 func (s *session) parseOwn(r reply, sql []byte, types []uint32) {
-	s.closeName(max(r.show, showErrors), ofStatement, ownCName)
-	s.sendAs(r, msgParse, parseBody(ownCName, sql, types))
+	s.closeName(max(r.show, showErrors), codec.OfStatement, ownCName)
+	s.sendAs(r, codec.MsgParse, codec.ParseBody(ownCName, sql, types))
 }
 
 func (s *session) closeName(show showing, of byte, name []byte) {
-	s.sendAs(reply{show: show}, msgClose, []byte{of}, name)
+	s.sendAs(reply{show: show}, codec.MsgClose, []byte{of}, name)
 }
 
 func (s *session) sendAs(r reply, kind byte, pieces ...[]byte) {
 	r.to = kind
-	s.link.send(r, appendMessage(nil, kind, pieces...))
-}
-
-func parseBody(cname, sql []byte, types []uint32) []byte {
-	body := append(append(append([]byte(nil), cname...), sql...), 0)
-	body = binary.BigEndian.AppendUint16(body, uint16(len(types)))
-	for _, oid := range types {
-		body = binary.BigEndian.AppendUint32(body, oid)
-	}
-	return body
+	s.link.send(r, codec.AppendMessage(nil, kind, pieces...))
 }

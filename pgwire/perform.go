@@ -5,6 +5,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 // copyPoll is how often a COPY whose client is silent looks at the server and the lock.
@@ -23,11 +24,11 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 	if !r.link.drain() {
 		return nil, nil
 	}
-	tagged := owed.show != showRows && owed.to != msgFunctionCall
+	tagged := owed.show != showRows && owed.to != codec.MsgFunctionCall
 	if bounded && !uploads {
 		r.out.hold()
 	}
-	if owed.to != msgFunctionCall {
+	if owed.to != codec.MsgFunctionCall {
 		owed.show = showRows
 	}
 	r.link.send(owed, message)
@@ -49,7 +50,7 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 		return nil, nil
 	}
 	if tagged && owed.result.tag != "" {
-		held = appendMessage(held, msgCommandComplete, cstring(owed.result.tag))
+		held = codec.AppendMessage(held, codec.MsgCommandComplete, codec.CString(owed.result.tag))
 	}
 	return held, nil
 }
@@ -59,26 +60,26 @@ func (r *run) relayCopy() error {
 	defer r.link.update(func() { r.link.copying = false })
 	for r.link.state().copying {
 		if r.mustRollBack() {
-			r.endCopy(appendMessage(nil, msgCopyFail, cstring("writegate: locked")))
+			r.endCopy(codec.AppendMessage(nil, codec.MsgCopyFail, codec.CString("writegate: locked")))
 			return nil
 		}
-		if len(r.in.unread()) < headerBytes {
+		if len(r.in.Unread()) < codec.HeaderBytes {
 			r.link.flush()
 			if _, err := r.fillWithin(copyPoll); err != nil {
 				return err
 			}
 			continue
 		}
-		kind, size := header(r.in.unread())
+		kind, size := codec.Header(r.in.Unread())
 		switch {
-		case size == headerBytes && (kind == msgFlush || kind == msgSync):
+		case size == codec.HeaderBytes && (kind == codec.MsgFlush || kind == codec.MsgSync):
 			// The server ignores these during COPY, but would answer one that met its failure.
-			r.in.consume(size)
-		case size >= headerBytes && (kind == msgCopyData || kind == msgCopyDone || kind == msgCopyFail):
-			if err := r.in.pass(size, r.link.write); err != nil {
+			r.in.Consume(size)
+		case size >= codec.HeaderBytes && (kind == codec.MsgCopyData || kind == codec.MsgCopyDone || kind == codec.MsgCopyFail):
+			if err := r.in.Pass(size, r.link.write); err != nil {
 				return err
 			}
-			if kind != msgCopyData {
+			if kind != codec.MsgCopyData {
 				r.endCopy(nil)
 				return nil
 			}

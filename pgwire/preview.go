@@ -12,6 +12,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -86,22 +87,22 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 	}
 	source := p.sources[part]
 	arguments := p.arguments(source)
-	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= arguments.count || source.statement == nil }) {
+	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= arguments.Count || source.statement == nil }) {
 		return nil, errors.New("the statement has a placeholder with no value")
 	}
 	var types []uint32
 	tail := binary.BigEndian.AppendUint16(nil, uint16(len(params)))
 	for _, i := range params {
-		if source.statement.paramType(i) == 0 {
+		if source.statement.ParamType(i) == 0 {
 			p.learnTypes(ctx, source.statement)
 		}
-		types = append(types, source.statement.paramType(i))
-		if tail = append(tail, 0, 0); arguments.formats.binary(i) {
+		types = append(types, source.statement.ParamType(i))
+		if tail = append(tail, 0, 0); arguments.Formats.Binary(i) {
 			tail[len(tail)-1] = 1
 		}
 	}
 	tail = binary.BigEndian.AppendUint16(tail, uint16(len(params)))
-	values := arguments.values(nil)
+	values := arguments.Values(nil)
 	for _, i := range params {
 		length := int32(len(values[i]))
 		if values[i] == nil {
@@ -140,7 +141,7 @@ func (r *run) holdsInBlock(test func(classify.Statement) bool) bool {
 }
 
 func (p preview) read(ctx context.Context, statement *classify.Statement, sql string, types []uint32, tail []byte) (*engine.Table, error) {
-	encoded, denial := p.charset.Load().encode(sql)
+	encoded, denial := encodeSQL(p.charset.Load(), sql)
 	if denial != nil {
 		return nil, denial
 	}
@@ -170,12 +171,12 @@ func (s *session) learnTypes(ctx context.Context, prepared *statement) {
 	defer done()
 	described := new(statement)
 	_ = s.aside(ctx, &plainRead, func() {
-		name := cstring(prepared.name)
+		name := codec.CString(prepared.name)
 		if !prepared.parsed.Load() {
 			name = ownCName
-			s.parseOwn(reply{show: showNothing}, s.charset.Load().encodeLossy(string(prepared.sql)), prepared.declared)
+			s.parseOwn(reply{show: showNothing}, s.charset.Load().EncodeLossy(string(prepared.sql)), prepared.declared)
 		}
-		s.sendAs(reply{show: showNothing, statement: described}, msgDescribe, []byte{ofStatement}, name)
+		s.sendAs(reply{show: showNothing, statement: described}, codec.MsgDescribe, []byte{codec.OfStatement}, name)
 	})
 	prepared.guessed = described.types
 }

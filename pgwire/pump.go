@@ -7,11 +7,12 @@ import (
 	"strconv"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
 // maxInspectedBytes is how much of a message the pump gathers before it decides. The rest streams.
-const maxInspectedBytes = largeBufferBytes + 64
+const maxInspectedBytes = codec.LargeBufferBytes + 64
 
 var errUnasked = errors.New("the database sent a message that nothing asked for")
 
@@ -19,7 +20,7 @@ var errUnasked = errors.New("the database sent a message that nothing asked for"
 // are counted but not decoded.
 type pump struct {
 	*session
-	in reader
+	in codec.Reader
 	// current is the reply being answered, and outcome what has been seen of it.
 	current *reply
 	outcome result
@@ -39,7 +40,7 @@ type pump struct {
 // run pumps until either side fails.
 func (p *pump) run() error {
 	for {
-		if err := p.in.fill(); err != nil {
+		if err := p.in.Fill(); err != nil {
 			return err
 		}
 		p.lock()
@@ -50,7 +51,7 @@ func (p *pump) run() error {
 			p.unlock()
 		}
 		if p.resting {
-			p.in.shrink()
+			p.in.Shrink()
 			p.resting = false
 		}
 	}
@@ -71,20 +72,20 @@ func (p *pump) unlock() {
 
 // relay passes on what the buffer holds, in one write.
 func (p *pump) relay() error {
-	data := p.in.unread()
+	data := p.in.Unread()
 	at := min(p.left, len(data)) // data[from:at] is the client's and not yet written
 	from := 0
 	if p.left -= at; p.hidden {
 		from = at
 	}
-	for len(data)-at >= headerBytes {
-		kind, size := header(data[at:])
-		if size < headerBytes {
+	for len(data)-at >= codec.HeaderBytes {
+		kind, size := codec.Header(data[at:])
+		if size < codec.HeaderBytes {
 			return errUnasked
 		}
 		have := min(size, len(data)-at)
 		var instead []byte
-		if r := p.current; (kind == msgDataRow || kind == msgCopyData) && r != nil && p.outcome.keep == 0 && r.off == nil {
+		if r := p.current; (kind == codec.MsgDataRow || kind == codec.MsgCopyData) && r != nil && p.outcome.keep == 0 && r.off == nil {
 			p.rows++
 			p.hidden = r.show >= showNotices
 		} else {
@@ -108,24 +109,24 @@ func (p *pump) relay() error {
 		at += have
 		p.left = size - have
 	}
-	p.in.consume(at)
+	p.in.Consume(at)
 	return p.out.flush(data[from:at])
 }
 
 // inspect follows one message, and says whether to hide it and what to send instead.
 func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, err error) {
-	kind, body := message[0], message[headerBytes:]
+	kind, body := message[0], message[codec.HeaderBytes:]
 	switch kind {
-	case msgParameterStatus:
+	case codec.MsgParameterStatus:
 		if hide, err = p.reported(body); hide || err != nil {
 			return true, nil, err
 		}
 		return p.overtake(message, whole), nil, nil
-	case msgNotification:
+	case codec.MsgNotification:
 		return p.overtake(message, whole), nil, nil
 	}
 	if p.current == nil && !p.begin() {
-		if kind != msgNotice && kind != msgError {
+		if kind != codec.MsgNotice && kind != codec.MsgError {
 			return false, nil, errUnasked
 		}
 		return false, nil, nil
@@ -133,41 +134,41 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 	r := p.current
 	hide = r.show >= showNotices
 	switch kind {
-	case msgError:
+	case codec.MsgError:
 		return p.failed(message, whole)
-	case msgNotice:
+	case codec.MsgNotice:
 		hide = r.show > showNotices || r.adopts && string(reportField(body, 'C')) == codeActiveTransaction
-	case msgParameterDescription:
-		if f := (fields{rest: body}); r.statement != nil {
-			r.statement.types = f.oids()
+	case codec.MsgParameterDescription:
+		if f := (codec.Fields{Rest: body}); r.statement != nil {
+			r.statement.types = f.OIDs()
 		}
-	case msgRowDescription:
+	case codec.MsgRowDescription:
 		p.described(body)
-		if r.to == msgDescribe {
+		if r.to == codec.MsgDescribe {
 			p.end(true, 0)
 		}
-	case msgDataRow:
+	case codec.MsgDataRow:
 		if r.off != nil && whole {
 			hide, instead = true, turnOff(message, r.off)
-			body = instead[headerBytes:]
+			body = instead[codec.HeaderBytes:]
 		}
 		p.rows++
 		p.capture(body)
-	case msgCopyInResponse:
+	case codec.MsgCopyInResponse:
 		p.link.update(func() { p.link.copying = true })
-	case msgCommandComplete, msgEmptyQuery, msgPortalSuspended:
-		hide = hide || r.show == showRows && kind == msgCommandComplete
+	case codec.MsgCommandComplete, codec.MsgEmptyQuery, codec.MsgPortalSuspended:
+		hide = hide || r.show == showRows && kind == codec.MsgCommandComplete
 		p.completed(bytes.TrimSuffix(body, []byte{0}))
-		if r.to == msgExecute {
+		if r.to == codec.MsgExecute {
 			p.end(true, 0)
 		}
-	case msgParseComplete, msgBindComplete, msgCloseComplete, msgNoData:
-		if kind == msgParseComplete && r.statement != nil {
+	case codec.MsgParseComplete, codec.MsgBindComplete, codec.MsgCloseComplete, codec.MsgNoData:
+		if kind == codec.MsgParseComplete && r.statement != nil {
 			r.statement.parsed.Store(true)
 		}
 		p.end(true, 0)
-	case msgReady:
-		if len(body) != 1 || !endsRequest(r.to) {
+	case codec.MsgReady:
+		if len(body) != 1 || !codec.EndsRequest(r.to) {
 			return false, nil, errUnasked
 		}
 		hide = r.show != showAll
@@ -187,8 +188,8 @@ func (p *pump) overtake(message []byte, whole bool) bool {
 
 // reported follows a ParameterStatus, and says whether the client must not see it.
 func (p *pump) reported(body []byte) (hide bool, err error) {
-	f := fields{rest: body}
-	name, value := string(f.cstring()), string(f.cstring())
+	f := codec.Fields{Rest: body}
+	name, value := string(f.CString()), string(f.CString())
 	if name == readOnlyDefault {
 		p.defaultOff.Store(value != "on")
 		return true, nil
@@ -225,7 +226,7 @@ func (p *pump) completed(tag []byte) {
 }
 
 func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, err error) {
-	r, body := p.current, message[headerBytes:]
+	r, body := p.current, message[codec.HeaderBytes:]
 	if severity := string(reportField(body, 'V')); severity == "FATAL" || severity == "PANIC" {
 		p.out.holding = false
 		return false, nil, nil
@@ -243,7 +244,7 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 		if p.outcome.code = string(reportField(body, 'C')); denial != nil {
 			p.outcome.err = denial.Error()
 		} else {
-			p.outcome.err = fmt.Sprintf("%s (SQLSTATE %s)", charset.decode(reportField(body, 'M')), p.outcome.code)
+			p.outcome.err = fmt.Sprintf("%s (SQLSTATE %s)", charset.Decode(reportField(body, 'M')), p.outcome.code)
 		}
 		if r.show != showNothing && p.link.failure == "" {
 			p.link.failure = p.outcome.err
@@ -259,7 +260,7 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 	case r.shift > 0 && whole:
 		hide, instead = true, shiftPosition(message, r.shift)
 	}
-	if !endsRequest(r.to) {
+	if !codec.EndsRequest(r.to) {
 		p.end(false, 0)
 	}
 	return hide, instead, nil
@@ -268,10 +269,10 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 // end finishes the current reply.
 func (p *pump) end(ok bool, status guard.Status) {
 	r := p.current
-	if r.result != nil && (!ok || r.to == msgExecute || endsRequest(r.to)) {
+	if r.result != nil && (!ok || r.to == codec.MsgExecute || codec.EndsRequest(r.to)) {
 		*r.result = p.outcome
 	}
-	if r.verdict != nil && (!ok || r.to != msgParse && r.to != msgBind) {
+	if r.verdict != nil && (!ok || r.to != codec.MsgParse && r.to != codec.MsgBind) {
 		p.record(r, false)
 	}
 	p.current, p.outcome.keep = nil, 0
@@ -286,8 +287,8 @@ func (p *pump) record(r *reply, unseen bool) {
 	if r.statement != nil {
 		p.read.SQL = r.statement.sql
 	}
-	if b, ok := parseBind(r.bind); ok && b.count > 0 {
-		p.params = b.texts(p.params[:0], r.statement, p.charset.Load())
+	if b, ok := codec.ParseBind(r.bind); ok && b.Count > 0 {
+		p.params = b.Texts(p.params[:0], r.statement, p.charset.Load())
 		p.read.Params = p.params
 	}
 	p.gate.Record(&p.read)
@@ -301,7 +302,7 @@ func (p *pump) record(r *reply, unseen bool) {
 func (p *pump) abandon() {
 	p.outcome = result{}
 	for r := p.link.front(); r != nil; r = r.next {
-		if r.verdict != nil && r.to != msgParse && r.to != msgBind {
+		if r.verdict != nil && r.to != codec.MsgParse && r.to != codec.MsgBind {
 			p.record(r, true)
 		}
 	}

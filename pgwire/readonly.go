@@ -4,6 +4,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"writegate/classify"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -45,7 +46,7 @@ func (r *run) writableNow() bool {
 // turnOff gives a DataRow with "off" for "on" in the given columns.
 func turnOff(message []byte, columns []int) []byte {
 	var row pgproto3.DataRow
-	if row.Decode(message[headerBytes:]) != nil {
+	if row.Decode(message[codec.HeaderBytes:]) != nil {
 		return message
 	}
 	for _, i := range columns {

@@ -9,6 +9,7 @@ import (
 	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -24,31 +25,31 @@ var errMalformed = engine.Deny(engine.BadProtocol, "a message is malformed, or i
 
 // resolve classifies a message's text and looks its names up. A denial refuses the whole batch.
 func (s *session) resolve(b *batch, m *message, body []byte) *engine.Denial {
-	f := fields{rest: body}
+	f := codec.Fields{Rest: body}
 	switch m.kind {
-	case msgQuery:
+	case codec.MsgQuery:
 		return s.resolveQuery(b, m, f)
-	case msgFunctionCall:
+	case codec.MsgFunctionCall:
 		return s.resolveCall(b, m, f)
-	case msgParse:
+	case codec.MsgParse:
 		return s.resolveParse(b, m, f)
-	case msgBind:
+	case codec.MsgBind:
 		return s.resolveBind(b, m, body)
-	case msgExecute:
+	case codec.MsgExecute:
 		return s.resolveExecute(b, m, f)
-	case msgDescribe, msgClose:
+	case codec.MsgDescribe, codec.MsgClose:
 		return s.resolveNamed(m, f)
 	default:
-		if !f.done() {
+		if !f.Done() {
 			return errMalformed
 		}
 		return nil
 	}
 }
 
-func (s *session) resolveQuery(b *batch, m *message, f fields) (denial *engine.Denial) {
-	raw := f.cstring()
-	if !f.done() {
+func (s *session) resolveQuery(b *batch, m *message, f codec.Fields) (denial *engine.Denial) {
+	raw := f.CString()
+	if !f.Done() {
 		return errMalformed
 	}
 	if m.text, denial = s.text(raw); denial != nil {
@@ -80,16 +81,16 @@ func changesNames(statement *classify.Statement) bool {
 }
 
 // resolveCall classifies a fast-path call as the SELECT that would do the same.
-func (s *session) resolveCall(b *batch, m *message, f fields) *engine.Denial {
-	oid, arguments := uint32(f.int32()), f.arguments()
-	if f.take(2); !f.done() {
+func (s *session) resolveCall(b *batch, m *message, f codec.Fields) *engine.Denial {
+	oid, arguments := uint32(f.Int32()), f.Arguments()
+	if f.Take(2); !f.Done() {
 		return errMalformed
 	}
 	name, ok := s.protocol.catalog.FunctionName(s.ctx, s.server, oid)
 	if !ok {
 		return engine.Deny(engine.Unsupported, "no function has the OID %d", oid)
 	}
-	spelled := make([]string, arguments.count)
+	spelled := make([]string, arguments.Count)
 	for i := range spelled {
 		spelled[i] = "$" + strconv.Itoa(i+1)
 	}
@@ -100,9 +101,9 @@ func (s *session) resolveCall(b *batch, m *message, f fields) *engine.Denial {
 	return nil
 }
 
-func (s *session) resolveParse(b *batch, m *message, f fields) *engine.Denial {
-	name, raw, declared := f.cstring(), f.cstring(), f.oids()
-	if !f.done() {
+func (s *session) resolveParse(b *batch, m *message, f codec.Fields) *engine.Denial {
+	name, raw, declared := f.CString(), f.CString(), f.OIDs()
+	if !f.Done() {
 		return errMalformed
 	}
 	if denial := s.checkName(name); denial != nil {
@@ -131,7 +132,7 @@ func (s *session) resolveParse(b *batch, m *message, f fields) *engine.Denial {
 // preparesCode reports whether a message is a Parse of text that names code which is not a read.
 // Preparing alone can run it: a literal of an array type meets its domain's checks, for one.
 func (m *message) preparesCode() bool {
-	return m.kind == msgParse && m.verdict != nil && m.verdict.Kind >= classify.Unknown &&
+	return m.kind == codec.MsgParse && m.verdict != nil && m.verdict.Kind >= classify.Unknown &&
 		first(m.verdict).Control != classify.Cancel && !m.statement.executes
 }
 
@@ -180,11 +181,11 @@ func (s *session) weighPrepared(size int) *engine.Denial {
 }
 
 func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial {
-	bind, ok := parseBind(body)
+	bind, ok := codec.ParseBind(body)
 	if !ok {
 		return errMalformed
 	}
-	for _, name := range [][]byte{bind.portal, bind.statement} {
+	for _, name := range [][]byte{bind.Portal, bind.Statement} {
 		if denial := s.checkName(name); denial != nil {
 			return denial
 		}
@@ -193,17 +194,17 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial 
 		s.forgetPortals()
 	}
 	b.binds++
-	if m.statement = lookUp(s, &s.statements, bind.statement); m.statement == nil {
+	if m.statement = lookUp(s, &s.statements, bind.Statement); m.statement == nil {
 		m.unknown, b.stepped = true, true
 		return nil
 	}
-	m.verdict = withMode(s.judge(m.statement), bind.arguments)
+	m.verdict = withMode(s.judge(m.statement), bind.Arguments)
 	b.note(m.verdict)
 	m.portal = &portal{statement: m.statement, verdict: m.verdict, tick: s.tick}
 	if m.verdict.Kind != classify.Read || len(body) <= maxLoggedBindBytes {
 		m.portal.bind = bytes.Clone(body)
 	}
-	m.change = s.portals.set(bind.portal, m.portal, s.epoch)
+	m.change = s.portals.set(bind.Portal, m.portal, s.epoch)
 	return nil
 }
 
@@ -219,9 +220,9 @@ func (s *session) forgetPortals() {
 	}
 }
 
-func (s *session) resolveExecute(b *batch, m *message, f fields) *engine.Denial {
-	name := f.cstring()
-	if f.int32(); !f.done() {
+func (s *session) resolveExecute(b *batch, m *message, f codec.Fields) *engine.Denial {
+	name := f.CString()
+	if f.Int32(); !f.Done() {
 		return errMalformed
 	}
 	if denial := s.checkName(name); denial != nil {
@@ -258,20 +259,20 @@ func (s *session) resolveExecute(b *batch, m *message, f fields) *engine.Denial 
 	return nil
 }
 
-func (s *session) resolveNamed(m *message, f fields) *engine.Denial {
-	of, name := f.take(1), f.cstring()
-	if !f.done() || of[0] != ofStatement && of[0] != ofPortal {
+func (s *session) resolveNamed(m *message, f codec.Fields) *engine.Denial {
+	of, name := f.Take(1), f.CString()
+	if !f.Done() || of[0] != codec.OfStatement && of[0] != codec.OfPortal {
 		return errMalformed
 	}
 	if denial := s.checkName(name); denial != nil {
 		return denial
 	}
 	switch {
-	case m.kind == msgClose && of[0] == ofStatement:
+	case m.kind == codec.MsgClose && of[0] == codec.OfStatement:
 		m.change = s.statements.set(name, nil, s.epoch)
-	case m.kind == msgClose:
+	case m.kind == codec.MsgClose:
 		m.change = s.portals.set(name, nil, s.epoch)
-	case of[0] == ofStatement:
+	case of[0] == codec.OfStatement:
 		m.statement = lookUp(s, &s.statements, name)
 	default:
 		if p := lookUp(s, &s.portals, name); p != nil {

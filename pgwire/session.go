@@ -12,6 +12,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -43,14 +44,14 @@ type session struct {
 	serverEncoding string
 	standby        bool
 	captureRows    int
-	charset        atomic.Pointer[charset]
+	charset        atomic.Pointer[codec.Charset]
 	// converted says that the client's encoding has at some time differed from the server's.
 	converted  atomic.Bool
 	defaultOff atomic.Bool
 
 	// turn guards the rest. The session's goroutine holds it except while it waits for the client.
 	turn       sync.Mutex
-	in         reader
+	in         codec.Reader
 	guard      *guard.Guard
 	grant      *grant
 	env        classify.Env
@@ -68,7 +69,7 @@ type session struct {
 }
 
 func newSession(ctx context.Context, p *Protocol, l *login) *session {
-	s := &session{protocol: p, host: l.host, in: newReader(l.conn), gone: make(chan struct{})}
+	s := &session{protocol: p, host: l.host, in: codec.NewReader(l.conn), gone: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
 	s.out.conn = l.conn
 	s.link.changed.L = &s.link.mu
@@ -112,7 +113,7 @@ func (s *session) serveClient() error {
 }
 
 func (s *session) runPump() {
-	p := &pump{session: s, in: newReader(s.link.conn)}
+	p := &pump{session: s, in: codec.NewReader(s.link.conn)}
 	var err error
 	s.recovering(func() { err = p.run() })
 	_ = s.out.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
@@ -159,8 +160,8 @@ func (s *session) close() {
 
 // dispatch sends a batch on its way: as it came if nothing in it needs the gate or the guard.
 func (s *session) dispatch(b *batch) error {
-	raw := s.in.unread()[:b.size]
-	s.in.consume(b.size)
+	raw := s.in.Unread()[:b.size]
+	s.in.Consume(b.size)
 	if b.fetches && s.grant != nil {
 		s.grant.fetched = true
 	}
@@ -168,12 +169,12 @@ func (s *session) dispatch(b *batch) error {
 		if err := s.step(b, raw); err != nil {
 			return err
 		}
-		return s.unlocked(func() error { return s.in.discard(b.oversize) })
+		return s.unlocked(func() error { return s.in.Discard(b.oversize) })
 	}
 	now := time.Now()
 	s.link.mu.Lock()
 	for i := range b.messages {
-		if m := &b.messages[i]; m.kind != msgFlush {
+		if m := &b.messages[i]; m.kind != codec.MsgFlush {
 			r := m.reply(now)
 			s.link.expectLocked(&r)
 			s.touch(m)
@@ -194,13 +195,13 @@ func (s *session) passes(b *batch) bool {
 	}
 	for i := range b.messages {
 		m := &b.messages[i]
-		if m.kind == msgParse || m.verdict == nil {
+		if m.kind == codec.MsgParse || m.verdict == nil {
 			continue
 		}
 		for j := range m.verdict.Statements {
 			statement := &m.verdict.Statements[j]
 			// Without a ReadyForQuery to come, only stepping tells where the transaction stands.
-			if !b.ended && statement.Control != classify.NoControl || m.kind != msgBind && !s.guard.Passes(statement) {
+			if !b.ended && statement.Control != classify.NoControl || m.kind != codec.MsgBind && !s.guard.Passes(statement) {
 				return false
 			}
 		}
@@ -212,9 +213,9 @@ func (s *session) passes(b *batch) bool {
 // touch tells the guard how far a message takes the implicit transaction.
 func (s *session) touch(m *message) {
 	switch {
-	case endsRequest(m.kind):
+	case codec.EndsRequest(m.kind):
 		s.guard.Synced()
-	case m.kind == msgBind, m.kind == msgExecute:
+	case m.kind == codec.MsgBind, m.kind == codec.MsgExecute:
 		s.guard.Touch(first(m.verdict), guard.Bound)
 	case m.statement != nil:
 		s.guard.Touch(first(m.statement.verdict), guard.Parsed)

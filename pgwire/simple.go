@@ -6,6 +6,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -79,7 +80,7 @@ func (r *run) piece(p *piece) error {
 		owed.result.keep = r.captureRows
 	}
 	// As on the server, the last statement is not complete until it has been committed.
-	last := p.number >= len(verdict.Statements)-1 && r.guard.Wrapped() && p.kind == msgQuery
+	last := p.number >= len(verdict.Statements)-1 && r.guard.Wrapped() && p.kind == codec.MsgQuery
 	if last {
 		owed.show = showRows
 	}
@@ -128,6 +129,6 @@ func (r *run) pieceMessage(p *piece, statement *classify.Statement) ([]byte, *en
 		p.shift += utf8.RuneCountInString(p.part.SQL[p.offset:statement.Start])
 		p.offset = statement.Start
 	}
-	encoded, denial := r.charset.Load().encode(text)
-	return appendMessage(nil, msgQuery, encoded, []byte{0}), denial
+	encoded, denial := encodeSQL(r.charset.Load(), text)
+	return codec.AppendMessage(nil, codec.MsgQuery, encoded, []byte{0}), denial
 }

@@ -9,6 +9,7 @@ import (
 	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 )
 
 const readOnlyDefault = "default_transaction_read_only"
@@ -26,9 +27,9 @@ type startup struct {
 
 func parseStartup(body []byte) (startup, error) {
 	s := startup{settings: map[string]string{}}
-	f := fields{rest: body}
-	for name := string(f.cstring()); name != ""; name = string(f.cstring()) {
-		switch value := string(f.cstring()); {
+	f := codec.Fields{Rest: body}
+	for name := string(f.CString()); name != ""; name = string(f.CString()) {
+		switch value := string(f.CString()); {
 		case name == "user":
 			s.user = value
 		case name == "database":
@@ -41,7 +42,7 @@ func parseStartup(body []byte) (startup, error) {
 			s.settings[strings.ToLower(name)] = value
 		}
 	}
-	if !f.done() || s.user == "" {
+	if !f.Done() || s.user == "" {
 		return s, errBadStartup
 	}
 	return s, nil

@@ -9,6 +9,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/guard"
 )
 
@@ -51,7 +52,7 @@ func (s *session) step(b *batch, raw []byte) error {
 	}
 	s.rollBack()
 
-	r := &run{session: s, batch: b, raw: raw, skipped: !ok && b.last != msgSync}
+	r := &run{session: s, batch: b, raw: raw, skipped: !ok && b.last != codec.MsgSync}
 	if ok && b.denial != nil {
 		s.gate.Refuse(&engine.Request{}, b.denial)
 		s.unlessStalled(b.denial, func() { s.fail(b.denial) })
@@ -91,9 +92,9 @@ func (r *run) plan() {
 	r.firstBind, r.executed = map[*statement]*message{}, map[*portal]bool{}
 	for i := range r.batch.messages {
 		switch m := &r.batch.messages[i]; {
-		case m.kind == msgBind && r.firstBind[m.statement] == nil:
+		case m.kind == codec.MsgBind && r.firstBind[m.statement] == nil:
 			r.firstBind[m.statement] = m
-		case m.kind == msgExecute:
+		case m.kind == codec.MsgExecute:
 			r.executed[m.portal] = true
 		}
 	}
@@ -109,10 +110,10 @@ func (r *run) plan() {
 func (r *run) messages() error {
 	for i := range r.batch.messages {
 		m := &r.batch.messages[i]
-		if m.kind == msgSync || m.kind == msgFlush {
+		if m.kind == codec.MsgSync || m.kind == codec.MsgFlush {
 			continue
 		}
-		if r.rollBack(); endsRequest(m.kind) && r.batch.denial == nil {
+		if r.rollBack(); codec.EndsRequest(m.kind) && r.batch.denial == nil {
 			r.skipped = !r.link.drain()
 		}
 		if state := r.link.state(); state.failure != "" || state.closed {
@@ -121,13 +122,13 @@ func (r *run) messages() error {
 		}
 		var err error
 		switch m.kind {
-		case msgQuery, msgFunctionCall:
+		case codec.MsgQuery, codec.MsgFunctionCall:
 			err = r.query(m)
-		case msgParse:
+		case codec.MsgParse:
 			r.parse(m)
-		case msgBind:
+		case codec.MsgBind:
 			r.bind(m)
-		case msgExecute:
+		case codec.MsgExecute:
 			err = r.execute(m)
 		default:
 			r.describeOrClose(m)
@@ -148,7 +149,7 @@ func (r *run) end() error {
 	r.reviewGrant()
 	var out []byte
 	if r.tag != "" && r.link.state().failure == "" {
-		out = appendMessage(out, msgCommandComplete, cstring(r.tag))
+		out = codec.AppendMessage(out, codec.MsgCommandComplete, codec.CString(r.tag))
 	}
 	if r.read != nil {
 		r.read.Error = r.link.state().failure
@@ -207,7 +208,7 @@ func (r *run) executes(step guard.Step) (bool, error) {
 	control := step.Statement.Control
 	if (control == classify.Commit || control == classify.Rollback) && r.guard.Wrapped() && r.link.drain() {
 		// The client has opened no block, but the server sees the guard's.
-		r.out.send(appendReport(nil, msgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
+		r.out.send(appendReport(nil, codec.MsgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
 	}
 	if control == classify.Commit {
 		return r.commit()

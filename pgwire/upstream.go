@@ -17,6 +17,7 @@ import (
 
 	"writegate/internal/engine"
 	"writegate/internal/socket"
+	"writegate/pgwire/codec"
 	"writegate/pgwire/dial"
 	"writegate/pgwire/guard"
 )
@@ -145,7 +146,7 @@ func (s *session) welcome(l *login) string {
 }
 
 func appendReady(dst []byte, status guard.Status) []byte {
-	return appendMessage(dst, msgReady, []byte{byte(status)})
+	return codec.AppendMessage(dst, codec.MsgReady, []byte{byte(status)})
 }
 
 // guardTx is the transaction as the guard sees it.

@@ -1,4 +1,4 @@
-package mysqlwire
+package codec
 
 import (
 	"encoding/hex"
@@ -10,8 +10,8 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// encodings has the character sets that are not read as UTF-8. The wide ones serve results only.
-var encodings = map[string]encoding.Encoding{
+// Encodings has the character sets that are not read as UTF-8. The wide ones serve results only.
+var Encodings = map[string]encoding.Encoding{
 	"latin1": charmap.Windows1252, "latin2": charmap.ISO8859_2, "latin5": charmap.ISO8859_9,
 	"latin7": charmap.ISO8859_13, "greek": charmap.ISO8859_7, "hebrew": charmap.ISO8859_8,
 	"cp1250": charmap.Windows1250, "cp1251": charmap.Windows1251, "cp1256": charmap.Windows1256,
@@ -24,9 +24,9 @@ var encodings = map[string]encoding.Encoding{
 	"utf32":   utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
 }
 
-// appendText appends text of a character set as UTF-8, or in hex if it is no text.
-func appendText(dst, text []byte, charset string) []byte {
-	if from := encodings[charset]; from != nil {
+// AppendText appends text of a character set as UTF-8, or in hex if it is no text.
+func AppendText(dst, text []byte, charset string) []byte {
+	if from := Encodings[charset]; from != nil {
 		if decoded, err := from.NewDecoder().Bytes(text); err == nil {
 			return append(dst, decoded...)
 		}
@@ -34,22 +34,23 @@ func appendText(dst, text []byte, charset string) []byte {
 	if utf8.Valid(text) {
 		return append(dst, text...)
 	}
-	return appendHex(dst, text)
+	return AppendHex(dst, text)
 }
 
-func appendHex(dst, data []byte) []byte { return hex.AppendEncode(append(dst, "0x"...), data) }
+// AppendHex appends bytes as a hexadecimal literal.
+func AppendHex(dst, data []byte) []byte { return hex.AppendEncode(append(dst, "0x"...), data) }
 
-// toUTF8 gives a message of the server's as UTF-8.
-func toUTF8(text, charset string) string {
+// ToUTF8 gives a message of the server's as UTF-8.
+func ToUTF8(text, charset string) string {
 	if utf8.ValidString(text) {
 		return text
 	}
-	return string(appendText(nil, []byte(text), charset))
+	return string(AppendText(nil, []byte(text), charset))
 }
 
-// fromUTF8 gives a message of the proxy's in a client's character set.
-func fromUTF8(text, charset string) string {
-	if to := encodings[charset]; to != nil {
+// FromUTF8 gives a message of the proxy's in a client's character set.
+func FromUTF8(text, charset string) string {
+	if to := Encodings[charset]; to != nil {
 		if encoded, err := encoding.ReplaceUnsupported(to.NewEncoder()).String(text); err == nil {
 			return encoded
 		}

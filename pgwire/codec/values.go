@@ -1,4 +1,4 @@
-package pgwire
+package codec
 
 import (
 	"bytes"
@@ -22,21 +22,24 @@ const (
 // A pgtype.Map caches plans, so it serves one goroutine at a time.
 var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
 
-// texts appends each value as UTF-8 text; nil is NULL. Text values are not copied.
-func (a arguments) texts(dst [][]byte, of *statement, charset *charset) [][]byte {
-	dst = a.values(dst)
+// ParamTypes gives the type of each parameter of a statement, or 0 if it is not known.
+type ParamTypes interface{ ParamType(i int) uint32 }
+
+// Texts appends each value as UTF-8 text; nil is NULL. Text values are not copied.
+func (a Arguments) Texts(dst [][]byte, of ParamTypes, charset *Charset) [][]byte {
+	dst = a.Values(dst)
 	for i, value := range dst {
 		if value != nil {
-			dst[i] = valueText(value, a.formats.binary(i), of.paramType(i), charset)
+			dst[i] = ValueText(value, a.Formats.Binary(i), of.ParamType(i), charset)
 		}
 	}
 	return dst
 }
 
-// valueText spells a value for people. Binary that cannot be decoded is shown in hex.
-func valueText(value []byte, binary bool, oid uint32, charset *charset) []byte {
+// ValueText spells a value for people. Binary that cannot be decoded is shown in hex.
+func ValueText(value []byte, binary bool, oid uint32, charset *Charset) []byte {
 	if !binary {
-		return charset.decode(value)
+		return charset.Decode(value)
 	}
 	if text, ok := binaryText(value, oid, charset); ok {
 		return text
@@ -44,18 +47,18 @@ func valueText(value []byte, binary bool, oid uint32, charset *charset) []byte {
 	return hex.AppendEncode([]byte(`\x`), value)
 }
 
-func binaryText(value []byte, oid uint32, charset *charset) ([]byte, bool) {
+func binaryText(value []byte, oid uint32, charset *Charset) ([]byte, bool) {
 	switch oid {
 	case 0, pgtype.ByteaOID:
 		return nil, false
 	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID, pgtype.XMLOID, pgtype.UnknownOID:
-		return charset.decode(value), true
+		return charset.Decode(value), true
 	case pgtype.JSONBOID, pgtype.JSONPathOID:
 		text, ok := bytes.CutPrefix(value, []byte{1})
-		return charset.decode(text), ok
+		return charset.Decode(text), ok
 	case pgtype.NumericOID:
-		if f := (fields{rest: value}); 4*f.count() > maxNumericText || 4*abs(int16(f.count())) > maxNumericText/2 ||
-			f.take(2) == nil || f.count() > maxNumericText/2 {
+		if f := (Fields{Rest: value}); 4*f.Count() > maxNumericText || 4*abs(int16(f.Count())) > maxNumericText/2 ||
+			f.Take(2) == nil || f.Count() > maxNumericText/2 {
 			return nil, false
 		}
 	case pgtype.BoolOID:
@@ -69,7 +72,7 @@ func binaryText(value []byte, oid uint32, charset *charset) ([]byte, bool) {
 		if text, ok := arrayText(value, charset); ok {
 			return text, true
 		}
-		text := charset.decode(value)
+		text := charset.Decode(value)
 		return text, utf8.Valid(text) && !bytes.ContainsFunc(text, unicode.IsControl)
 	}
 	switch known.Codec.(type) {
@@ -106,41 +109,41 @@ func scalarText(types *pgtype.Map, known *pgtype.Type, value []byte) (text []byt
 }
 
 // arrayText spells a binary array as the server would, keeping its dimensions.
-func arrayText(value []byte, charset *charset) ([]byte, bool) {
-	f := fields{rest: value}
-	rank, _, element := f.int32(), f.int32(), uint32(f.int32())
-	if f.bad || rank < 0 || rank > maxArrayDimensions {
+func arrayText(value []byte, charset *Charset) ([]byte, bool) {
+	f := Fields{Rest: value}
+	rank, _, element := f.Int32(), f.Int32(), uint32(f.Int32())
+	if f.Bad || rank < 0 || rank > maxArrayDimensions {
 		return nil, false
 	}
 	sizes := make([]int, rank)
 	for i := range sizes {
-		if sizes[i], _ = f.int32(), f.int32(); sizes[i] <= 0 {
-			return []byte("{}"), sizes[i] == 0 && rank == 1 && f.done()
+		if sizes[i], _ = f.Int32(), f.Int32(); sizes[i] <= 0 {
+			return []byte("{}"), sizes[i] == 0 && rank == 1 && f.Done()
 		}
 	}
 	var text []byte
 	var spell func(sizes []int)
 	spell = func(sizes []int) {
 		text = append(text, '{')
-		for i := 0; len(sizes) > 0 && i < sizes[0] && !f.bad; i++ {
+		for i := 0; len(sizes) > 0 && i < sizes[0] && !f.Bad; i++ {
 			if i > 0 {
 				text = append(text, ',')
 			}
 			if len(sizes) > 1 {
 				spell(sizes[1:])
 			} else {
-				text = appendElement(text, f.value(), element, charset)
+				text = appendElement(text, f.Value(), element, charset)
 			}
 		}
 		text = append(text, '}')
 	}
 	spell(sizes)
-	return text, f.done()
+	return text, f.Done()
 }
 
 var elementEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-func appendElement(dst, value []byte, oid uint32, charset *charset) []byte {
+func appendElement(dst, value []byte, oid uint32, charset *Charset) []byte {
 	if value == nil {
 		return append(dst, "NULL"...)
 	}
@@ -148,7 +151,7 @@ func appendElement(dst, value []byte, oid uint32, charset *charset) []byte {
 	if len(value) >= 12 && value[0] == 0 && value[1] == 0 && value[2] == 0 && !isScalar(oid) {
 		oid = 0
 	}
-	text := string(valueText(value, true, oid, charset))
+	text := string(ValueText(value, true, oid, charset))
 	if text == "" || strings.EqualFold(text, "null") || strings.ContainsAny(text, "{},\"\\ \t\r\n") {
 		text = `"` + elementEscapes.Replace(text) + `"`
 	}
