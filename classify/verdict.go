@@ -87,6 +87,7 @@ type Statement struct {
 	Tables  []string
 	Control Control
 	Traits  Traits
+	Phrases Phrases
 	// Storage and StoredCode are set in MySQL. StoredCode says that it reaches a view or a stored function.
 	Storage    Storage
 	StoredCode bool

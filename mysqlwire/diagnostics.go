@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,22 +11,12 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/classify"
+	mysqlclass "writegate/classify/mysql"
 	"writegate/mysqlwire/codec"
-	"writegate/mysqlwire/guard"
 )
 
 // maxConditions is the most warnings that are kept, and MySQL's default for max_error_count.
 const maxConditions = 1024
-
-// quoted is the start of a pattern that passes over strings and quoted names.
-const quoted = `(?is)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`"
-
-var (
-	showConditions = regexp.MustCompile(`(?is)^(?:\s|/\*[^!].*?\*/)*SHOW\s+(COUNT\s*\(\s*\*\s*\)\s*)?(WARNINGS|ERRORS)` +
-		`(\s+LIMIT\s+\d+(?:\s*,\s*\d+|\s+OFFSET\s+\d+)?)?(?:\s|;|/\*[^!].*?\*/)*$`)
-	// counters finds quoted text too, so that it is passed over.
-	counters = regexp.MustCompile(quoted + `|\b(?:ROW_COUNT|FOUND_ROWS)\s*\(\s*\)|@@(?:session\.|local\.)?(?:warning|error)_count\b`)
-)
 
 // diagnostics is what the client's last statement left for the next to ask about. Mostly the server
 // still has it. Where the proxy's own statements have wiped it, the question is rewritten.
@@ -76,7 +65,7 @@ func (d *diagnostics) failed(failure *mysql.MyError) {
 // keepsConditions reports whether a Diagnostic statement leaves the conditions for the next.
 func (s *session) keepsConditions(t *step) bool {
 	return strings.HasPrefix(t.Verb, "SHOW") || strings.HasPrefix(t.Verb, "GET") ||
-		t.Kind == classify.Read && s.login.server.isMariaDB() && !guard.ReachesTable(t.sql)
+		t.Kind == classify.Read && s.login.server.isMariaDB() && !t.Says(classify.FromOrTable)
 }
 
 // saveDiagnostics precedes a statement of the proxy's own, which may be one that selects.
@@ -110,50 +99,54 @@ func (s *session) saveDiagnostics(selects bool) error {
 }
 
 // restate rewrites a Diagnostic statement, if the server can no longer answer it.
-func (d *diagnostics) restate(t *step, x *exchange) {
+func (d *diagnostics) restate(t *step, x *exchange, env classify.Env) {
 	if !d.disturbed && !d.saved && d.foundRows == "" {
 		return
 	}
-	if match := showConditions.FindSubmatch(t.sql); match != nil {
+	if show, ok := mysqlclass.ParseShowConditions(string(t.sql), env); ok {
 		if d.saved {
-			t.replace(d.show(len(match[1]) > 0, bytes.EqualFold(match[2], []byte("ERRORS")), string(match[3])))
+			t.replace(d.show(show.Count, show.Errors, show.Limit))
 		}
 		return
 	}
 	if t.Verb == "GET DIAGNOSTICS" {
-		d.restateGet(t)
+		d.restateGet(t, env)
 		return
 	}
-	rewrite(t, x, counters, d.counter)
+	rewrite(t, x, env, d.counter)
 }
 
-// rewrite gives each match of a pattern the value that is known for it, and keeps the columns' names.
-func rewrite(t *step, x *exchange, pattern *regexp.Regexp, value func(name string) (string, bool)) {
+// rewrite gives each session value in a statement the value that is known for it, and keeps the columns' names.
+func rewrite(t *step, x *exchange, env classify.Env, value func(name string) (string, bool)) {
 	var names []string
-	restated := pattern.ReplaceAllFunc(t.sql, func(counter []byte) []byte {
-		known, ok := value(string(bytes.ToLower(counter)))
+	var restated []byte
+	copied := 0
+	for found := range mysqlclass.SessionValues(string(t.sql), env) {
+		known, ok := value(found.Name)
 		if !ok {
-			return counter
+			continue
 		}
 		// The counter stays in the text, so the column keeps its type.
+		counter := string(t.sql[found.Start:found.End])
 		sum := fmt.Sprintf("(%s*0+%s)", counter, known)
-		names = append(names, sum, string(counter))
-		return []byte(sum)
-	})
+		names = append(names, sum, counter)
+		restated = append(append(restated, t.sql[copied:found.Start]...), sum...)
+		copied = found.End
+	}
 	if names != nil {
-		t.replace(restated)
+		t.replace(append(restated, t.sql[copied:]...))
 		x.rename = strings.NewReplacer(names...)
 	}
 }
 
 func (d *diagnostics) counter(name string) (string, bool) {
-	switch {
-	case strings.HasPrefix(name, "row_count"):
+	switch name {
+	case "row_count()":
 		return strconv.FormatInt(d.rowCount, 10), d.disturbed
-	case strings.HasPrefix(name, "found_rows"):
+	case "found_rows()":
 		return d.foundRows, d.foundRows != ""
-	case strings.HasPrefix(name, "@@"):
-		return strconv.Itoa(len(d.only(strings.HasSuffix(name, "error_count")))), d.saved
+	case "@@warning_count", "@@error_count":
+		return strconv.Itoa(len(d.only(name == "@@error_count"))), d.saved
 	}
 	return "", false
 }

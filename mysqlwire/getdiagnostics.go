@@ -2,27 +2,24 @@ package mysqlwire
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-)
 
-var (
-	getDiagnostics  = regexp.MustCompile(`(?is)^(?:\s|/\*[^!].*?\*/)*GET\s+(?:CURRENT\s+)?DIAGNOSTICS\s+(?:CONDITION\s+(\d+)\s+)?(.*?)[\s;]*$`)
-	diagnosticsItem = regexp.MustCompile(`^\s*(@[\w$.]+)\s*=\s*(\w+)\s*$`)
+	"writegate/classify"
+	mysqlclass "writegate/classify/mysql"
 )
 
 // restateGet makes GET DIAGNOSTICS a SET of what the proxy has kept. It leaves any other form to the server.
-func (d *diagnostics) restateGet(t *step) {
-	match := getDiagnostics.FindStringSubmatch(string(t.sql))
-	if match == nil || !d.saved && (d.raised || match[1] != "") {
+func (d *diagnostics) restateGet(t *step, env classify.Env) {
+	get, ok := mysqlclass.ParseGetDiagnostics(string(t.sql), env)
+	if !ok || !d.saved && (d.raised || get.Condition != "") {
 		return
 	}
 	items := map[string]string{"NUMBER": strconv.Itoa(len(d.conditions)), "ROW_COUNT": strconv.FormatInt(d.rowCount, 10)}
-	if match[1] != "" {
-		n, _ := strconv.Atoi(match[1])
+	if get.Condition != "" {
+		n, _ := strconv.Atoi(get.Condition)
 		if n < 1 || n > len(d.conditions) {
 			return
 		}
@@ -33,12 +30,11 @@ func (d *diagnostics) restateGet(t *step) {
 		}
 	}
 	var assignments []string
-	for text := range strings.SplitSeq(match[2], ",") {
-		item := diagnosticsItem.FindStringSubmatch(text)
-		if item == nil || items[strings.ToUpper(item[2])] == "" {
+	for _, item := range get.Items {
+		if items[item.Name] == "" {
 			return
 		}
-		assignments = append(assignments, item[1]+" = "+items[strings.ToUpper(item[2])])
+		assignments = append(assignments, item.Variable+" = "+items[item.Name])
 	}
 	t.replace([]byte("SET " + strings.Join(assignments, ", ")))
 }

@@ -2,7 +2,6 @@ package mysqlwire
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 
 	"writegate/classify"
@@ -82,14 +81,13 @@ func (s *session) ambiguous(id uint64) bool {
 
 var errKilled = engine.Deny(engine.Terminated, "the session was ended by KILL")
 
-// readOnlyVariable finds quoted text too, so that it is passed over.
-var readOnlyVariable = regexp.MustCompile(quoted + `|@@(?:session\.|local\.)?(?:transaction|tx)_read_only\b`)
-
 // restateReadOnly hides the second guard from a query of @@transaction_read_only where the client could
 // write. MySQL Connector/J asks before each write, and would never send one that deserves a denial.
 func (s *session) restateReadOnly(t *step, x *exchange) {
 	if t.Verb != "SELECT" || !bytes.Contains(t.sql, []byte("@@")) || s.guard.ReadOnlySession() || !s.login.ConnectorJ && !s.gate.Tx.MayWrite() {
 		return
 	}
-	rewrite(t, x, readOnlyVariable, func(name string) (string, bool) { return "0", strings.HasPrefix(name, "@@") })
+	rewrite(t, x, s.env, func(name string) (string, bool) {
+		return "0", name == "@@transaction_read_only" || name == "@@tx_read_only"
+	})
 }

@@ -1,7 +1,6 @@
 package mysqlwire
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -83,7 +82,7 @@ func (s *session) runStatement(r *request, i int) error {
 		s.left.forget()
 	}
 	right := s.right(r, &t)
-	guarded, err := s.guard.Before(t.Statement, t.sql, right)
+	guarded, err := s.guard.Before(t.Statement, right)
 	if err != nil {
 		return t.unsent(r, i, err)
 	}
@@ -100,7 +99,7 @@ func (s *session) runStatement(r *request, i int) error {
 		x.table = &collector{limit: limit, binary: r.call.statement != nil}
 	}
 	if asks {
-		s.left.restate(&t, &x)
+		s.left.restate(&t, &x, s.env)
 	}
 	s.restateReadOnly(&t, &x)
 	cause, err := s.send(r, &t, &x)
@@ -177,7 +176,7 @@ func (s *session) right(r *request, t *step) guard.Right {
 	case t.Is(classify.ExplainsWrite) && s.gate.Tx.MayWrite():
 		return guard.Plan
 	case t.Is(classify.Diagnostic) && t.Control == classify.NoControl && !t.Is(classify.Autocommit) &&
-		!t.StoredCode && !guard.ReachesTable(t.sql):
+		!t.StoredCode && !t.Says(classify.FromOrTable):
 		return guard.Inspect
 	}
 	return guard.Read
@@ -254,7 +253,7 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 
 // crashesAtFetch spots EXPLAIN ANALYZE, a fetch from whose cursor ends MySQL 9.6 with a segfault.
 func (s *session) crashesAtFetch(t *step) bool {
-	return t.Verb == "EXPLAIN" && !s.login.server.isMariaDB() && bytes.Contains(bytes.ToUpper(t.sql), []byte("ANALYZE"))
+	return t.Verb == "EXPLAIN" && !s.login.server.isMariaDB() && t.Says(classify.Analyze)
 }
 
 // conclude lets the guard, the permit and the session's own state follow a reply. undo, if not nil,

@@ -119,6 +119,12 @@ func (p *parser) finish() {
 	}
 	p.out.End = p.tok.Start
 	p.checkUnsettled()
+	if p.traits&classify.Autocommit != 0 && p.fault == nil {
+		p.particular = true
+		if p.onlySetsAutocommitOff() {
+			p.out.Phrases |= classify.AutocommitOff
+		}
+	}
 
 	if p.routine != "" && (p.kind > classify.Read || p.traits&classify.ExplainsWrite != 0) {
 		p.raise(classify.Unknown, "reaches the stored function "+p.routine+"() while the session may write")

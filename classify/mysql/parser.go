@@ -119,6 +119,7 @@ func (c *Classifier) parser(sql string, env classify.Env) *parser {
 }
 
 func (p *parser) advance() {
+	p.notePhrase()
 	p.prev2, p.prev = p.prev, p.tok
 	for p.tok = p.next(); p.tok.Kind == hint; p.tok = p.next() {
 		p.hint(p.sql[p.tok.Start:p.tok.End])

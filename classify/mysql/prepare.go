@@ -19,8 +19,9 @@ type preparedState struct {
 // body is a judged text that PREPARE stores.
 type body struct {
 	finding
-	sql    string
-	tables []tableUse
+	sql     string
+	tables  []tableUse
+	phrases classify.Phrases
 }
 
 func (p *parser) prepare() {
@@ -44,6 +45,7 @@ func (p *parser) execute() {
 	}
 	p.out.Control, p.out.Body = classify.Execute, b.sql
 	p.absorb(&b.finding, "")
+	p.out.Phrases |= b.phrases &^ classify.AutocommitOff
 	p.tables = append(p.tables, b.tables...)
 	p.writes = b.kind == classify.Edit && b.traits&classify.Rowless == 0
 	if b.traits&classify.Relexes != 0 {
@@ -147,7 +149,7 @@ func (p *parser) judgeBody(sql string) *body {
 	default:
 		s := v.Statements[0]
 		b.finding = finding{kind: s.Kind, reason: s.Reason, traits: s.Traits, missing: v.Missing, opaque: s.Kind >= classify.Unknown}
-		b.written, b.storedCode = s.Storage, s.StoredCode
+		b.written, b.storedCode, b.phrases = s.Storage, s.StoredCode, s.Phrases
 		for _, table := range s.Tables {
 			b.tables = append(b.tables, tableUse{spelled: table})
 		}

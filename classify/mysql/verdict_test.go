@@ -168,9 +168,9 @@ func TestPatternsDropValuesCommentsAndSpacing(t *testing.T) {
 
 func TestOrdinaryStatementsAreCacheable(t *testing.T) {
 	for sql, want := range map[string]bool{
-		"BEGIN": true, "COMMIT": true, "SELECT c FROM sbtest1 WHERE id=123": true, "SET autocommit=0": true,
+		"BEGIN": true, "COMMIT": true, "SELECT c FROM sbtest1 WHERE id=123": true,
 		"UPDATE orders SET status = 'a' WHERE id = 1": true, "SHOW TABLES": true,
-		"SET sql_mode = ''": false, "SET NAMES 'utf8'": false, "KILL 1": false, "EXECUTE reader": false,
+		"SET autocommit=0": false, "SET sql_mode = ''": false, "SET NAMES 'utf8'": false, "KILL 1": false, "EXECUTE reader": false,
 		"SELECT 1; SELECT 2": false, "SELECT * FROM absent": false, "START TRANSACTION READ WRITE": false,
 	} {
 		assert.Equal(t, want, mariadb.Classify(sql, shopEnv).Cacheable, sql)

@@ -108,6 +108,8 @@ func covers(v *classify.Verdict, start lexer, other *classify.Verdict, rules com
 			return false
 		}
 		ours.Traits |= theirs.Traits & classify.Settings
+		// AutocommitOff spares a statement some care, so it must hold in every reading. The others add care.
+		ours.Phrases = (ours.Phrases|theirs.Phrases)&^classify.AutocommitOff | ours.Phrases&theirs.Phrases
 	}
 	// Each statement is sent alone, so all servers must cut the text in the same places.
 	return len(rest) == 0

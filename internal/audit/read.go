@@ -46,7 +46,7 @@ func (t *Trail) Reads(source Source) *ReadRecorder {
 // Record logs a read that took so long. It keeps nothing of read, never waits for the disk, and
 // allocates only for captured rows.
 func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
-	var said activity.Claim
+	var said classify.Claim
 	said.Read(read.SQL)
 	var output []byte
 	if read.Output != nil {

@@ -163,7 +163,7 @@ func FuzzReadText(f *testing.F) {
 		var back string
 		require.NoError(t, json.Unmarshal(appendString(nil, []byte(text)), &back))
 		require.Equal(t, activity.ValidText(text), back)
-		var claim activity.Claim
+		var claim classify.Claim
 		claim.Read([]byte(text))
 		speaker := string(claim.Speaker())
 		require.Equal(t, activity.ValidText(speaker), speaker)

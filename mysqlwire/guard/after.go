@@ -102,7 +102,7 @@ func (g *Guard) note(statement *classify.Statement) {
 		}
 	case classify.SetTransaction:
 		g.current.characterised = true
-		g.current.isolated = g.current.isolated || isolationWord.Match(g.running.sql)
+		g.current.isolated = g.current.isolated || statement.Says(classify.Isolation)
 		g.current.serializable = g.current.serializable || statement.Kind != classify.Read
 		if statement.Access != classify.Unstated {
 			g.current.access = statement.Access

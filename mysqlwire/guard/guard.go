@@ -4,9 +4,7 @@
 package guard
 
 import (
-	"bytes"
 	"fmt"
-	"regexp"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -31,11 +29,6 @@ const (
 	sqlRelease          = "RELEASE " + sqlSavepoint
 	sqlRollbackTo       = "ROLLBACK TO " + sqlSavepoint
 )
-
-var tableWord = regexp.MustCompile(`(?i)\b(?:FROM|TABLE)\b`)
-
-// ReachesTable reports whether a read may name a table.
-func ReachesTable(sql []byte) bool { return tableWord.Match(sql) }
 
 // Server runs the guard's statements, unseen by the client. An error means that the session
 // is lost.
@@ -113,9 +106,7 @@ type transaction struct {
 // runningStatement is the statement between Before and After.
 type runningStatement struct {
 	*classify.Statement
-	right Right
-	// sql is borrowed.
-	sql       []byte
+	right     Right
 	enclosure enclosureKind
 	// before are the counts from before a procedure, if it runs in a savepoint.
 	before *Counts
@@ -193,8 +184,8 @@ func (g *Guard) Disguise() (set, unset uint16) {
 }
 
 // Before readies the session for a statement. If guarded is true, statement.Guarded is sent in
-// place of sql. After must follow unless there is an error.
-func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (guarded bool, err error) {
+// place of its text. After must follow unless there is an error.
+func (g *Guard) Before(statement *classify.Statement, right Right) (guarded bool, err error) {
 	if right < Write && statement.Is(classify.Unfenced) && g.writable() {
 		return false, engine.Deny(engine.Rejected, "this read calls a vouched function in a writable transaction, "+
 			"so it needs approval; send it as a request of its own")
@@ -204,7 +195,7 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 			return false, denial
 		}
 	}
-	if err := g.dropUnpermitted(statement, sql); err != nil {
+	if err := g.dropUnpermitted(statement); err != nil {
 		return false, err
 	}
 	// Planning a write, or writing a temporary table, counts as a write too.
@@ -217,9 +208,9 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 	if writes {
 		g.counts = nil
 	}
-	g.running = runningStatement{right: right, sql: sql}
+	g.running = runningStatement{right: right}
 	g.running.spends = g.current.characterised && g.Autocommits() && right == Read &&
-		statement.Verb == "SELECT" && ReachesTable(sql)
+		statement.Verb == "SELECT" && statement.Says(classify.FromOrTable)
 	guarded = statement.Access == classify.ReadWrite
 	g.current.fresh = g.current.fresh && right == Inspect
 	switch {
@@ -228,7 +219,7 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 		var writable bool
 		writable, err = g.begin(statement)
 		guarded = guarded && !writable
-		g.current.fresh = writable && !bytes.Contains(bytes.ToUpper(sql), []byte("SNAPSHOT"))
+		g.current.fresh = writable && !statement.Says(classify.Snapshot)
 	case right == Read || statement.Access != classify.Unstated:
 		err = g.read(statement)
 	default:
@@ -244,11 +235,9 @@ func (g *Guard) Before(statement *classify.Statement, sql []byte, right Right) (
 	return guarded, err
 }
 
-var autocommitStaysOff = regexp.MustCompile(`(?i)^\s*SET\s+[\w@. ]*autocommit\s*=\s*(?:0|off|false)\s*;?\s*$`)
-
 // dropUnpermitted rolls back a writable transaction that is about to commit, if nothing in it had a
 // permit. A true reader loses nothing, and what a misjudged read wrote is undone.
-func (g *Guard) dropUnpermitted(statement *classify.Statement, sql []byte) error {
+func (g *Guard) dropUnpermitted(statement *classify.Statement) error {
 	if !g.writable() || g.state().HasWritten() {
 		return nil
 	}
@@ -258,7 +247,7 @@ func (g *Guard) dropUnpermitted(statement *classify.Statement, sql []byte) error
 		_, err := g.must(sqlRestart)
 		return err
 	case statement.Control == classify.Commit, statement.Control == classify.Begin,
-		statement.Is(classify.Autocommit) && statement.Kind == classify.Read && !g.autocommit() && !autocommitStaysOff.Match(sql):
+		statement.Is(classify.Autocommit) && statement.Kind == classify.Read && !g.autocommit() && !statement.Says(classify.AutocommitOff):
 		g.counts = nil
 		_, err := g.must(sqlRollback)
 		g.endTx(engine.RolledBack)

@@ -34,7 +34,7 @@ var mysqlMoves = []struct {
 	{"COMMIT AND CHAIN", classify.Statement{Control: classify.Commit, Traits: classify.Chain}},
 	{sqlRestart, classify.Statement{Control: classify.Rollback, Traits: classify.Chain}},
 	{sqlAutocommitOn, classify.Statement{Traits: classify.Autocommit}},
-	{sqlAutocommitOff, classify.Statement{Traits: classify.Autocommit}},
+	{sqlAutocommitOff, classify.Statement{Traits: classify.Autocommit, Phrases: classify.AutocommitOff}},
 	{"SAVEPOINT a", classify.Statement{Control: classify.Savepoint}},
 	{sqlSessionReadOnly, classify.Statement{Control: classify.SetSession, Access: classify.ReadOnly}},
 	{sqlSessionReadWrite, classify.Statement{Control: classify.SetSession, Access: classify.ReadWrite, Guarded: sqlSessionReadOnly}},
@@ -120,7 +120,7 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 	if right >= Write {
 		g.books.Write()
 	}
-	guarded, err := g.guard.Before(statement, []byte(sql), right)
+	guarded, err := g.guard.Before(statement, right)
 	if _, refused := Failure(err); refused {
 		return
 	}
@@ -223,11 +223,11 @@ func TestMySQLCommitThatWasNeverAnsweredIsInDoubt(t *testing.T) {
 		g := New(server, books)
 		require.NoError(t, g.Reset())
 		books.Write()
-		_, err := g.Before(write, nil, c.right)
+		_, err := g.Before(write, c.right)
 		require.NoError(t, err)
 		if c.commits {
 			require.NoError(t, g.After(server.touch(1), mysqlCount(func() *engine.Denial { return nil })))
-			_, err = g.Before(commit, nil, Read)
+			_, err = g.Before(commit, Read)
 			require.NoError(t, err)
 		}
 		g.Lost()

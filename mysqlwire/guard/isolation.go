@@ -1,13 +1,9 @@
 package guard
 
-import "regexp"
-
 const (
 	sqlNextSerializable = "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"
 	sqlNextSnapshot     = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 )
-
-var isolationWord = regexp.MustCompile(`(?i)isolation`)
 
 // SetSerializable says whether the session has the server's default of SERIALIZABLE.
 func (g *Guard) SetSerializable(is bool) { g.serializable = is }

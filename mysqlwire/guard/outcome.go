@@ -2,8 +2,6 @@ package guard
 
 import (
 	"errors"
-	"regexp"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -39,11 +37,7 @@ type doubtfulStatement struct {
 	warned engine.TxOutcome
 }
 
-var (
-	errRemains = errors.New("the rollback may have left some of the transaction's writes")
-	replaces   = regexp.MustCompile(`(?i)\bOR\s+REPLACE\b`)
-	xAEnding   = regexp.MustCompile(`(?i)^\s*XA\s+(COMMIT|ROLLBACK)\b`)
-)
+var errRemains = errors.New("the rollback may have left some of the transaction's writes")
 
 // Atomic reports whether all of a statement shares its transaction's outcome.
 func Atomic(statement *classify.Statement) bool {
@@ -103,7 +97,7 @@ func (g *Guard) learn(permit Permit, failure *mysql.MyError, denied bool) {
 func (g *Guard) failedCommand(failure *mysql.MyError) engine.TxOutcome {
 	statement := g.running.Statement
 	single := statement.Kind == classify.Schema && len(statement.Tables) <= 1 &&
-		statement.Verb != "DROP DATABASE" && !replaces.Match(g.running.sql)
+		statement.Verb != "DROP DATABASE" && !statement.Says(classify.OrReplace)
 	if single || failure.Code == mysql.ER_PARSE_ERROR || statement.Verb == "LOCK TABLE" {
 		return engine.RolledBack
 	}
@@ -158,11 +152,10 @@ func (g *Guard) outcome(failure *mysql.MyError, wasOpen bool) engine.TxOutcome {
 	statement := g.running.Statement
 	switch {
 	case statement.Verb == "XA":
-		ending := xAEnding.FindSubmatch(g.running.sql)
-		if failure != nil || ending == nil {
+		if failure != nil || statement.Says(classify.XACommit) == statement.Says(classify.XARollback) {
 			return engine.InDoubt
 		}
-		if strings.EqualFold(string(ending[1]), "COMMIT") {
+		if statement.Says(classify.XACommit) {
 			return engine.Committed
 		}
 		return engine.RolledBack

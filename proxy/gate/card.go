@@ -32,7 +32,7 @@ func (a *admission) newEntry() activity.Entry {
 		entry.Kind = classify.Unknown
 	}
 	for i := 0; i < len(a.request.Parts) && entry.Speaker == "" && entry.Tokens == nil; i++ {
-		var claim activity.Claim
+		var claim classify.Claim
 		claim.Read([]byte(a.request.Parts[i].SQL))
 		entry.Speaker = string(claim.Speaker())
 		if tokens, ok := claim.Tokens(); ok {

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"regexp"
 	"slices"
 	"unicode/utf8"
 
@@ -42,12 +41,10 @@ func (a *admission) pattern(sql string) string {
 	return snapshot.Pattern(sql, a.detachedEnv())
 }
 
-var temporaryWord = regexp.MustCompile(`(?i)\b(?:pg_temp|temp|temporary)\b`)
-
 // makesTemporary errs towards yes, which only costs the session its offers of rules.
 func (a *admission) makesTemporary() bool {
 	return a.outline.any(func(s *step) bool {
-		return s.needs > classify.Edit && (temporaryWord.MatchString(s.sql) || temporaryWord.MatchString(s.Body))
+		return s.needs > classify.Edit && (classify.MentionsTemporary(s.sql) || classify.MentionsTemporary(s.Body))
 	})
 }
 

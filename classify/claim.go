@@ -1,4 +1,4 @@
-package activity
+package classify
 
 import (
 	"bytes"
