@@ -74,8 +74,9 @@ func TestConsoleColoursOnlyRealCommentsAsComments(t *testing.T) {
 		p := lab.Start(t, dialect)
 		c := openConsole(t, p, "")
 		blanked := consoleEval[[]string](c, `async (texts, dialect) => {
-			const {tokens} = await import('/lexer.js');
-			return texts.map((sql) => [...tokens(sql, dialect)].map(({type, text}) => type === 'comment' ? ' ' : text).join(''));
+			const {spansOf} = await import('/api.js');
+			return (await spansOf(texts, dialect)).map((spans, i) => spans.filter(({type}) => type === 'comment')
+				.reduceRight((sql, {start, end}) => sql.slice(0, start) + ' ' + sql.slice(end), texts[i]));
 		}`, texts, dialect)
 
 		direct := lab.Connect(t, p.DB.URL)

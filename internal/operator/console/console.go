@@ -35,6 +35,8 @@ func Handler(backend control.Backend, options Options) http.Handler {
 	mux.Handle("GET /{file}", files)
 	mux.HandleFunc("POST /api/login", logins.logIn)
 	mux.HandleFunc("POST /api/logout", logins.logOut)
+	mux.Handle("POST /api/spans", readTexts(logins, spans))
+	mux.Handle("POST /api/verbs", readTexts(logins, verb))
 	mux.Handle("/api/v1/", http.StripPrefix("/api", control.LoggedInHandler(backend, logins.operator)))
 	return newSite(options.Listen, options.URL).protect(mux)
 }

@@ -1,12 +1,12 @@
 package render
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 
 	"writegate/classify"
+	"writegate/classify/highlight"
 	"writegate/internal/visible"
 )
 
@@ -19,13 +19,6 @@ const (
 
 // highlightLimit is the size past which SQL is shown plain, since colouring it would take seconds.
 const highlightLimit = 256 << 10
-
-// tokens finds what is coloured. Comments are matched only so that a quote in one opens no string.
-// They are never dimmed: some are code to MySQL, and nothing on a card should be easy to overlook.
-var tokens = map[classify.Dialect]*regexp.Regexp{
-	classify.Postgres: regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/|[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|[\w$]+`),
-	classify.MySQL:    regexp.MustCompile(`(?s)(?:--\s|#)[^\n]*|/\*[^!M].*?\*/|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|[\w$]+|\?`),
-}
 
 var keywordTones = func() map[string]Tone {
 	tones := map[string]Tone{}
@@ -52,16 +45,46 @@ type span struct {
 
 // SQL shows the whole of a text, highlighted, behind a gutter.
 func (t Terminal) SQL(dialect classify.Dialect, sql string) []string {
-	text := blockText(strings.Trim(sql, "\n"))
+	sql = strings.Trim(sql, "\n")
+	text := blockText(sql)
 	var spans []span
-	if pattern := tokens[dialect]; pattern != nil && t.Color && len(text) <= highlightLimit {
-		for _, at := range pattern.FindAllStringIndex(text, -1) {
-			if tone := tokenTone(text[at[0]:at[1]]); tone != Plain {
-				spans = append(spans, span{at[0], at[1], tone})
+	if t.Color && len(text) <= highlightLimit {
+		spans = shownSpans(sql, text, sqlSpans(dialect, sql))
+	}
+	return t.block(sqlGutter, text, spans)
+}
+
+// sqlSpans never dims a comment, since nothing on a card should be easy to overlook.
+func sqlSpans(dialect classify.Dialect, sql string) (spans []span) {
+	add := func(token classify.Token) {
+		if tone := tokenTone(token); tone != Plain {
+			spans = append(spans, span{token.Start, token.End, tone})
+		}
+	}
+	for token := range highlight.Tokens(dialect, sql) {
+		add(token)
+		if token.Kind == classify.DollarString || token.Kind == classify.Unreadable {
+			for word := range highlight.Words(sql, token) {
+				add(word)
 			}
 		}
 	}
-	return t.block(sqlGutter, text, spans)
+	return spans
+}
+
+// shownSpans moves spans of sql to their places in text, which is its blockText.
+func shownSpans(sql, text string, spans []span) []span {
+	var read, shown int
+	for i, s := range spans {
+		start := shown + len(blockText(sql[read:s.start]))
+		piece := blockText(sql[s.start:s.end])
+		if start > len(text) || !strings.HasPrefix(text[start:], piece) {
+			return spans[:i]
+		}
+		read, shown = s.end, start+len(piece)
+		spans[i] = span{start, shown, s.tone}
+	}
+	return spans
 }
 
 // Quoted reports whether a rendered line holds SQL or bound values.
@@ -70,18 +93,16 @@ func Quoted(line string) bool {
 	return strings.HasPrefix(line, sqlGutter) || strings.HasPrefix(line, valueGutter)
 }
 
-func tokenTone(token string) Tone {
-	switch first := token[0]; {
-	case first == '-' || first == '#' || first == '/':
-		return Plain
-	case strings.HasSuffix(token, "'"):
+func tokenTone(token classify.Token) Tone {
+	switch token.Kind {
+	case classify.String:
 		return Good
-	case first == '$' || first == '?':
+	case classify.Placeholder:
 		return valueTone
-	case first >= '0' && first <= '9':
+	case classify.Number:
 		return numberTone
 	default:
-		return keywordTones[strings.ToUpper(token)]
+		return keywordTones[token.Word]
 	}
 }
 

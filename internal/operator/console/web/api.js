@@ -28,6 +28,26 @@ export async function newestEntries(filters, signal) {
   return (await send('GET', `v1/activity?${filters}`, undefined, signal)).json();
 }
 
+/**
+ * Asks the proxy what to colour at the start of each text.
+ * @param {string[]} texts
+ * @param {string} dialect
+ * @returns {Promise<{type: string, start: number, end: number}[][]>}
+ */
+export async function spansOf(texts, dialect) {
+  return (await send('POST', 'spans', { dialect, texts })).json();
+}
+
+/**
+ * Asks the proxy for the first word of each text that is not in a comment.
+ * @param {string[]} texts
+ * @param {string} dialect
+ * @returns {Promise<string[]>}
+ */
+export async function verbsOf(texts, dialect) {
+  return (await send('POST', 'verbs', { dialect, texts })).json();
+}
+
 export async function logIn(token) {
   const { key } = await (await send('POST', 'login', { token })).json();
   localStorage.setItem(keyName, key);

@@ -1,7 +1,7 @@
 // Shows SQL and values whole. A long text is cut into blocks that the browser lays out only as they
 // scroll into view, and only its start is coloured.
-import { h } from './dom.js';
-import { tokens } from './lexer.js';
+import { spansOf } from './api.js';
+import { fill, h } from './dom.js';
 import { marked } from './visible.js';
 
 const blockSize = 8192;
@@ -18,29 +18,33 @@ function* blocks(text) {
   }
 }
 
-// The lexer is given the whole text, since where a token ends may depend on what follows the block.
-function coloured(sql, dialect, length) {
+// Where a token ends may depend on what follows the block, so the proxy is sent this much of a text.
+const readLength = 32 * blockSize;
+
+/**
+ * @param {string} text
+ * @param {{type: string, start: number, end: number}[]} spans
+ */
+function coloured(text, spans) {
   const parts = [];
-  let plain = '';
-  let left = length;
-  for (const token of tokens(sql, dialect)) {
-    if (left <= 0) break;
-    const text = token.text.slice(0, left);
-    left -= text.length;
-    if (token.type === 'plain') {
-      plain += text;
-    } else {
-      parts.push(marked(plain), h(`span.${token.type}`, marked(text)));
-      plain = '';
-    }
+  let at = 0;
+  for (const { type, start, end } of spans) {
+    if (start >= text.length) break;
+    parts.push(marked(text.slice(at, start)), h(`span.${type}`, marked(text.slice(start, end))));
+    at = end;
   }
-  return [parts, marked(plain)];
+  return [parts, marked(text.slice(at))];
 }
 
-// code shows any text; with a dialect it is coloured as SQL.
+// code shows any text at once; with a dialect it is coloured as SQL when the proxy answers.
 export function code(text, dialect) {
   const [first = '', ...rest] = blocks(text);
-  return [h('span.block', coloured(text, dialect, first.length)), rest.map((block) => h('span.block.lazy', block))];
+  const start = h('span.block', marked(first));
+  if (dialect) {
+    // Without an answer the text stays plain.
+    spansOf([text.slice(0, readLength)], dialect).then(([spans]) => fill(start, coloured(first, spans)), () => {});
+  }
+  return [start, rest.map((block) => h('span.block.lazy', block))];
 }
 
 export const sqlBox = (sql, dialect) => h('pre.sql', { tabindex: 0 }, code(sql, dialect));

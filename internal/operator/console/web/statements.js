@@ -1,8 +1,8 @@
 // A request's SQL and values. Executions of one text in a row share the text and a table of values.
+import { verbsOf } from './api.js';
 import { sqlBox, value } from './code.js';
-import { h, section, table } from './dom.js';
+import { fill, h, section, table } from './dom.js';
 import { plural } from './format.js';
-import { verb } from './lexer.js';
 import { numbersWith, outcomeBadge } from './outcome.js';
 import { paged } from './pager.js';
 
@@ -32,12 +32,13 @@ function values({ executions, first }, dialect) {
 
 // The tally keeps one DROP among 10,000 INSERTs from hiding on a page that nobody opens.
 function tally(groups, dialect) {
-  const counts = new Map();
-  for (const { sql, executions } of groups) {
-    const name = verb(sql, dialect);
-    counts.set(name, (counts.get(name) ?? 0) + executions.length);
-  }
-  return [...counts].map(([name, count]) => `${count.toLocaleString('en')} × ${name}`).join(', ');
+  const element = h('span', 'counting…');
+  verbsOf(groups.map(({ sql }) => sql), dialect).then((verbs) => {
+    const counts = new Map();
+    verbs.forEach((verb, index) => counts.set(verb, (counts.get(verb) ?? 0) + groups[index].executions.length));
+    fill(element, [...counts].map(([verb, count]) => `${count.toLocaleString('en')} × ${verb}`).join(', '));
+  }, () => fill(element, 'not counted; read every page'));
+  return element;
 }
 
 function extent(sql) {
