@@ -17,6 +17,7 @@ import (
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/history"
 	"writegate/internal/operator/render"
+	"writegate/internal/store/sqlite"
 )
 
 func (a *app) activityCommand() *cobra.Command {
@@ -42,7 +43,7 @@ running, it reads the state directory. A TIME is an age (90m, 7d), a local date 
 			case verify && (follow || filter != activity.Filter{Limit: activity.DefaultLimit}):
 				return misusef("--verify checks the whole log, so it takes no filter, --limit or --follow")
 			case verify:
-				return a.verifyActivity()
+				return a.verifyActivity(cmd.Context())
 			case follow:
 				return a.followActivity(cmd.Context(), filter)
 			default:
@@ -53,7 +54,7 @@ running, it reads the state directory. A TIME is an age (90m, 7d), a local date 
 	flags := cmd.Flags()
 	flags.IntVarP(&filter.Limit, "limit", "n", activity.DefaultLimit, "print the newest `N` entries")
 	flags.BoolVarP(&follow, "follow", "f", false, "then print each change of state as it happens")
-	flags.BoolVar(&verify, "verify", false, "check the hash chain instead")
+	flags.BoolVar(&verify, "verify", false, "check the hash chain, and the store against it, instead")
 	flags.StringVar(&filter.Connection, "connection", "", "only the connection `NAME`")
 	flags.StringVar(&filter.Agent, "agent", "", "only the agent `NAME`")
 	flags.Func("kind", "only this `KIND`: read, edit, schema, unknown or admin", func(text string) error {
@@ -173,7 +174,7 @@ func (a *app) followActivity(ctx context.Context, filter activity.Filter) error 
 }
 
 // verifyActivity reads the files itself, since a check should not rest on the word of their writer.
-func (a *app) verifyActivity() error {
+func (a *app) verifyActivity(ctx context.Context) error {
 	stateDir, err := a.stateDir()
 	if err != nil {
 		return err
@@ -182,10 +183,21 @@ func (a *app) verifyActivity() error {
 	if err != nil {
 		return err
 	}
+	agreement, err := sqlite.Verify(ctx, stateDir)
+	if err != nil {
+		return err
+	}
 	if a.json {
-		return a.printJSON(report)
+		return a.printJSON(struct {
+			audit.Report
+			sqlite.Agreement
+		}{report, agreement})
 	}
 	lines := []string{"The chain is intact: " + render.Count(int64(report.Records), "record") + "."}
+	lines = append(lines, "The store agrees with it on "+render.Count(agreement.Checked, "request")+".")
+	if agreement.Older > 0 {
+		lines = append(lines, "Not checked: "+render.Count(agreement.Older, "request")+" from before the chain began. Only an archived log can vouch for those.")
+	}
 	if report.Records > 0 {
 		lines = append(lines, "Keep its last hash elsewhere to vouch for all up to here: "+report.Hash)
 		if !report.Anchored {

@@ -41,6 +41,12 @@ func (r Receipt) Sync() error { return unwritable(r.file.sync(r.Seq)) }
 // Append puts an entry on the chain, where it supersedes earlier records of its ID, or else leaves the
 // chain as it was. sameText says that the entry's SQL and values are left out, being those of its last record.
 func (c *Chain) Append(entry *activity.Entry, sameText bool) (Receipt, error) {
+	return c.AppendIf(entry, sameText, func(uint64) error { return nil })
+}
+
+// AppendIf is Append for a record that is true only if confirm succeeds. confirm is called once the record
+// is written. If it fails, the record is taken off again, before anyone has been told that it is there.
+func (c *Chain) AppendIf(entry *activity.Entry, sameText bool, confirm func(seq uint64) error) (Receipt, error) {
 	record, err := newLine(body{*entry, sameText})
 	if err != nil {
 		return Receipt{}, fmt.Errorf("the entry cannot be recorded: %w", err)
@@ -52,10 +58,16 @@ func (c *Chain) Append(entry *activity.Entry, sameText bool) (Receipt, error) {
 	}
 	next := link{Seq: c.last.Seq + 1, Prev: c.last.Hash}
 	c.logged = latest(c.logged, latest(time.Now().UTC(), entry.Time))
+	size := c.file.size
 	if err := c.file.append(record, c.logged, &next); err != nil {
 		return Receipt{}, unwritable(err)
 	}
+	if err := confirm(next.Seq); err != nil {
+		c.file.cutTo(size)
+		return Receipt{}, err
+	}
 	c.last = next
+	c.file.written.Store(&next)
 	return Receipt{next.Seq, c.file}, nil
 }
 

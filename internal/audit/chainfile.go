@@ -43,14 +43,20 @@ func (f *chainFile) append(record *line, logged time.Time, l *link) error {
 	f.buffer.Reset(&tally)
 	record.seal(f.buffer, logged, l)
 	if err := f.buffer.Flush(); err != nil {
-		if tally.bytes > 0 && f.Truncate(f.size) != nil {
-			f.broken.Store(true)
+		if tally.bytes > 0 {
+			f.cutTo(f.size)
 		}
 		return err
 	}
 	f.size += tally.bytes
-	f.written.Store(new(*l))
 	return nil
+}
+
+func (f *chainFile) cutTo(size int64) {
+	f.size = size
+	if f.Truncate(size) != nil {
+		f.broken.Store(true)
+	}
 }
 
 type counter struct {

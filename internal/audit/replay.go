@@ -8,14 +8,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"writegate/internal/activity"
 )
 
 // Record is a line of the chain.
 type Record struct {
-	Seq   uint64
-	Entry activity.Entry
+	Seq    uint64
+	Logged time.Time
+	Entry  activity.Entry
 	// SameStatements and SameOriginal say which lists leave their SQL and values to the request's record before.
 	SameStatements, SameOriginal bool
 }
@@ -48,7 +50,7 @@ func Replay(stateDir string, after uint64, visit func(*Record) error) error {
 			continue
 		}
 		r.DeriveOutcome()
-		if err := visit(&Record{l.Seq, r.Entry, r.SameText || r.StatementsAt != nil, r.SameText || r.OriginalAt != nil}); err != nil {
+		if err := visit(&Record{l.Seq, r.Logged, r.Entry, r.SameText || r.StatementsAt != nil, r.SameText || r.OriginalAt != nil}); err != nil {
 			return err
 		}
 	}

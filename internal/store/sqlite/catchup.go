@@ -22,6 +22,8 @@ const (
 	batchBytes   = 16 << 20
 )
 
+const textNotFound = "its SQL was not found, because the log has been archived or altered"
+
 // catchUp takes in the records of the audit trail that the tables lack. Each batch commits along with
 // the number of its last record, so a catch-up that is cut short goes on from there.
 func (s *Store) catchUp(ctx context.Context, db *sql.DB) error {
@@ -30,8 +32,16 @@ func (s *Store) catchUp(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	last := audit.LastRecord(s.stateDir)
-	if last <= have && last > 0 {
+	if last == have && last > 0 {
 		return nil
+	}
+	if last < have {
+		// The trail was archived, so its numbers start again. The checkpoint syncs, or else a power cut
+		// could bring back the old number, and the new records below it would never be taken in.
+		have = 0
+		if _, err := db.ExecContext(ctx, "UPDATE trail SET seq = 0; PRAGMA wal_checkpoint(FULL)"); err != nil {
+			return err
+		}
 	}
 	if last > have+batchRecords {
 		s.log.Info("indexing the activity log, once", "records", last-have)
@@ -73,7 +83,7 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 		}
 		earlier := &approvals.Request{}
 		if len(heads) == 0 {
-			request.Warnings = append(request.Warnings, "its SQL was not found, because the log has been altered")
+			request.Warnings = append(request.Warnings, textNotFound)
 		} else if earlier, err = whole(ctx, tx, heads[0]); err != nil {
 			return err
 		}
@@ -102,12 +112,7 @@ func OpenCopy(ctx context.Context, stateDir string) (*Copy, error) {
 	}
 	s := &Store{stateDir: stateDir, path: filepath.Join(dir, FileName), log: slog.New(slog.DiscardHandler), epochs: map[string]uint64{}}
 	c := &Copy{s, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
-	for _, name := range []string{FileName, FileName + "-wal"} {
-		if failure := copyFile(filepath.Join(dir, name), filepath.Join(stateDir, name)); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
-		}
-	}
-	if err == nil {
+	if err = snapshot(ctx, s.path, filepath.Join(stateDir, FileName)); err == nil {
 		_, err = s.open(ctx)
 	}
 	if err != nil {
@@ -118,6 +123,34 @@ func OpenCopy(ctx context.Context, stateDir string) (*Copy, error) {
 
 // Close deletes the copy.
 func (c *Copy) Close() error { return c.close() }
+
+// snapshot copies a database as it is at one moment, whether or not a proxy has it open.
+func snapshot(ctx context.Context, to, from string) error {
+	inUse := func() bool {
+		_, err := os.Stat(from + "-shm")
+		return err == nil
+	}
+	if !inUse() {
+		for _, suffix := range []string{"", "-wal"} {
+			if err := copyFile(to+suffix, from+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		if !inUse() {
+			return nil
+		}
+		_, _ = os.Remove(to), os.Remove(to+"-wal") // a proxy started meanwhile
+	}
+	if _, err := os.Stat(from); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	db, err := sql.Open("sqlite3", sourceName(from)+"&mode=ro")
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, "VACUUM INTO ?", to)
+	return failed(errors.Join(err, db.Close()))
+}
 
 func copyFile(to, from string) error {
 	source, err := os.Open(from)

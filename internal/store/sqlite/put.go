@@ -49,15 +49,25 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 	if request.Live() && request.Epoch < s.epoch(request.Connection) {
 		return receipt, store.ErrLocked
 	}
-	err = transact(d.writer, func(tx *sql.Tx) error {
-		if err := write(tx, statement, &stored, head); err != nil || durability == store.Stored {
-			return err
-		}
-		if receipt, err = s.chain.Append(&stored.Entry, stored.TextApart); err != nil {
-			return err
-		}
-		return noteTrail(tx, receipt.Seq)
-	})
+	tx, err := d.writer.Begin()
+	if err != nil {
+		return receipt, failed(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := write(tx, statement, &stored, head); err != nil {
+		return receipt, err
+	}
+	if durability == store.Stored {
+		err = failed(tx.Commit())
+	} else {
+		// A disk that is nearly full takes the record and not the commit, and the record must then go too.
+		receipt, err = s.chain.AppendIf(&stored.Entry, stored.TextApart, func(seq uint64) error {
+			if err := noteTrail(tx, seq); err != nil {
+				return err
+			}
+			return failed(tx.Commit())
+		})
+	}
 	if err != nil {
 		return receipt, err
 	}

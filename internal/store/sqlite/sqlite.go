@@ -116,7 +116,7 @@ func connect(path string) (*database, error) {
 		return nil, err
 	}
 	_ = file.Close()
-	name := "file:" + (&url.URL{Path: path}).EscapedPath() + "?_busy_timeout=5000&_stmt_cache_size=32"
+	name := sourceName(path)
 	d := &database{}
 	if d.writer, err = sql.Open("sqlite3", name+"&_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=NORMAL&_txlock=immediate"); err != nil {
 		return nil, err
@@ -128,6 +128,10 @@ func connect(path string) (*database, error) {
 	d.readers.SetMaxOpenConns(4)
 	d.readers.SetMaxIdleConns(4)
 	return d, nil
+}
+
+func sourceName(path string) string {
+	return "file:" + (&url.URL{Path: path}).EscapedPath() + "?_busy_timeout=5000&_stmt_cache_size=32"
 }
 
 func migrate(ctx context.Context, db *sql.DB) error {
