@@ -48,6 +48,9 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 		durability = store.Stored
 	}
 	h := c.gate.holdOf(request.ID)
+	if h == nil && request.Owner == c.gate.owner {
+		return approvals.ErrNotPending // its call has ended, though the store may not have that yet
+	}
 	now, rejection := time.Now().UTC(), rejectedDenial(request.ID, decision.Reason)
 	decide := func(r *approvals.Request) error {
 		if !decision.Approve {
