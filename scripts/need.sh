@@ -30,7 +30,7 @@ present() {
     postgres) has_postgres ;;
     mysql) [[ -n ${MYSQL_BIN:-} ]] || { has mariadbd && has mariadb-install-db && has mariadb; } ;;
     chromium) has chromium || has chromium-browser || has google-chrome || [[ -d "/Applications/Google Chrome.app" ]] ;;
-    bzip2 | curl | golangci-lint | haproxy | pgbouncer | prometheus | promtool | sysbench) has "$1" ;;
+    bzip2 | curl | golangci-lint | haproxy | pgbouncer | prometheus | promtool | strace | sysbench) has "$1" ;;
     *) fail "\"$1\" is not known here; the databases are postgres and mysql." ;;
   esac
 }

@@ -12,6 +12,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/operator/control"
+	"writegate/internal/store/sqlite"
 	"writegate/test/lab"
 )
 
@@ -76,6 +77,8 @@ func requireChain(t *testing.T, p *lab.Proxy) audit.Report {
 	report, err := audit.Verify(p.StateDir)
 	require.NoError(t, err)
 	require.True(t, report.Anchored)
+	_, err = sqlite.Verify(t.Context(), p.StateDir)
+	require.NoError(t, err)
 	return report
 }
 
@@ -84,7 +87,7 @@ func entryOf(t *testing.T, p *lab.Proxy, id string) (entry activity.Entry) {
 	t.Helper()
 	lab.Until(t, "the end of request "+id, func() bool {
 		p.Get(t, "/v1/requests/"+id, &entry)
-		return entry.Status != activity.Pending && entry.Status != activity.Running
+		return entry.Status != activity.Pending && entry.Status != activity.Approved && entry.Status != activity.Running
 	})
 	return entry
 }
