@@ -10,7 +10,7 @@ import (
 func (s *session) ask(first request) error {
 	batch, claimed := s.gather(first)
 	defer s.gate.Memory.Give(claimed)
-	permit, err := s.admit(batch)
+	permit, err := s.askGate(batch)
 	if permit == nil && err == nil {
 		return s.runRead(&batch[0])
 	}
@@ -38,8 +38,8 @@ func (s *session) ask(first request) error {
 	return err
 }
 
-// admit asks the gate, and waits while the batch is held. With neither a permit nor an error, it is a read.
-func (s *session) admit(batch []request) (engine.Permit, error) {
+// askGate asks the gate, and waits while the batch is held. With neither a permit nor an error, it is a read.
+func (s *session) askGate(batch []request) (engine.Permit, error) {
 	asked := s.describe(&batch[0])
 	for i := 1; i < len(batch); i++ {
 		asked.Parts = append(asked.Parts, s.part(&batch[i]))
@@ -78,7 +78,8 @@ func (s *session) admit(batch []request) (engine.Permit, error) {
 	for i := range batch {
 		r, part := &batch[i], &asked.Parts[i]
 		r.permit, r.part, r.uploads = permit, i, r.has(classify.Upload)
-		if r.verdict, r.edited = part.Verdict, part.Edited; r.edited {
+		r.verdict, r.edited = part.Verdict, part.Edited
+		if r.edited {
 			r.sql = []byte(part.SQL)
 		}
 	}

@@ -64,8 +64,10 @@ func decodeCall(body []byte, p *prepared, values []codec.Value) (call, *engine.D
 	}
 	for i := range p.params {
 		v := codec.Value{Kind: p.types[2*i], Unsigned: p.types[2*i+1]&unsignedParam != 0}
-		if v.Data, v.Long = p.long[i]; !v.Long {
-			if v.Null = isSet(nulls, i) || v.Kind == mysql.MYSQL_TYPE_NULL; !v.Null {
+		v.Data, v.Long = p.long[i]
+		if !v.Long {
+			v.Null = isSet(nulls, i) || v.Kind == mysql.MYSQL_TYPE_NULL
+			if !v.Null {
 				v.Data = codec.ReadValue(&f, v.Kind)
 			}
 		}

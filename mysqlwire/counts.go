@@ -19,7 +19,7 @@ var countsQuery = "SHOW SESSION STATUS WHERE Variable_name IN ('" + strings.Join
 // Counts implements guard.Server.
 func (o ownStatements) Counts() (counts guard.Counts, err error) {
 	table := &collector{limit: len(counted)}
-	if _, err := o.own(countsQuery, table); err != nil {
+	if _, err := o.session.own(countsQuery, table); err != nil {
 		return counts, err
 	}
 	if len(table.Rows) < len(counted) {
@@ -29,7 +29,7 @@ func (o ownStatements) Counts() (counts guard.Counts, err error) {
 		if err := view.liftSelectLimit(); err != nil {
 			return counts, err
 		}
-		if _, err := o.own(countsQuery, table); err != nil {
+		if _, err := o.session.own(countsQuery, table); err != nil {
 			return counts, err
 		}
 		if err := view.close(); err != nil {

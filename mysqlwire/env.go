@@ -62,7 +62,8 @@ func (s *session) followEnv() error {
 	if err := s.must(repair); err != nil {
 		return err
 	}
-	if found, err = s.readSettings(); err != nil {
+	found, err = s.readSettings()
+	if err != nil {
 		return err
 	}
 	if err := s.adopt(found); err != nil {

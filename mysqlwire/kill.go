@@ -44,7 +44,8 @@ func (b *backend) runs(conn *client.Conn) (bool, error) {
 	if server != b.server || id != strconv.FormatUint(uint64(conn.GetConnectionID()), 10) {
 		return false, nil
 	}
-	if found, err = conn.Execute("SHOW GLOBAL STATUS LIKE 'Uptime'"); err != nil {
+	found, err = conn.Execute("SHOW GLOBAL STATUS LIKE 'Uptime'")
+	if err != nil {
 		return false, err
 	}
 	uptime, err := found.GetInt(0, 1)

@@ -93,7 +93,8 @@ func (p *protocol) logIn(ctx context.Context, conn net.Conn, host engine.Host) *
 
 func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) error {
 	var reached bool
-	if l.server, reached = p.describe(ctx, host); !reached {
+	l.server, reached = p.describe(ctx, host)
+	if !reached {
 		// Before the handshake an error has no SQLSTATE.
 		payload := codec.ErrorPayload(&mysql.MyError{Code: engine.ErrUpstream.Code.MySQL})[:3]
 		return errors.Join(io.EOF, l.send(append(payload, engine.ErrUpstream.Error()...)))
@@ -117,7 +118,8 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 			return err
 		}
 		l.conn = secure
-		if payload, err = l.receive(); err != nil {
+		payload, err = l.receive()
+		if err != nil {
 			return err
 		}
 	} else if tlsRequired {
@@ -125,7 +127,8 @@ func (p *protocol) handshake(ctx context.Context, l *login, host engine.Host) er
 	}
 
 	var denial *engine.Denial
-	if l.Credentials, denial = codec.ParseLogin(payload); denial != nil {
+	l.Credentials, denial = codec.ParseLogin(payload)
+	if denial != nil {
 		return denial
 	}
 	l.Capabilities &= capabilities
@@ -147,7 +150,8 @@ func (p *protocol) challenge(l *login, host engine.Host) (err error) {
 		if err := l.send(codec.SwitchPayload(l.Plugin, l.nonce)); err != nil {
 			return err
 		}
-		if l.Proof, err = l.receive(); err != nil {
+		l.Proof, err = l.receive()
+		if err != nil {
 			return err
 		}
 	}
@@ -180,13 +184,15 @@ func (*userChanged) Error() string { return "the client changed user" }
 func (s *session) changeUser(body []byte) error {
 	next := *s.login
 	var denial *engine.Denial
-	if next.Credentials, denial = codec.ParseChangeUser(body, next.Credentials); denial != nil {
+	next.Credentials, denial = codec.ParseChangeUser(body, next.Credentials)
+	if denial != nil {
 		return denial
 	}
 	defer time.AfterFunc(engine.MaxLoginTime, func() { s.End(engine.Deny(engine.BadLogin, "the login took too long")) }).Stop()
 	next.seq = s.toClient.Seq
 	err := s.protocol.challenge(&next, s.host)
-	if s.toClient.Seq = next.seq; err != nil {
+	s.toClient.Seq = next.seq
+	if err != nil {
 		return &endError{err}
 	}
 	return &userChanged{&next}

@@ -75,7 +75,8 @@ func (s *session) followNamed(t *step, failed bool) error {
 	case t.mayRunAnything():
 		// Code may have prepared anything under any name.
 		for name, n := range s.named {
-			if n.deferred = true; t.Verb == "PREPARE" {
+			n.deferred = true
+			if t.Verb == "PREPARE" {
 				s.forgetNamed(name)
 			}
 		}

@@ -22,7 +22,7 @@ var mirrored = []uint32{
 	mysql.CLIENT_PS_MULTI_RESULTS, mysql.CLIENT_SESSION_TRACK,
 }
 
-// open admits the agent, dials the database, sets the guard, and completes the client's login.
+// open starts the gate's session, dials the database, sets the guard, and completes the client's login.
 func (s *session) open(ctx context.Context) error {
 	s.work.Lock()
 	defer s.work.Unlock()
@@ -44,6 +44,11 @@ func (s *session) open(ctx context.Context) error {
 	if err := s.configure(); err != nil {
 		return err
 	}
+	return s.welcome()
+}
+
+// welcome completes the client's login, and keeps the server's status for later greetings.
+func (s *session) welcome() error {
 	if status := s.guard.Status() & greetingStatus; status != s.login.server.status {
 		changed := *s.login.server
 		changed.status = status

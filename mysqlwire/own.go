@@ -9,14 +9,14 @@ import (
 )
 
 // ownStatements runs the guard's statements.
-type ownStatements struct{ *session }
+type ownStatements struct{ session *session }
 
-func (o ownStatements) Exec(sql string) (guard.Reply, error) { return o.own(sql, nil) }
+func (o ownStatements) Exec(sql string) (guard.Reply, error) { return o.session.own(sql, nil) }
 
 func (o ownStatements) Ping() (guard.Reply, error) {
-	o.left.disturbed = true
+	o.session.left.disturbed = true
 	x := exchange{mute: true}
-	err := o.roundTrip(&x, mysql.COM_PING, nil)
+	err := o.session.roundTrip(&x, mysql.COM_PING, nil)
 	return x.Reply, err
 }
 

@@ -131,7 +131,8 @@ func (p *preview) liftSelectLimit() error {
 	if err != nil {
 		return err
 	}
-	if p.selectLimit = values[0]; p.selectLimit == noSelectLimit {
+	p.selectLimit = values[0]
+	if p.selectLimit == noSelectLimit {
 		return nil
 	}
 	return p.session.must("SET SESSION sql_select_limit = " + noSelectLimit)

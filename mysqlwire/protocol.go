@@ -65,7 +65,9 @@ func New(upstream config.Upstream, _ engine.Catalog) engine.Protocol {
 func (p *protocol) Serve(ctx context.Context, conn net.Conn, host engine.Host) {
 	for login := p.logIn(ctx, conn, host); login != nil; {
 		s := newSession(ctx, p, host, login)
-		login = s.close(s.serve(ctx))
+		err := s.serve(ctx)
+		// COM_CHANGE_USER ends one session with the login of the next.
+		login = s.close(err)
 	}
 }
 

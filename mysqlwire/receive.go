@@ -31,15 +31,19 @@ func (s *session) receive(size int) (payload []byte, claimed int, err error) {
 			claimed += size
 			payload = slices.Grow(payload, size)[:len(payload)+size]
 			_, err = io.ReadFull(&s.fromClient, payload[len(payload)-size:])
-		} else if payload, err = s.skip(payload, size); err == nil {
-			s.gate.Memory.Give(claimed)
-			claimed = 0
+		} else {
+			payload, err = s.skip(payload, size)
+			if err == nil {
+				s.gate.Memory.Give(claimed)
+				claimed = 0
+			}
 		}
 		if err != nil || size < codec.MaxPayload {
 			break
 		}
 		var seq byte
-		if size, seq, err = s.fromClient.Header(); err != nil {
+		size, seq, err = s.fromClient.Header()
+		if err != nil {
 			break
 		}
 		s.toClient.Seq = seq + 1

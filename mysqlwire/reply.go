@@ -223,7 +223,8 @@ func (s *session) relayEnd(x *exchange) error {
 			x.affected, x.rowCount = x.affected+affected, affected
 		}
 	}
-	if f.Bytes(4); f.Short {
+	f.Bytes(4)
+	if f.Short {
 		return errBadReply
 	}
 	x.Status = binary.LittleEndian.Uint16(payload[statusAt:])

@@ -83,11 +83,14 @@ func newSession(ctx context.Context, p *protocol, host engine.Host, l *login) *s
 // serve runs the session until it has to end, and says why.
 func (s *session) serve(ctx context.Context) error {
 	defer engine.RecoverPanic(s.host.Log, s.end)
-	err := s.open(ctx)
-	for err == nil {
-		err = s.next()
+	if err := s.open(ctx); err != nil {
+		return err
 	}
-	return err
+	for {
+		if err := s.next(); err != nil {
+			return err
+		}
+	}
 }
 
 // next waits for a command and handles it.

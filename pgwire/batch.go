@@ -27,11 +27,10 @@ type batch struct {
 	size     int
 	binds    int
 	last     byte
-	// ended says that the last message is answered by ReadyForQuery; cut, that nothing more may be
-	// added for another reason.
-	ended, cut, flushed bool
-	// asks says that the gate must decide; stepped, that the session must for another reason.
-	asks, stepped bool
+	end      batchEnd
+	route    route
+	// flushed says that it has a Flush.
+	flushed bool
 	// fetches says that it has a FETCH or a MOVE.
 	fetches bool
 
@@ -41,6 +40,43 @@ type batch struct {
 
 	// reserved is what the batch has taken of the session's memory.
 	reserved int
+}
+
+// batchEnd says whether more messages may join a batch.
+type batchEnd uint8
+
+const (
+	batchOpen batchEnd = iota
+	// batchCut takes no more messages, though no ReadyForQuery will answer its last.
+	batchCut
+	// batchEnded has a last message that is answered by ReadyForQuery.
+	batchEnded
+)
+
+// route is how a batch reaches the server. It is the greatest that any of its messages needs.
+type route uint8
+
+const (
+	// routeForward sends the client's bytes as they came, if the guard needs nothing either.
+	routeForward route = iota
+	// routeStep has the session send the messages one by one.
+	routeStep
+	// routeAsk has the gate decide first, and then steps.
+	routeAsk
+)
+
+func (b *batch) ended() bool { return b.end == batchEnded }
+
+func (b *batch) cut() { b.end = max(b.end, batchCut) }
+
+func (b *batch) need(r route) { b.route = max(b.route, r) }
+
+// setLast notes the type of the newest message, which may end the batch.
+func (b *batch) setLast(kind byte) {
+	b.last = kind
+	if codec.EndsRequest(kind) {
+		b.end = batchEnded
+	}
 }
 
 // message is a client's message, with the names in it resolved.
@@ -80,20 +116,23 @@ func (m *message) abandon() {
 
 func (b *batch) reset() {
 	messages := b.messages
-	if clear(messages); cap(messages) > 64 {
+	clear(messages)
+	if cap(messages) > 64 {
 		messages = nil
 	}
 	*b = batch{messages: messages[:0]}
 }
 
 func (b *batch) refuse(denial *engine.Denial, kind byte, unread int) {
-	b.denial, b.oversize, b.last = denial, unread, kind
-	b.ended, b.cut, b.stepped = codec.EndsRequest(kind), true, true
+	b.denial, b.oversize = denial, unread
+	b.setLast(kind)
+	b.cut()
+	b.need(routeStep)
 }
 
 // gather reads the next batch.
 func (s *session) gather(b *batch) error {
-	for !b.ended && !b.cut {
+	for b.end == batchOpen {
 		data := s.in.Unread()[b.size:]
 		if len(data) >= codec.HeaderBytes {
 			if took, err := s.take(b, data); err != nil {
@@ -109,7 +148,9 @@ func (s *session) gather(b *batch) error {
 	if b.last == codec.MsgSync {
 		s.epoch++
 	}
-	s.recoding = s.recoding && !b.ended
+	if b.ended() && s.encoding == encodingChanging {
+		s.encoding = encodingChanged
+	}
 	return nil
 }
 
@@ -124,7 +165,7 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 	case codec.MsgCopyData, codec.MsgCopyDone, codec.MsgCopyFail, codec.MsgTerminate:
 		switch {
 		case b.size > 0:
-			b.cut = true
+			b.cut()
 			return true, nil
 		case kind == codec.MsgTerminate:
 			s.link.drain()
@@ -141,8 +182,8 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 	weight := b.size + messageOverhead*len(b.messages)
 	arrived := weight + min(size, len(data))
 	switch {
-	case b.size > 0 && !b.asks && weight+size > engine.SmallRequestBytes:
-		b.cut = true
+	case b.size > 0 && b.route != routeAsk && weight+size > engine.SmallRequestBytes:
+		b.cut()
 		return true, nil
 	case weight+size > engine.MaxRequestBytes:
 		b.refuse(engine.ErrTooLarge, kind, size)
@@ -161,7 +202,8 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 
 	b.messages = append(b.messages, message{kind: kind, start: b.size, end: b.size + size})
 	b.size += size
-	b.last, b.ended, b.flushed = kind, codec.EndsRequest(kind), b.flushed || kind == codec.MsgFlush
+	b.setLast(kind)
+	b.flushed = b.flushed || kind == codec.MsgFlush
 	if denial := s.resolve(b, &b.messages[len(b.messages)-1], data[codec.HeaderBytes:size]); denial != nil {
 		b.refuse(denial, kind, 0)
 	}
@@ -170,21 +212,23 @@ func (s *session) take(b *batch, data []byte) (bool, error) {
 
 // await reads more, or cuts the batch where the client may be waiting for its answers.
 func (s *session) await(b *batch, midMessage bool) error {
-	if b.flushed && !b.asks {
-		b.cut = true
+	if b.flushed && b.route != routeAsk {
+		b.cut()
 		return nil
 	}
 	s.link.flush()
 	if b.size == 0 && !midMessage {
 		s.in.Shrink()
 	}
-	if b.asks && !midMessage {
+	if b.route == routeAsk && !midMessage {
 		linger := lingerUnflushed
 		if b.last == codec.MsgFlush {
 			linger = lingerAfterFlush
 		}
 		arrived, err := s.fillWithin(linger)
-		b.cut = !arrived
+		if !arrived {
+			b.cut()
+		}
 		return err
 	}
 	return s.unlocked(s.in.Fill)

@@ -14,13 +14,13 @@ type column struct {
 // described keeps a RowDescription, if rows are being gathered.
 func (p *pump) described(body []byte) {
 	r := p.current
-	if p.captureRows == 0 && p.outcome.keep == 0 {
+	if p.session.captureRows == 0 && p.outcome.keep == 0 {
 		return
 	}
 	f := codec.Fields{Rest: body}
 	p.columns = nil
 	for n := f.Count(); n > 0 && !f.Bad; n-- {
-		name := string(p.charset.Load().Decode(f.CString()))
+		name := string(p.session.charset.Load().Decode(f.CString()))
 		f.Take(6) // the table and its column
 		p.columns = append(p.columns, column{name, uint32(f.Int32())})
 		f.Take(8) // size, modifier and format
@@ -58,7 +58,7 @@ func (p *pump) capture(body []byte) {
 		if value := f.Value(); f.Bad {
 			row[i] = new("(too long to keep)")
 		} else if value != nil {
-			row[i] = new(string(codec.ValueText(value, b.Results.Binary(i), oid, p.charset.Load())))
+			row[i] = new(string(codec.ValueText(value, b.Results.Binary(i), oid, p.session.charset.Load())))
 		}
 	}
 	p.outcome.table.Rows = append(p.outcome.table.Rows, row)

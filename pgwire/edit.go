@@ -20,8 +20,8 @@ func (r *run) keepsColumns(original *statement) bool {
 		return true
 	}
 	var was, is statement
-	r.sendAs(reply{show: showErrors, statement: &was, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(original.name))
-	r.sendAs(reply{show: showErrors, statement: &is, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, ownCName)
+	r.session.sendAs(reply{show: showErrors, statement: &was, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(original.name))
+	r.session.sendAs(reply{show: showErrors, statement: &is, result: &result{keep: 1}}, codec.MsgDescribe, []byte{codec.OfStatement}, ownCName)
 	// After a failure the server skips the Bind anyway.
-	return !r.link.drain() || slices.EqualFunc(was.columns, is.columns, func(a, b column) bool { return a.oid == b.oid })
+	return !r.session.link.drain() || slices.EqualFunc(was.columns, is.columns, func(a, b column) bool { return a.oid == b.oid })
 }

@@ -17,7 +17,7 @@ func (r *run) portalStep(p *portal) (guard.Step, *grant) {
 	b := r.batch
 	// DISCARD ALL commits by itself, so what follows it in the batch has another transaction.
 	alone := b.binds == 1 && r.executed[p] || first(p.verdict).Control == classify.Reset && first(p.verdict).Is(classify.Standalone)
-	step := guard.Step{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended)}
+	step := guard.Step{Statement: first(p.verdict), Part: p.part, Alone: alone, Block: r.writable && (b.binds > 1 || !b.ended())}
 	if len(p.verdict.Statements) == 0 {
 		return step, nil
 	}
@@ -35,14 +35,14 @@ func (r *run) enterPrepared(prepared *statement) bool {
 	if statement.Kind == classify.Read {
 		step.Statement.Control = statement.Control
 	}
-	r.guard.Enter(step)
+	r.session.guard.Enter(step)
 	return true
 }
 
 func (r *run) parse(m *message) {
 	if refused(m.verdict) || r.denial != nil && m.preparesCode() {
 		m.abandon()
-		r.failText(r.denial, string(m.statement.sql))
+		r.session.failText(r.denial, string(m.statement.sql))
 		return
 	}
 	if !r.enterPrepared(m.statement) {
@@ -56,7 +56,7 @@ func (r *run) parse(m *message) {
 		if text == "" {
 			text = r.substitute(statement)
 		}
-		body := codec.ParseBody(codec.CString(m.statement.name), r.charset.Load().EncodeLossy(text), m.statement.declared)
+		body := codec.ParseBody(codec.CString(m.statement.name), r.session.charset.Load().EncodeLossy(text), m.statement.declared)
 		message = codec.AppendMessage(nil, codec.MsgParse, body)
 	}
 	r.forward(m, message)
@@ -70,22 +70,22 @@ func (r *run) describeOrClose(m *message) {
 }
 
 func (r *run) forward(m *message, message []byte) {
-	r.link.send(r.reply(m), message)
-	r.touch(m)
+	r.session.link.send(r.reply(m), message)
+	r.session.touch(m)
 }
 
 func (r *run) bind(m *message) {
 	bind, _ := codec.ParseBind(r.bytes(m)[codec.HeaderBytes:])
 	if m.unknown {
 		// Code may have prepared the name unseen. Once it is closed, the server's error is true.
-		r.closeName(showErrors, codec.OfStatement, codec.CString(string(bind.Statement)))
+		r.session.closeName(showErrors, codec.OfStatement, codec.CString(string(bind.Statement)))
 		r.forward(m, r.bytes(m))
 		return
 	}
 	p := m.portal
 	if r.denial != nil && p.verdict.Fault != nil {
 		m.abandon()
-		r.fail(r.denial)
+		r.session.fail(r.denial)
 		return
 	}
 	step, by := r.portalStep(p)
@@ -102,37 +102,39 @@ func (r *run) bind(m *message) {
 	case edited:
 		text = p.grant.request.Parts[p.part].SQL
 	case substituted(step.Statement):
-		if text = r.substitute(step.Statement); text == "" {
+		text = r.substitute(step.Statement)
+		if text == "" {
 			text = string(m.statement.sql)
 		}
 	default:
 		r.forward(m, r.bytes(m))
 		return
 	}
-	encoded, denial := encodeSQL(r.charset.Load(), text)
-	if denial != nil || !r.link.drain() {
-		if m.abandon(); denial != nil {
-			r.fail(denial)
+	encoded, denial := encodeSQL(r.session.charset.Load(), text)
+	if denial != nil || !r.session.link.drain() {
+		m.abandon()
+		if denial != nil {
+			r.session.fail(denial)
 		}
 		return
 	}
-	r.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.Count))
+	r.session.parseOwn(reply{show: showErrors}, encoded, r.settledTypes(m.statement, bind.Count))
 	if edited && r.firstBind[m.statement] == m && !r.keepsColumns(m.statement) {
 		m.abandon()
-		r.closeName(showErrors, codec.OfStatement, ownCName)
-		r.fail(errEditedColumns)
+		r.session.closeName(showErrors, codec.OfStatement, ownCName)
+		r.session.fail(errEditedColumns)
 		return
 	}
 	r.forward(m, codec.AppendMessage(nil, codec.MsgBind, codec.CString(string(bind.Portal)), ownCName, bind.Tail))
-	r.closeName(showErrors, codec.OfStatement, ownCName)
+	r.session.closeName(showErrors, codec.OfStatement, ownCName)
 }
 
 // settledTypes gives the types that the server chose for a statement that it has prepared, so that
 // another text reads the same values.
 func (r *run) settledTypes(prepared *statement, count int) []uint32 {
 	if count > 0 && prepared.types == nil {
-		r.sendAs(reply{show: showErrors, statement: prepared}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(prepared.name))
-		r.link.drain()
+		r.session.sendAs(reply{show: showErrors, statement: prepared}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(prepared.name))
+		r.session.link.drain()
 	}
 	return prepared.types
 }
@@ -148,19 +150,19 @@ func (r *run) execute(m *message) error {
 	step, by := r.portalStep(p)
 	statement, message := step.Statement, r.bytes(m)
 	switch {
-	case p.rest != nil && r.guard.Status() != guard.Failed:
-		if r.link.drain() {
+	case p.rest != nil && r.session.guard.Status() != guard.Failed:
+		if r.session.link.drain() {
 			r.serveRest(p, rowLimit(message))
 		}
 		return nil
 	case p.started && (m.stale || by == nil) && (statement.Control == classify.NoControl || statement.Control == classify.Execute):
 		// Its later rows are fetched as a cursor's are.
 		step.Statement, statement, by = &plainRead, &plainRead, nil
-	case m.stale, by != nil && by != r.grant && !p.started:
-		r.fail(errStalePortal)
+	case m.stale, by != nil && by != r.session.grant && !p.started:
+		r.session.fail(errStalePortal)
 		return nil
 	case by == nil && statement.Kind != classify.Read && statement.Control != classify.Cancel:
-		r.fail(errStalePortal)
+		r.session.fail(errStalePortal)
 		return nil
 	}
 	owed := r.reply(m)
@@ -173,8 +175,8 @@ func (r *run) execute(m *message) error {
 	}
 	if p.started && by != nil || by == nil && statement.Control == classify.NoControl {
 		p.started = true
-		r.link.send(owed, message)
-		r.touch(m)
+		r.session.link.send(owed, message)
+		r.session.touch(m)
 		return nil
 	}
 	return r.executeFirst(m, owed, statement, by)
@@ -184,37 +186,39 @@ func (r *run) execute(m *message) error {
 func (r *run) executeFirst(m *message, owed reply, statement *classify.Statement, by *grant) error {
 	p, message := m.portal, r.bytes(m)
 	owed.result = &result{}
-	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
+	owed.adopts = statement.Control == classify.Begin && r.session.guard.Wrapped()
 	limit := 0
-	if p.started = true; by != nil {
+	p.started = true
+	if by != nil {
 		delete(by.waiting, p)
-		owed.result, owed.verdict = r.watch(by), nil
+		owed.result, owed.verdict = r.session.watch(by), nil
 		if by.permit.Bounded() && statement.Is(classify.Counted) {
 			// A suspended portal does not say how many rows it changed.
 			limit = rowLimit(message)
 			message = append(bytes.Clone(message[:len(message)-4]), allRows...)
 		}
 	}
-	r.guard.Touch(statement, guard.Bound)
+	r.session.guard.Touch(statement, guard.Bound)
 	held, err := r.perform(owed, message, statement, by, p.part, 0)
 	if err != nil {
 		return err
 	}
-	if p.rest = held; held != nil {
+	p.rest = held
+	if held != nil {
 		r.serveRest(p, limit)
 	}
-	if statement.Control != classify.NoControl && r.link.drain() {
+	if statement.Control != classify.NoControl && r.session.link.drain() {
 		if err := r.leave(statement, owed.result.tag, p.target); err != nil {
 			return err
 		}
 	}
-	if r.guard.Loose() && r.link.drain() {
+	if r.session.guard.Loose() && r.session.link.drain() {
 		// The default must be on again before the client's next message, Sync or not.
-		if err := r.guard.End(); err != nil {
+		if err := r.session.guard.End(); err != nil {
 			return err
 		}
-		if !r.link.drain() {
-			r.resumeSkipping()
+		if !r.session.link.drain() {
+			r.session.resumeSkipping()
 		}
 	}
 	return nil
@@ -230,14 +234,15 @@ func (r *run) serveRest(p *portal, limit int) {
 	for at < len(p.rest) {
 		kind, size := codec.Header(p.rest[at:])
 		if kind == codec.MsgDataRow {
-			if rows++; limit > 0 && rows > limit {
-				r.out.send(codec.AppendMessage(p.rest[:at:at], codec.MsgPortalSuspended))
+			rows++
+			if limit > 0 && rows > limit {
+				r.session.out.send(codec.AppendMessage(p.rest[:at:at], codec.MsgPortalSuspended))
 				p.rest = p.rest[at:]
 				return
 			}
 		}
 		at += size
 	}
-	r.out.send(p.rest)
+	r.session.out.send(p.rest)
 	p.rest = nil
 }

@@ -138,7 +138,7 @@ func FuzzBatches(f *testing.F) {
 					m.change.resolve(true)
 				}
 				if m.verdict != nil && m.verdict.Kind != classify.Read && m.kind != codec.MsgParse {
-					require.True(t, b.asks || b.stepped)
+					require.True(t, b.route != routeForward)
 				}
 			}
 			require.Equal(t, at, b.size)

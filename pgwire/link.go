@@ -68,15 +68,26 @@ type result struct {
 	table *engine.Table
 }
 
+// sentState is what the server needs before it has answered all that it was sent.
+type sentState uint8
+
+const (
+	// sentSync needs nothing: a ReadyForQuery follows the last message.
+	sentSync sentState = iota
+	// sentFlush will be answered, but with no ReadyForQuery.
+	sentFlush
+	// sentUnflushed has answers that the server keeps until a Flush or a Sync.
+	sentUnflushed
+)
+
 // link is the way to the database, and the queue of replies owed on it. The session's goroutine
 // sends, and the pump takes replies off the queue.
 type link struct {
 	conn net.Conn
 	gate *engine.Session
-	// out is what has been sent and not yet written. unflushed says that the server would sit on
-	// its answers until a Flush, and unsynced that no ReadyForQuery will follow them.
-	out                 []byte
-	unflushed, unsynced bool
+	// out is what has been sent and not yet written.
+	out  []byte
+	sent sentState
 
 	mu         sync.Mutex
 	changed    sync.Cond
@@ -111,8 +122,10 @@ func (l *link) expect(r *reply) {
 }
 
 func (l *link) expectLocked(r *reply) {
-	l.unsynced = !codec.EndsRequest(r.to)
-	l.unflushed = l.unsynced
+	l.sent = sentUnflushed
+	if codec.EndsRequest(r.to) {
+		l.sent = sentSync
+	}
 	if r.to == codec.MsgSync {
 		l.skipping = false
 	}
@@ -131,7 +144,8 @@ func (l *link) expectLocked(r *reply) {
 	text := append(node.text, r.text...)
 	*node = *r
 	node.text = text
-	if l.owed++; l.head == nil {
+	l.owed++
+	if l.head == nil {
 		l.head = node
 		if !l.driven {
 			l.gate.SetPhase(engine.Running)
@@ -171,10 +185,12 @@ func (l *link) writeNow(b []byte) { _, _ = l.conn.Write(b) }
 // drain waits until nothing is owed, or the server wants COPY data. It reports whether the
 // client's request is free of errors.
 func (l *link) drain() bool {
-	if l.unflushed && l.busy() {
-		l.out = codec.AppendMessage(l.out, codec.MsgFlush)
+	if l.sent == sentUnflushed {
+		if l.busy() {
+			l.out = codec.AppendMessage(l.out, codec.MsgFlush)
+		}
+		l.sent = sentFlush
 	}
-	l.unflushed = false
 	l.flush()
 	l.mu.Lock()
 	defer l.mu.Unlock()

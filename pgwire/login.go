@@ -57,7 +57,8 @@ func (l *login) run() error {
 	if _, required := l.host.TLS(); required && l.certificate == nil {
 		return engine.ErrNeedsTLS
 	}
-	if l.startup, err = parseStartup(packet); err != nil {
+	l.startup, err = parseStartup(packet)
+	if err != nil {
 		return err
 	}
 	l.agent = l.startup.user
@@ -99,7 +100,8 @@ func (l *login) negotiate() ([]byte, error) {
 			l.protocol.cancel(packet[4:])
 			return nil, errCancelServed
 		case code == sslRequest && !asked[code]:
-			if _, err = l.conn.Write([]byte{'S'}); err == nil {
+			_, err = l.conn.Write([]byte{'S'})
+			if err == nil {
 				err = l.secure(l.conn, false)
 			}
 		case code == gssRequest && !asked[code]:
@@ -110,7 +112,8 @@ func (l *login) negotiate() ([]byte, error) {
 		default:
 			err = engine.Deny(engine.Unsupported, "protocol %d.%d is not supported; use 3.0 or 3.2", code>>16, code&0xffff)
 		}
-		if asked[code] = true; err != nil {
+		asked[code] = true
+		if err != nil {
 			return nil, err
 		}
 	}

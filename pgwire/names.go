@@ -134,7 +134,8 @@ func (n *names[T]) set(name []byte, value *T, epoch uint64) change {
 	if n.named == nil {
 		n.named = make(map[string]*version[T])
 	}
-	if n.sets++; n.sets > 64+len(n.named)/2 {
+	n.sets++
+	if n.sets > 64+len(n.named)/2 {
 		n.prune()
 	}
 	key := string(name[:min(len(name), maxNameBytes)])
@@ -147,7 +148,8 @@ func (n *names[T]) set(name []byte, value *T, epoch uint64) change {
 func (n *names[T]) prune() {
 	n.sets = 0
 	for key, v := range n.named {
-		if v = v.live(); v == nil || v.value == nil && v.state.Load() == accepted {
+		v = v.live()
+		if v == nil || v.value == nil && v.state.Load() == accepted {
 			delete(n.named, key)
 		}
 	}
@@ -156,7 +158,8 @@ func (n *names[T]) prune() {
 // weigh sums a measure over the values that have names.
 func (n *names[T]) weigh(size func(*T) int) (total int) {
 	for _, v := range n.named {
-		if v = v.live(); v != nil && v.value != nil {
+		v = v.live()
+		if v != nil && v.value != nil {
 			total += size(v.value)
 		}
 	}

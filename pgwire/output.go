@@ -18,10 +18,20 @@ type output struct {
 	// While holding, results gather in held so that they can be thrown away.
 	holding bool
 	held    []byte
-	// While buffering, what is queued waits for serverBufferBytes, or for a message that is urgent.
-	buffering, urgent bool
-	err               error
+	pace    pace
+	err     error
 }
+
+// pace says when what is queued is written.
+type pace uint8
+
+const (
+	paceImmediate pace = iota
+	// paceBuffered waits for serverBufferBytes, or for a message that is urgent.
+	paceBuffered
+	// paceUrgent writes at the next flush, and then goes back to paceBuffered.
+	paceUrgent
+)
 
 // serverBufferBytes is how much output PostgreSQL gathers before it writes unasked.
 const serverBufferBytes = 8192
@@ -40,14 +50,16 @@ func (o *output) add(b []byte) {
 
 // flush writes what is queued and then last, which is not copied if it can be helped.
 func (o *output) flush(last []byte) error {
-	if o.holding || o.buffering || len(o.queued) > 0 {
+	if o.holding || o.pace != paceImmediate || len(o.queued) > 0 {
 		o.add(last)
 		last = o.queued
 	}
-	if o.buffering && !o.urgent && len(last) < serverBufferBytes {
+	if o.pace == paceBuffered && len(last) < serverBufferBytes {
 		return o.err
 	}
-	o.urgent = false
+	if o.pace == paceUrgent {
+		o.pace = paceBuffered
+	}
 	if len(last) > 0 && o.err == nil {
 		_, o.err = o.conn.Write(last)
 	}
@@ -67,12 +79,22 @@ func (o *output) send(messages []byte) {
 func (o *output) setBuffering(on bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.buffering, o.urgent = on, false
+	o.pace = paceImmediate
+	if on {
+		o.pace = paceBuffered
+	}
 }
 
 // isUrgent reports whether the server writes a message at once, with all that it has gathered.
 func isUrgent(kind byte) bool {
 	return kind == codec.MsgError || kind == codec.MsgNotice || kind == codec.MsgNotification || kind == codec.MsgCopyInResponse
+}
+
+// hurry has the next flush write, even while buffering.
+func (o *output) hurry() {
+	if o.pace == paceBuffered {
+		o.pace = paceUrgent
+	}
 }
 
 func (o *output) hold() {

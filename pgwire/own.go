@@ -18,29 +18,31 @@ var (
 )
 
 // ownStatements sends the proxy's statements on the client's session. It is the guard's link.
-type ownStatements struct{ *session }
+type ownStatements struct{ session *session }
 
 // Send implements guard.Link.
-func (s ownStatements) Send(sql ...string) {
+func (o ownStatements) Send(sql ...string) {
 	for _, text := range sql {
-		s.sendOwn(reply{show: showErrors}, []byte(text), nil, noValues)
+		o.session.sendOwn(reply{show: showErrors}, []byte(text), nil, noValues)
 	}
 }
 
 // Commit implements guard.Link.
-func (s ownStatements) Commit() { s.sendOwn(reply{show: showNotices}, []byte("COMMIT"), nil, noValues) }
+func (o ownStatements) Commit() {
+	o.session.sendOwn(reply{show: showNotices}, []byte("COMMIT"), nil, noValues)
+}
 
 // Wait implements guard.Link.
-func (s ownStatements) Wait() bool { return s.link.drain() }
+func (o ownStatements) Wait() bool { return o.session.link.drain() }
 
 // Sync implements guard.Link. It gives 0 if the database has gone.
-func (s ownStatements) Sync() guard.Status { return s.sync(showNotices) }
+func (o ownStatements) Sync() guard.Status { return o.session.sync(showNotices) }
 
 // Fail implements guard.Link.
-func (s ownStatements) Fail(denial *engine.Denial) { s.fail(denial) }
+func (o ownStatements) Fail(denial *engine.Denial) { o.session.fail(denial) }
 
 // Try implements guard.Link.
-func (s ownStatements) Try(sql ...string) (guard.Status, bool) { return s.try(sql...) }
+func (o ownStatements) Try(sql ...string) (guard.Status, bool) { return o.session.try(sql...) }
 
 // try runs statements that put the session's state right, so no cancel may reach them.
 func (s *session) try(sql ...string) (guard.Status, bool) {
@@ -60,10 +62,10 @@ func (s *session) try(sql ...string) (guard.Status, bool) {
 
 // sync sends a Sync, unless the server has nothing to end, and waits for it.
 func (s *session) sync(show showing) guard.Status {
-	if !s.link.unsynced {
+	if s.link.sent == sentSync {
 		s.link.drain()
 	}
-	if s.link.unsynced || s.link.state().skipping {
+	if s.link.sent != sentSync || s.link.state().skipping {
 		s.link.send(reply{to: codec.MsgSync, show: show}, syncBytes)
 		s.link.drain()
 	}

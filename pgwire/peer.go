@@ -32,7 +32,8 @@ func (s *session) Cancel(cause *engine.Denial) {
 	defer s.cancelling.Unlock()
 	busy := false
 	s.link.update(func() {
-		if busy = s.link.owed > 0; busy {
+		busy = s.link.owed > 0
+		if busy {
 			s.link.cancelCause = cause
 		}
 	})

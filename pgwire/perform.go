@@ -18,35 +18,35 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 	// Text that the grammar does not know may be a COPY too.
 	uploads := by != nil && (statement.Is(classify.Upload) || by.request.Parts[part].Verdict.Unparsed)
 	if !bounded && !uploads {
-		r.link.send(owed, message)
+		r.session.link.send(owed, message)
 		return nil, nil
 	}
-	if !r.link.drain() {
+	if !r.session.link.drain() {
 		return nil, nil
 	}
 	tagged := owed.show != showRows && owed.to != codec.MsgFunctionCall
 	if bounded && !uploads {
-		r.out.hold()
+		r.session.out.hold()
 	}
 	if owed.to != codec.MsgFunctionCall {
 		owed.show = showRows
 	}
-	r.link.send(owed, message)
-	for r.link.drain(); r.link.state().copying; r.link.drain() {
+	r.session.link.send(owed, message)
+	for r.session.link.drain(); r.session.link.state().copying; r.session.link.drain() {
 		if err := r.relayCopy(); err != nil {
 			return nil, err
 		}
 	}
-	held := r.out.release()
-	if r.link.state().closed {
+	held := r.session.out.release()
+	if r.session.link.state().closed {
 		return nil, nil
 	}
-	if !r.link.drain() {
-		r.out.send(held)
+	if !r.session.link.drain() {
+		r.session.out.send(held)
 		return nil, nil
 	}
 	if denial := by.permit.Wrote(part, number, owed.result.rows); denial != nil {
-		r.fail(denial)
+		r.session.fail(denial)
 		return nil, nil
 	}
 	if tagged && owed.result.tag != "" {
@@ -57,26 +57,26 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 
 // relayCopy passes the client's COPY data on, until the client, the server or the lock ends it.
 func (r *run) relayCopy() error {
-	defer r.link.update(func() { r.link.copying = false })
-	for r.link.state().copying {
-		if r.mustRollBack() {
+	defer r.session.link.update(func() { r.session.link.copying = false })
+	for r.session.link.state().copying {
+		if r.session.mustRollBack() {
 			r.endCopy(codec.AppendMessage(nil, codec.MsgCopyFail, codec.CString("writegate: locked")))
 			return nil
 		}
-		if len(r.in.Unread()) < codec.HeaderBytes {
-			r.link.flush()
-			if _, err := r.fillWithin(copyPoll); err != nil {
+		if len(r.session.in.Unread()) < codec.HeaderBytes {
+			r.session.link.flush()
+			if _, err := r.session.fillWithin(copyPoll); err != nil {
 				return err
 			}
 			continue
 		}
-		kind, size := codec.Header(r.in.Unread())
+		kind, size := codec.Header(r.session.in.Unread())
 		switch {
 		case size == codec.HeaderBytes && (kind == codec.MsgFlush || kind == codec.MsgSync):
 			// The server ignores these during COPY, but would answer one that met its failure.
-			r.in.Consume(size)
+			r.session.in.Consume(size)
 		case size >= codec.HeaderBytes && (kind == codec.MsgCopyData || kind == codec.MsgCopyDone || kind == codec.MsgCopyFail):
-			if err := r.in.Pass(size, r.link.write); err != nil {
+			if err := r.session.in.Pass(size, r.session.link.write); err != nil {
 				return err
 			}
 			if kind != codec.MsgCopyData {
@@ -91,6 +91,8 @@ func (r *run) relayCopy() error {
 }
 
 func (r *run) endCopy(last []byte) {
-	r.link.write(last)
-	r.link.unflushed = r.link.unsynced
+	r.session.link.write(last)
+	if r.session.link.sent == sentFlush {
+		r.session.link.sent = sentUnflushed
+	}
 }

@@ -26,7 +26,7 @@ var errNoAside = errors.New("the transaction has failed, or cannot be stepped ou
 
 // preview is engine.Database for a request that is being decided.
 type preview struct {
-	*run
+	run *run
 	// using holds a token while a call uses the session, which may be after the call has returned.
 	using chan struct{}
 }
@@ -42,7 +42,7 @@ func detach[T any](ctx context.Context, p preview, work func() (T, error)) (none
 	var value T
 	err, done := guard.ErrLost, make(chan struct{})
 	go func() {
-		p.recovering(func() { value, err = work() })
+		p.run.session.recovering(func() { value, err = work() })
 		close(done)
 		<-p.using
 	}()
@@ -64,7 +64,7 @@ func (p preview) Scope(ctx context.Context) (database, searchPath string, err er
 		return "", "", err
 	}
 	// To a rule, an empty path is any path.
-	return p.protocol.upstream.Database, cmp.Or(path, `""`), nil
+	return p.run.session.protocol.upstream.Database, cmp.Or(path, `""`), nil
 }
 
 // show gives a setting's value, and takes no snapshot.
@@ -85,8 +85,8 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 	if err := p.maySnapshot(ctx); err != nil {
 		return nil, err
 	}
-	source := p.sources[part]
-	arguments := p.arguments(source)
+	source := p.run.sources[part]
+	arguments := p.run.arguments(source)
 	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= arguments.Count || source.statement == nil }) {
 		return nil, errors.New("the statement has a placeholder with no value")
 	}
@@ -94,10 +94,11 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 	tail := binary.BigEndian.AppendUint16(nil, uint16(len(params)))
 	for _, i := range params {
 		if source.statement.ParamType(i) == 0 {
-			p.learnTypes(ctx, source.statement)
+			p.run.session.learnTypes(ctx, source.statement)
 		}
 		types = append(types, source.statement.ParamType(i))
-		if tail = append(tail, 0, 0); arguments.Formats.Binary(i) {
+		tail = append(tail, 0, 0)
+		if arguments.Formats.Binary(i) {
 			tail[len(tail)-1] = 1
 		}
 	}
@@ -117,10 +118,10 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 // fixes its snapshot. After that its isolation cannot be set, and a lock comes too late to show it
 // what the lock's last holder wrote.
 func (p preview) maySnapshot(ctx context.Context) error {
-	if p.setsTransaction() {
+	if p.run.setsTransaction() {
 		return errors.New("the request sets its transaction's characteristics first")
 	}
-	if !p.holdsInBlock(func(s classify.Statement) bool { return s.Verb == "LOCK TABLE" }) {
+	if !p.run.holdsInBlock(func(s classify.Statement) bool { return s.Verb == "LOCK TABLE" }) {
 		return nil
 	}
 	level, err := p.show(ctx, "transaction_isolation")
@@ -136,17 +137,17 @@ func (r *run) setsTransaction() bool {
 
 // holdsInBlock reports whether the request meets an open block, and has a statement that passes the test.
 func (r *run) holdsInBlock(test func(classify.Statement) bool) bool {
-	return r.guard.Status() == guard.InBlock &&
+	return r.session.guard.Status() == guard.InBlock &&
 		slices.ContainsFunc(r.sources, func(m *message) bool { return slices.ContainsFunc(m.verdict.Statements, test) })
 }
 
 func (p preview) read(ctx context.Context, statement *classify.Statement, sql string, types []uint32, tail []byte) (*engine.Table, error) {
-	encoded, denial := encodeSQL(p.charset.Load(), sql)
+	encoded, denial := encodeSQL(p.run.session.charset.Load(), sql)
 	if denial != nil {
 		return nil, denial
 	}
 	outcome := result{keep: maxPreviewRows}
-	err := p.aside(ctx, statement, func() { p.sendOwn(reply{show: showNothing, result: &outcome}, encoded, types, tail) })
+	err := p.run.session.aside(ctx, statement, func() { p.run.session.sendOwn(reply{show: showNothing, result: &outcome}, encoded, types, tail) })
 	switch {
 	case err != nil:
 		return nil, err
@@ -194,7 +195,8 @@ func (s *session) aside(ctx context.Context, read *classify.Statement, send func
 	if _, ok := s.try(open...); ok {
 		send()
 		s.syncOrCancel(ctx)
-		if _, ok = s.try(shut...); ok {
+		_, ok = s.try(shut...)
+		if ok {
 			return nil
 		}
 	}

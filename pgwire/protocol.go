@@ -40,12 +40,8 @@ func New(upstream config.Upstream, catalog engine.Catalog) engine.Protocol {
 // Serve implements engine.Protocol.
 func (p *Protocol) Serve(ctx context.Context, client net.Conn, host engine.Host) {
 	l := &login{protocol: p, host: host, conn: client}
-	_ = client.SetDeadline(time.Now().Add(engine.MaxLoginTime))
-	stopWatching := context.AfterFunc(ctx, func() { _ = client.Close() })
-	err := l.run()
-	stopWatching()
+	err := l.runInTime(ctx)
 	if err == nil {
-		_ = client.SetDeadline(time.Time{})
 		err = p.serveSession(context.WithoutCancel(ctx), l)
 	}
 	if denial, ok := errors.AsType[*engine.Denial](err); ok {
@@ -54,19 +50,34 @@ func (p *Protocol) Serve(ctx context.Context, client net.Conn, host engine.Host)
 	}
 }
 
+// runInTime logs the client in, unless ctx or the time for a login ends first.
+func (l *login) runInTime(ctx context.Context) error {
+	client := l.conn
+	_ = client.SetDeadline(time.Now().Add(engine.MaxLoginTime))
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
+	if err := l.run(); err != nil {
+		return err
+	}
+	_ = client.SetDeadline(time.Time{})
+	return nil
+}
+
 // serveSession returns an error only if the client has not yet been told that it is logged in.
 func (p *Protocol) serveSession(ctx context.Context, l *login) error {
 	s := newSession(ctx, p, l)
 	defer s.close()
 
 	var denial *engine.Denial
-	if s.gate, denial = l.host.Open(l.agent, s); denial != nil {
+	s.gate, denial = l.host.Open(l.agent, s)
+	if denial != nil {
 		return denial
 	}
 	if err := s.dial(l); err != nil {
 		return err
 	}
-	defer p.cancellable.Delete(s.welcome(l))
+	s.setGuard(l)
+	cancelKey := s.welcome(l)
+	defer p.cancellable.Delete(cancelKey)
 	s.relay()
 	return nil
 }

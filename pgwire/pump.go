@@ -19,8 +19,8 @@ var errUnasked = errors.New("the database sent a message that nothing asked for"
 // pump carries the server's messages to the client. Rows pass as they lie in the read buffer, and
 // are counted but not decoded.
 type pump struct {
-	*session
-	in codec.Reader
+	session *session
+	in      codec.Reader
 	// current is the reply being answered, and outcome what has been seen of it.
 	current *reply
 	outcome result
@@ -60,14 +60,14 @@ func (p *pump) run() error {
 // lock takes the way to the client, unless the pump has it already, being part way through a message.
 func (p *pump) lock() {
 	if !p.locked {
-		p.out.mu.Lock()
+		p.session.out.mu.Lock()
 		p.locked = true
 	}
 }
 
 func (p *pump) unlock() {
 	p.locked = false
-	p.out.mu.Unlock()
+	p.session.out.mu.Unlock()
 }
 
 // relay passes on what the buffer holds, in one write.
@@ -75,7 +75,8 @@ func (p *pump) relay() error {
 	data := p.in.Unread()
 	at := min(p.left, len(data)) // data[from:at] is the client's and not yet written
 	from := 0
-	if p.left -= at; p.hidden {
+	p.left -= at
+	if p.hidden {
 		from = at
 	}
 	for len(data)-at >= codec.HeaderBytes {
@@ -93,24 +94,25 @@ func (p *pump) relay() error {
 				break
 			}
 			var err error
-			if p.hidden, instead, err = p.inspect(data[at:at+have], have == size); err != nil {
-				p.out.add(data[from:at])
+			p.hidden, instead, err = p.inspect(data[at:at+have], have == size)
+			if err != nil {
+				p.session.out.add(data[from:at])
 				return err
 			}
 			if isUrgent(kind) && (!p.hidden || instead != nil) {
-				p.out.urgent = true
+				p.session.out.hurry()
 			}
 		}
 		if p.hidden {
-			p.out.add(data[from:at])
-			p.out.add(instead)
+			p.session.out.add(data[from:at])
+			p.session.out.add(instead)
 			from = at + have
 		}
 		at += have
 		p.left = size - have
 	}
 	p.in.Consume(at)
-	return p.out.flush(data[from:at])
+	return p.session.out.flush(data[from:at])
 }
 
 // inspect follows one message, and says whether to hide it and what to send instead.
@@ -118,7 +120,8 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 	kind, body := message[0], message[codec.HeaderBytes:]
 	switch kind {
 	case codec.MsgParameterStatus:
-		if hide, err = p.reported(body); hide || err != nil {
+		hide, err = p.reported(body)
+		if hide || err != nil {
 			return true, nil, err
 		}
 		return p.overtake(message, whole), nil, nil
@@ -155,7 +158,7 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 		p.rows++
 		p.capture(body)
 	case codec.MsgCopyInResponse:
-		p.link.update(func() { p.link.copying = true })
+		p.session.link.update(func() { p.session.link.copying = true })
 	case codec.MsgCommandComplete, codec.MsgEmptyQuery, codec.MsgPortalSuspended:
 		hide = hide || r.show == showRows && kind == codec.MsgCommandComplete
 		p.completed(bytes.TrimSuffix(body, []byte{0}))
@@ -179,10 +182,10 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 
 // overtake sends a message that belongs to no reply ahead of held results, which may be thrown away.
 func (p *pump) overtake(message []byte, whole bool) bool {
-	if !p.out.holding || !whole {
+	if !p.session.out.holding || !whole {
 		return false
 	}
-	p.out.queued = append(p.out.queued, message...)
+	p.session.out.queued = append(p.session.out.queued, message...)
 	return true
 }
 
@@ -191,17 +194,17 @@ func (p *pump) reported(body []byte) (hide bool, err error) {
 	f := codec.Fields{Rest: body}
 	name, value := string(f.CString()), string(f.CString())
 	if name == readOnlyDefault {
-		p.defaultOff.Store(value != "on")
+		p.session.defaultOff.Store(value != "on")
 		return true, nil
 	}
-	if err := p.follow(name, value); err != nil {
+	if err := p.session.follow(name, value); err != nil {
 		return true, engine.Deny(engine.Unsupported, "%v; the session has ended, so connect again", err)
 	}
 	return false, nil
 }
 
 func (p *pump) begin() bool {
-	r := p.link.front()
+	r := p.session.link.front()
 	if r == nil {
 		return false
 	}
@@ -209,7 +212,7 @@ func (p *pump) begin() bool {
 	if r.result != nil {
 		p.outcome.keep = r.result.keep
 	} else if r.verdict != nil {
-		p.outcome.keep = p.captureRows
+		p.outcome.keep = p.session.captureRows
 	}
 	return true
 }
@@ -228,26 +231,27 @@ func (p *pump) completed(tag []byte) {
 func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, err error) {
 	r, body := p.current, message[codec.HeaderBytes:]
 	if severity := string(reportField(body, 'V')); severity == "FATAL" || severity == "PANIC" {
-		p.out.holding = false
+		p.session.out.holding = false
 		return false, nil, nil
 	}
 	denial := r.denial
 	if denial == nil && r.show != showNothing {
-		denial = p.gate.Revoked()
+		denial = p.session.gate.Revoked()
 	}
-	charset := p.charset.Load()
+	charset := p.session.charset.Load()
 	p.outcome.unrun = whole && reportField(body, 'P') != nil && reportField(body, 'W') == nil
-	p.link.update(func() {
+	p.session.link.update(func() {
 		if denial == nil && string(reportField(body, 'C')) == codeCancelled {
-			denial = p.link.cancelCause
+			denial = p.session.link.cancelCause
 		}
-		if p.outcome.code = string(reportField(body, 'C')); denial != nil {
+		p.outcome.code = string(reportField(body, 'C'))
+		if denial != nil {
 			p.outcome.err = denial.Error()
 		} else {
 			p.outcome.err = fmt.Sprintf("%s (SQLSTATE %s)", charset.Decode(reportField(body, 'M')), p.outcome.code)
 		}
-		if r.show != showNothing && p.link.failure == "" {
-			p.link.failure = p.outcome.err
+		if r.show != showNothing && p.session.link.failure == "" {
+			p.session.link.failure = p.outcome.err
 		}
 	})
 	switch {
@@ -276,7 +280,7 @@ func (p *pump) end(ok bool, status guard.Status) {
 		p.record(r, false)
 	}
 	p.current, p.outcome.keep = nil, 0
-	p.resting = p.link.answered(ok, status)
+	p.resting = p.session.link.answered(ok, status)
 }
 
 // record logs a read.
@@ -288,12 +292,13 @@ func (p *pump) record(r *reply, unseen bool) {
 		p.read.SQL = r.statement.sql
 	}
 	if b, ok := codec.ParseBind(r.bind); ok && b.Count > 0 {
-		p.params = b.Texts(p.params[:0], r.statement, p.charset.Load())
+		p.params = b.Texts(p.params[:0], r.statement, p.session.charset.Load())
 		p.read.Params = p.params
 	}
-	p.gate.Record(&p.read)
+	p.session.gate.Record(&p.read)
 	p.read = engine.Read{}
-	if clear(p.params); cap(p.params) > 64 {
+	clear(p.params)
+	if cap(p.params) > 64 {
 		p.params = nil
 	}
 }
@@ -301,7 +306,7 @@ func (p *pump) record(r *reply, unseen bool) {
 // abandon logs the reads that will never be answered, once the link is closed.
 func (p *pump) abandon() {
 	p.outcome = result{}
-	for r := p.link.front(); r != nil; r = r.next {
+	for r := p.session.link.front(); r != nil; r = r.next {
 		if r.verdict != nil && r.to != codec.MsgParse && r.to != codec.MsgBind {
 			p.record(r, true)
 		}

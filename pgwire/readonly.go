@@ -25,22 +25,22 @@ func (r *run) columnsOff(statement *classify.Statement) (columns []int) {
 }
 
 func (r *run) defaultsToWritable() bool {
-	return !r.standby && !r.guard.ReadOnlySession() && r.gate.Tx.MayWrite()
+	return !r.session.standby && !r.session.guard.ReadOnlySession() && r.session.gate.Tx.MayWrite()
 }
 
 // writableNow reports whether a write could run in place of the next statement.
 func (r *run) writableNow() bool {
-	if r.guard.Status() == guard.Idle {
+	if r.session.guard.Status() == guard.Idle {
 		return r.defaultsToWritable()
 	}
-	if !r.guard.Writable() || !r.gate.Tx.MayWrite() {
+	if !r.session.guard.Writable() || !r.session.gate.Tx.MayWrite() {
 		return false
 	}
 	// Only the server knows what savepoints and chains have left of the client's own READ ONLY.
-	r.guard.Enter(guard.Step{Statement: &classify.Statement{Control: classify.SetTransaction}})
+	r.session.guard.Enter(guard.Step{Statement: &classify.Statement{Control: classify.SetTransaction}})
 	shown := result{keep: 1}
-	r.sendOwn(reply{show: showErrors, result: &shown}, []byte("SHOW "+readOnlyNow), nil, noValues)
-	return r.link.drain() && shown.table != nil && *shown.table.Rows[0][0] == "off"
+	r.session.sendOwn(reply{show: showErrors, result: &shown}, []byte("SHOW "+readOnlyNow), nil, noValues)
+	return r.session.link.drain() && shown.table != nil && *shown.table.Rows[0][0] == "off"
 }
 
 // turnOff gives a DataRow with "off" for "on" in the given columns.

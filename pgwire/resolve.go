@@ -52,26 +52,35 @@ func (s *session) resolveQuery(b *batch, m *message, f codec.Fields) (denial *en
 	if !f.Done() {
 		return errMalformed
 	}
-	if m.text, denial = s.text(raw); denial != nil {
+	m.text, denial = s.text(raw)
+	if denial != nil {
 		return denial
 	}
 	m.verdict = s.gate.Classify(m.text, s.env)
 	s.tick++
 	b.note(m.verdict)
 	for i := range m.verdict.Statements {
-		s.recoded = s.recoded || s.recodes(&m.verdict.Statements[i])
+		if s.recodes(&m.verdict.Statements[i]) {
+			s.encoding = max(s.encoding, encodingChanged)
+		}
 	}
 	return nil
 }
 
 // note records what a text that is about to run needs.
 func (b *batch) note(verdict *classify.Verdict) {
-	b.asks = b.asks || verdict.Kind != classify.Read
+	if verdict.Kind != classify.Read {
+		b.need(routeAsk)
+	}
 	for i := range verdict.Statements {
 		statement := &verdict.Statements[i]
-		b.asks = b.asks || statement.Is(classify.Unfenced)
+		if statement.Is(classify.Unfenced) {
+			b.need(routeAsk)
+		}
 		b.fetches = b.fetches || statement.Verb == "FETCH" || statement.Verb == "MOVE"
-		b.stepped = b.stepped || changesNames(statement) || substituted(statement) || statement.Shows != nil
+		if changesNames(statement) || substituted(statement) || statement.Shows != nil {
+			b.need(routeStep)
+		}
 	}
 }
 
@@ -83,7 +92,8 @@ func changesNames(statement *classify.Statement) bool {
 // resolveCall classifies a fast-path call as the SELECT that would do the same.
 func (s *session) resolveCall(b *batch, m *message, f codec.Fields) *engine.Denial {
 	oid, arguments := uint32(f.Int32()), f.Arguments()
-	if f.Take(2); !f.Done() {
+	f.Take(2)
+	if !f.Done() {
 		return errMalformed
 	}
 	name, ok := s.protocol.catalog.FunctionName(s.ctx, s.server, oid)
@@ -122,10 +132,14 @@ func (s *session) resolveParse(b *batch, m *message, f codec.Fields) *engine.Den
 	m.statement = &statement{name: string(name), sql: bytes.Clone(text), declared: declared}
 	s.judge(m.statement)
 	m.change = s.statements.set(name, m.statement, s.epoch)
-	if m.verdict = s.parseVerdict(m.statement); m.verdict.Fault != nil && !m.verdict.Unparsed {
-		b.asks, b.cut = true, true
+	m.verdict = s.parseVerdict(m.statement)
+	if m.verdict.Fault != nil && !m.verdict.Unparsed {
+		b.need(routeAsk)
+		b.cut()
 	}
-	b.stepped = b.stepped || substituted(first(m.verdict)) || m.preparesCode()
+	if substituted(first(m.verdict)) || m.preparesCode() {
+		b.need(routeStep)
+	}
 	return nil
 }
 
@@ -170,7 +184,8 @@ func (s *session) judge(prepared *statement) *classify.Verdict {
 }
 
 func (s *session) weighPrepared(size int) *engine.Denial {
-	if s.preparedBytes += size + statementOverhead; s.preparedBytes <= maxPreparedBytes {
+	s.preparedBytes += size + statementOverhead
+	if s.preparedBytes <= maxPreparedBytes {
 		return nil
 	}
 	s.preparedBytes = size + s.statements.weigh(func(p *statement) int { return len(p.sql) + statementOverhead })
@@ -194,8 +209,10 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial 
 		s.forgetPortals()
 	}
 	b.binds++
-	if m.statement = lookUp(s, &s.statements, bind.Statement); m.statement == nil {
-		m.unknown, b.stepped = true, true
+	m.statement = lookUp(s, &s.statements, bind.Statement)
+	if m.statement == nil {
+		m.unknown = true
+		b.need(routeStep)
 		return nil
 	}
 	m.verdict = withMode(s.judge(m.statement), bind.Arguments)
@@ -210,7 +227,7 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial 
 
 // forgetPortals drops named portals when the transaction that they lived in has surely ended.
 func (s *session) forgetPortals() {
-	if len(s.portals.named) == 0 || s.link.unsynced {
+	if len(s.portals.named) == 0 || s.link.sent != sentSync {
 		return
 	}
 	s.link.mu.Lock()
@@ -222,7 +239,8 @@ func (s *session) forgetPortals() {
 
 func (s *session) resolveExecute(b *batch, m *message, f codec.Fields) *engine.Denial {
 	name := f.CString()
-	if f.Int32(); !f.Done() {
+	f.Int32()
+	if !f.Done() {
 		return errMalformed
 	}
 	if denial := s.checkName(name); denial != nil {
@@ -244,17 +262,24 @@ func (s *session) resolveExecute(b *batch, m *message, f codec.Fields) *engine.D
 	if !m.stale {
 		p.tick = s.tick
 	}
-	b.stepped = b.stepped || m.stale || p.verdict.Kind != classify.Read || changesNames(statement) ||
-		statement.Is(classify.Unfenced) || statement.Shows != nil
+	if m.stale || p.verdict.Kind != classify.Read || changesNames(statement) ||
+		statement.Is(classify.Unfenced) || statement.Shows != nil {
+		b.need(routeStep)
+	}
 	// What follows these depends on how they end.
-	b.cut = changesNames(statement) || statement.Is(classify.Upload)
+	if changesNames(statement) || statement.Is(classify.Upload) {
+		b.cut()
+	}
 
-	s.recoded = s.recoded || s.recodes(statement)
 	switch statement.Control {
 	case classify.Commit, classify.Rollback, classify.RollbackTo:
-		s.recoding = s.recoded
-	default:
-		s.recoding = s.recoding || s.recodes(statement)
+		// The end of a transaction can undo an earlier change.
+		if s.encoding != encodingUntouched {
+			s.encoding = encodingChanging
+		}
+	}
+	if s.recodes(statement) {
+		s.encoding = encodingChanging
 	}
 	return nil
 }

@@ -58,7 +58,8 @@ func (l *login) authenticate() error {
 	if err != nil {
 		return l.refuse()
 	}
-	if answer, err = l.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)}); err != nil {
+	answer, err = l.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)})
+	if err != nil {
 		return err
 	}
 	proof, err := conversation.Step(string(answer))

@@ -63,9 +63,7 @@ type session struct {
 	preparedBytes int
 	// lookedUp says that the classifier has asked for a prepared statement.
 	lookedUp bool
-	// recoded says that the client has ever run something that may set its encoding, and recoding
-	// that the encoding may have changed since the last Sync.
-	recoded, recoding bool
+	encoding encodingState
 }
 
 func newSession(ctx context.Context, p *Protocol, l *login) *session {
@@ -130,7 +128,7 @@ func (s *session) runPump() {
 	if denial, ok := errors.AsType[*engine.Denial](context.Cause(s.ctx)); ok && p.left == 0 {
 		farewell = appendDenial(nil, "FATAL", denial, s.charset.Load())
 	}
-	s.out.holding, s.out.buffering = false, false
+	s.out.holding, s.out.pace = false, paceImmediate
 	_ = s.out.flush(farewell)
 	_ = s.out.conn.Close()
 }
@@ -190,7 +188,7 @@ func (s *session) dispatch(b *batch) error {
 }
 
 func (s *session) passes(b *batch) bool {
-	if b.stepped || b.asks || !s.guard.Quiet() || s.defaultOff.Load() {
+	if b.route != routeForward || !s.guard.Quiet() || s.defaultOff.Load() {
 		return false
 	}
 	for i := range b.messages {
@@ -201,13 +199,13 @@ func (s *session) passes(b *batch) bool {
 		for j := range m.verdict.Statements {
 			statement := &m.verdict.Statements[j]
 			// Without a ReadyForQuery to come, only stepping tells where the transaction stands.
-			if !b.ended && statement.Control != classify.NoControl || m.kind != codec.MsgBind && !s.guard.Passes(statement) {
+			if !b.ended() && statement.Control != classify.NoControl || m.kind != codec.MsgBind && !s.guard.Passes(statement) {
 				return false
 			}
 		}
 	}
 	// A write may yet follow in the transaction that an unfinished batch begins.
-	return b.ended || b.binds == 0 || s.guard.Open() || !s.gate.Tx.MayWrite()
+	return b.ended() || b.binds == 0 || s.guard.Open() || !s.gate.Tx.MayWrite()
 }
 
 // touch tells the guard how far a message takes the implicit transaction.

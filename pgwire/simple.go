@@ -19,21 +19,21 @@ func (r *run) query(m *message) error {
 		part = &r.request.Parts[index]
 	}
 	if r.denial != nil && part.Verdict.Fault != nil {
-		r.failText(r.denial, part.SQL)
+		r.session.failText(r.denial, part.SQL)
 		return nil
 	}
 	if r.permitted == nil && r.denial == nil {
 		r.read = &engine.Read{SQL: []byte(part.SQL), Verdict: part.Verdict, Started: time.Now()}
 	}
-	r.out.setBuffering(len(part.Verdict.Statements) > 1)
+	r.session.out.setBuffering(len(part.Verdict.Statements) > 1)
 	// The client's bytes are gone once COPY data has been read over them.
 	piece := piece{part: part, index: index, original: r.bytes(m), kind: m.kind}
 	for i := range max(1, len(part.Verdict.Statements)) {
 		piece.number = i
-		if err := r.piece(&piece); err != nil || !r.link.drain() {
+		if err := r.piece(&piece); err != nil || !r.session.link.drain() {
 			return err
 		}
-		r.rollBack()
+		r.session.rollBack()
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (r *run) piece(p *piece) error {
 		return nil
 	}
 	// The server would skip a Query behind a statement of the guard's that failed.
-	if r.link.unsynced && (r.sync(showErrors) == 0 || !r.link.drain()) {
+	if r.session.link.sent != sentSync && (r.session.sync(showErrors) == 0 || !r.session.link.drain()) {
 		return nil
 	}
 	if ok, err := r.executes(step); !ok {
@@ -68,19 +68,19 @@ func (r *run) piece(p *piece) error {
 	}
 	message, denial := r.pieceMessage(p, statement)
 	if denial != nil {
-		r.fail(denial)
+		r.session.fail(denial)
 		return nil
 	}
 
 	owed := reply{to: p.kind, show: showResults, shift: p.shift, off: off, result: &result{}}
-	owed.adopts = statement.Control == classify.Begin && r.guard.Wrapped()
+	owed.adopts = statement.Control == classify.Begin && r.session.guard.Wrapped()
 	if by != nil {
-		owed.result = r.watch(by)
+		owed.result = r.session.watch(by)
 	} else if r.read != nil && r.read.Output == nil {
-		owed.result.keep = r.captureRows
+		owed.result.keep = r.session.captureRows
 	}
 	// As on the server, the last statement is not complete until it has been committed.
-	last := p.number >= len(verdict.Statements)-1 && r.guard.Wrapped() && p.kind == codec.MsgQuery
+	last := p.number >= len(verdict.Statements)-1 && r.session.guard.Wrapped() && p.kind == codec.MsgQuery
 	if last {
 		owed.show = showRows
 	}
@@ -92,8 +92,9 @@ func (r *run) piece(p *piece) error {
 }
 
 func (r *run) pieceDone(p *piece, statement *classify.Statement, outcome *result, held []byte, last bool) error {
-	ok := r.link.drain()
-	if r.out.send(held); last {
+	ok := r.session.link.drain()
+	r.session.out.send(held)
+	if last {
 		r.tag = outcome.tag
 	}
 	if r.read != nil {
@@ -108,9 +109,9 @@ func (r *run) pieceDone(p *piece, statement *classify.Statement, outcome *result
 			return err
 		}
 	}
-	r.guard.Synced()
-	if status := r.link.takeStatus(); status != 0 {
-		r.guard.Observe(status, !ok)
+	r.session.guard.Synced()
+	if status := r.session.link.takeStatus(); status != 0 {
+		r.session.guard.Observe(status, !ok)
 	}
 	return nil
 }
@@ -129,6 +130,6 @@ func (r *run) pieceMessage(p *piece, statement *classify.Statement) ([]byte, *en
 		p.shift += utf8.RuneCountInString(p.part.SQL[p.offset:statement.Start])
 		p.offset = statement.Start
 	}
-	encoded, denial := encodeSQL(r.charset.Load(), text)
+	encoded, denial := encodeSQL(r.session.charset.Load(), text)
 	return codec.AppendMessage(nil, codec.MsgQuery, encoded, []byte{0}), denial
 }

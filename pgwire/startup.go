@@ -83,7 +83,8 @@ func (s *startup) expandOptions() error {
 	for words := splitOptions(s.options); len(words) > 0; words = words[1:] {
 		setting, ok := strings.CutPrefix(words[0], "--")
 		if !ok {
-			if setting, ok = strings.CutPrefix(words[0], "-c"); ok && setting == "" && len(words) > 1 {
+			setting, ok = strings.CutPrefix(words[0], "-c")
+			if ok && setting == "" && len(words) > 1 {
 				words = words[1:]
 				setting = words[0]
 			}

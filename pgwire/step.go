@@ -15,9 +15,9 @@ import (
 
 // run steps through one batch, waiting for the server wherever what comes next depends on it.
 type run struct {
-	*session
-	batch *batch
-	raw   []byte
+	session *session
+	batch   *batch
+	raw     []byte
 
 	// request is what the gate was asked, if it was. sources are the messages of its parts.
 	request *engine.Request
@@ -62,13 +62,14 @@ func (s *session) step(b *batch, raw []byte) error {
 	if err := r.messages(); err != nil {
 		return err
 	}
-	synced := b.ended && !r.skipped
+	synced := b.ended() && !r.skipped
 	if synced {
 		if err := r.end(); err != nil {
 			return err
 		}
 	} else {
-		if s.link.drain(); s.link.state().failure != "" {
+		s.link.drain()
+		if s.link.state().failure != "" {
 			s.guard.Failed()
 		}
 		s.reviewGrant()
@@ -101,8 +102,8 @@ func (r *run) plan() {
 	if slices.ContainsFunc(r.batch.messages, func(m message) bool { return m.preparesCode() }) {
 		r.askToPrepare()
 	}
-	if r.batch.asks && r.denial == nil {
-		r.admit()
+	if r.batch.route == routeAsk && r.denial == nil {
+		r.askGate()
 	}
 	r.writable = r.permitted != nil || r.request == nil && r.defaultsToWritable()
 }
@@ -113,10 +114,11 @@ func (r *run) messages() error {
 		if m.kind == codec.MsgSync || m.kind == codec.MsgFlush {
 			continue
 		}
-		if r.rollBack(); codec.EndsRequest(m.kind) && r.batch.denial == nil {
-			r.skipped = !r.link.drain()
+		r.session.rollBack()
+		if codec.EndsRequest(m.kind) && r.batch.denial == nil {
+			r.skipped = !r.session.link.drain()
 		}
-		if state := r.link.state(); state.failure != "" || state.closed {
+		if state := r.session.link.state(); state.failure != "" || state.closed {
 			m.abandon()
 			continue
 		}
@@ -143,21 +145,21 @@ func (r *run) messages() error {
 // end answers the client's Sync or Query with the server's own status.
 func (r *run) end() error {
 	r.clearUnrun()
-	if err := r.guard.End(); err != nil {
+	if err := r.session.guard.End(); err != nil {
 		return err
 	}
-	r.reviewGrant()
+	r.session.reviewGrant()
 	var out []byte
-	if r.tag != "" && r.link.state().failure == "" {
+	if r.tag != "" && r.session.link.state().failure == "" {
 		out = codec.AppendMessage(out, codec.MsgCommandComplete, codec.CString(r.tag))
 	}
 	if r.read != nil {
-		r.read.Error = r.link.state().failure
-		r.gate.Record(r.read)
+		r.read.Error = r.session.link.state().failure
+		r.session.gate.Record(r.read)
 	}
-	r.link.update(func() { r.link.failure = "" })
-	r.out.setBuffering(false)
-	r.out.send(appendReady(out, r.guard.Status()))
+	r.session.link.update(func() { r.session.link.failure = "" })
+	r.session.out.setBuffering(false)
+	r.session.out.send(appendReady(out, r.session.guard.Status()))
 	return nil
 }
 
@@ -165,7 +167,7 @@ func (r *run) end() error {
 // as a CALL of a misspelt name does. After any other failure, some of its work may stand.
 func (r *run) clearUnrun() {
 	g := r.permitted
-	if !r.guard.Loose() || g == nil || len(g.request.Parts) != 1 || r.link.drain() || r.link.state().closed {
+	if !r.session.guard.Loose() || g == nil || len(g.request.Parts) != 1 || r.session.link.drain() || r.session.link.state().closed {
 		return
 	}
 	for _, outcome := range g.results {
@@ -183,32 +185,32 @@ func (r *run) enter(step guard.Step, by *grant) bool {
 	step.Covered, step.Writable = by != nil, r.writable
 	unfenced := statement.Is(classify.Unfenced)
 	if r.denial != nil && (statement.Kind != classify.Read || unfenced) {
-		r.fail(r.denial)
+		r.session.fail(r.denial)
 		return false
 	}
-	r.guard.Enter(step)
+	r.session.guard.Enter(step)
 	var denial *engine.Denial
 	switch {
-	case by != nil && r.guard.Open():
-		denial = by.permit.Check(step.Part, step.Number, !r.guard.Loose())
-	case by != nil && r.guard.Status() != guard.Failed, by == nil && unfenced && r.guard.Writable():
+	case by != nil && r.session.guard.Open():
+		denial = by.permit.Check(step.Part, step.Number, !r.session.guard.Loose())
+	case by != nil && r.session.guard.Status() != guard.Failed, by == nil && unfenced && r.session.guard.Writable():
 		denial = engine.Deny(engine.Locked, "the lock changed while the request ran; roll back and try again")
 	}
 	if denial != nil {
-		r.fail(denial)
+		r.session.fail(denial)
 	}
 	return denial == nil
 }
 
 // executes reports whether a statement that has been entered may now be executed.
 func (r *run) executes(step guard.Step) (bool, error) {
-	if !r.guard.Executes(step) {
+	if !r.session.guard.Executes(step) {
 		return false, nil
 	}
 	control := step.Statement.Control
-	if (control == classify.Commit || control == classify.Rollback) && r.guard.Wrapped() && r.link.drain() {
+	if (control == classify.Commit || control == classify.Rollback) && r.session.guard.Wrapped() && r.session.link.drain() {
 		// The client has opened no block, but the server sees the guard's.
-		r.out.send(appendReport(nil, codec.MsgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
+		r.session.out.send(appendReport(nil, codec.MsgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
 	}
 	if control == classify.Commit {
 		return r.commit()
@@ -218,18 +220,18 @@ func (r *run) executes(step guard.Step) (bool, error) {
 
 // commit reports whether the client's COMMIT may be sent. If not, the transaction ends in a denial.
 func (r *run) commit() (bool, error) {
-	if !r.link.drain() {
+	if !r.session.link.drain() {
 		return false, nil
 	}
-	denial := r.guard.Commit()
+	denial := r.session.guard.Commit()
 	if denial == nil {
 		return true, nil
 	}
-	r.rollBack()
-	if err := r.guard.Abandon(); err != nil {
+	r.session.rollBack()
+	if err := r.session.guard.Abandon(); err != nil {
 		return false, err
 	}
-	r.fail(denial)
+	r.session.fail(denial)
 	return false, nil
 }
 
@@ -237,15 +239,15 @@ func (r *run) commit() (bool, error) {
 func (r *run) leave(statement *classify.Statement, tag string, target uint64) error {
 	if statement.Control == classify.Cancel {
 		// The server has signalled the backend, which is idle if its request is held.
-		if sibling := r.gate.Sibling(target); sibling != nil {
+		if sibling := r.session.gate.Sibling(target); sibling != nil {
 			sibling.Withdraw()
 		}
 	}
-	r.rename(statement, tag)
-	before := r.reportedDefault()
-	err := r.guard.Leave(statement, tag)
-	if now := r.reportedDefault(); now != before {
-		r.out.send(encode(nil, &pgproto3.ParameterStatus{Name: readOnlyDefault, Value: now}))
+	r.session.rename(statement, tag)
+	before := r.session.reportedDefault()
+	err := r.session.guard.Leave(statement, tag)
+	if now := r.session.reportedDefault(); now != before {
+		r.session.out.send(encode(nil, &pgproto3.ParameterStatus{Name: readOnlyDefault, Value: now}))
 	}
 	return err
 }
@@ -260,8 +262,8 @@ func substituted(statement *classify.Statement) bool {
 func (r *run) substitute(statement *classify.Statement) string {
 	switch {
 	case statement.Control == classify.Status:
-		return statusQuery(r.gate.Status())
-	case statement.Control != classify.SetSession && r.guard.Writable():
+		return statusQuery(r.session.gate.Status())
+	case statement.Control != classify.SetSession && r.session.guard.Writable():
 		return ""
 	default:
 		return statement.Guarded

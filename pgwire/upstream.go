@@ -43,8 +43,12 @@ func (s *session) dial(l *login) error {
 		}
 	}
 	s.link.gate, s.captureRows = s.gate, s.gate.CaptureRows()
-	s.guard = guard.New(ownStatements{s}, guardTx{s.gate.Tx, s}, l.startup.readOnly)
 	return nil
+}
+
+// setGuard starts the second guard, on a database session that dial has left read-only.
+func (s *session) setGuard(l *login) {
+	s.guard = guard.New(ownStatements{s}, guardTx{s.gate.Tx, s}, l.startup.readOnly)
 }
 
 func (p *Protocol) connect(ctx context.Context, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
@@ -69,7 +73,8 @@ func (p *Protocol) connect(ctx context.Context, settings map[string]string) (ups
 	conn, err := pgconn.ConnectConfig(ctx, login)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && strings.Contains(refusal.Message, checkSetting) {
 		delete(login.RuntimeParams, checkSetting)
-		if conn, err = pgconn.ConnectConfig(ctx, login); err == nil {
+		conn, err = pgconn.ConnectConfig(ctx, login)
+		if err == nil {
 			p.unchecked.Store(true)
 		}
 	}
@@ -77,7 +82,8 @@ func (p *Protocol) connect(ctx context.Context, settings map[string]string) (ups
 		return nil, "", err
 	}
 	server, err = dial.Identify(ctx, conn)
-	if err = errors.Join(err, checkReadOnly(ctx, conn), conn.SyncConn(ctx)); err != nil {
+	err = errors.Join(err, checkReadOnly(ctx, conn), conn.SyncConn(ctx))
+	if err != nil {
 		_ = conn.Close(ctx)
 		return nil, "", err
 	}

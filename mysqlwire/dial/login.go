@@ -81,7 +81,8 @@ func (l *checkedLogin) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if l.failure = l.check(packet[packetHeaderSize:]); l.failure != nil {
+		l.failure = l.check(packet[packetHeaderSize:])
+		if l.failure != nil {
 			return 0, l.failure
 		}
 		packet[3] -= l.extraPackets
@@ -161,7 +162,8 @@ func (l *checkedLogin) Write(p []byte) (int, error) {
 	if l.extraPackets == 0 {
 		capabilities := packet[packetHeaderSize:]
 		binary.LittleEndian.PutUint32(capabilities, binary.LittleEndian.Uint32(capabilities)|mysql.CLIENT_SSL)
-		if l.failure = l.startTLS(packet); l.failure != nil {
+		l.failure = l.startTLS(packet)
+		if l.failure != nil {
 			return 0, l.failure
 		}
 	}

@@ -119,7 +119,7 @@ func (g *Guard) note(statement *classify.Statement) {
 	}
 }
 
-// ended settles the transaction, or the lone write, that a statement has ended.
+// ended reports the outcome of the transaction, or the lone write, that a statement has ended.
 func (g *Guard) ended(statement *classify.Statement, reply Reply, wasOpen bool) error {
 	last := g.current
 	if statement.Control == classify.Rollback && reply.Failure == nil {
@@ -164,7 +164,7 @@ func (g *Guard) rechain() error {
 	return err
 }
 
-// commit commits and settles. If the server refuses, it rolls back and returns the server's error.
+// commit commits and reports the outcome. If the server refuses, it rolls back and returns the server's error.
 func (g *Guard) commit() error {
 	reply, err := g.exec(sqlCommit)
 	if err != nil {

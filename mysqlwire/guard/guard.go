@@ -384,7 +384,8 @@ func (g *Guard) must(sql string) (Reply, error) {
 // observe takes the flags of a reply, asking for them after a failure.
 func (g *Guard) observe(reply Reply) (err error) {
 	if reply.Failure != nil {
-		if reply, err = g.server.Ping(); err != nil {
+		reply, err = g.server.Ping()
+		if err != nil {
 			return err
 		}
 		if reply.Failure != nil {

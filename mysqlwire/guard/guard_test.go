@@ -42,7 +42,7 @@ var mysqlMoves = []struct {
 	{sqlNextReadWrite, classify.Statement{Control: classify.SetTransaction, Access: classify.ReadWrite, Guarded: "SET TRANSACTION READ ONLY"}},
 }
 
-// mysqlGame plays a client, an operator and a wire package against the guard.
+// mysqlGame plays a client, an operator and a session against the guard.
 type mysqlGame struct {
 	*testing.T
 	random *rand.Rand
@@ -154,7 +154,7 @@ func (g *mysqlGame) send(sql string, statement *classify.Statement) {
 	}
 }
 
-// admit does what the gate and the wire package do before a statement reaches the guard.
+// admit does what the gate and the session do before a statement reaches the guard.
 func (g *mysqlGame) admit(statement *classify.Statement) (Right, bool) {
 	switch {
 	case g.books.revoked() && statement.Control == classify.Commit:

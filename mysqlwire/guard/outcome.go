@@ -116,7 +116,7 @@ func (g *Guard) beforeCall() error {
 	return err
 }
 
-// afterCall finds what a procedure did to the transaction, and settles one that it has ended.
+// afterCall finds what a procedure did to the transaction, and reports the outcome of one that it has ended.
 func (g *Guard) afterCall(permit Permit, failed, inTransaction bool) error {
 	before := g.running.before
 	rolledBack, marked := inTransaction, true

@@ -45,7 +45,8 @@ func (g *Guard) unwrap(reply Reply, permit Permit) error {
 		g.learn(permit, reply.Failure, false)
 	}
 	if permit != nil && reply.Failure == nil {
-		if denial = permit.Count(); denial == nil {
+		denial = permit.Count()
+		if denial == nil {
 			denial = g.tx.MayCommit()
 		}
 	}

@@ -75,7 +75,8 @@ func (r *Reader) Pass(n int, to func([]byte)) error {
 		k := min(n, len(r.Unread()))
 		to(r.Unread()[:k])
 		r.Consume(k)
-		if n -= k; n == 0 {
+		n -= k
+		if n == 0 {
 			return nil
 		}
 		if err := r.Fill(); err != nil {

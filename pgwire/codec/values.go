@@ -117,7 +117,8 @@ func arrayText(value []byte, charset *Charset) ([]byte, bool) {
 	}
 	sizes := make([]int, rank)
 	for i := range sizes {
-		if sizes[i], _ = f.Int32(), f.Int32(); sizes[i] <= 0 {
+		sizes[i], _ = f.Int32(), f.Int32()
+		if sizes[i] <= 0 {
 			return []byte("{}"), sizes[i] == 0 && rank == 1 && f.Done()
 		}
 	}

@@ -299,8 +299,11 @@ func (g *Guard) End() error {
 	if g.Wrapped() && g.link.Wait() {
 		if denial := g.Commit(); denial != nil {
 			g.link.Fail(denial)
-		} else if g.link.Commit(); g.link.Wait() {
-			g.ended(engine.Committed)
+		} else {
+			g.link.Commit()
+			if g.link.Wait() {
+				g.ended(engine.Committed)
+			}
 		}
 	}
 	status, ok := g.link.Sync(), g.link.Wait()
@@ -317,7 +320,8 @@ func (g *Guard) End() error {
 		}
 	}
 	if g.Wrapped() && status != Idle {
-		if status, ok = g.link.Try("ROLLBACK"); !ok {
+		status, ok = g.link.Try("ROLLBACK")
+		if !ok {
 			return ErrLost
 		}
 		g.ended(engine.RolledBack)

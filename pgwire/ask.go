@@ -37,26 +37,28 @@ func (g *grant) covering(part, statement int) *grant {
 // askToPrepare asks the gate whether the batch may prepare code, before the server sees any of it.
 func (r *run) askToPrepare() {
 	request := r.describe(true)
-	if r.denial = r.gate.Decide(r.ctx, request).Denial; r.denial != nil {
+	r.denial = r.session.gate.Decide(r.session.ctx, request).Denial
+	if r.denial != nil {
 		r.request = request
 		r.apply()
 	}
 }
 
-// admit asks the gate about the batch, before any of it is sent.
-func (r *run) admit() {
-	r.finishGrant()
-	if !r.guard.Clear() {
+// askGate asks the gate about the batch, before any of it is sent.
+func (r *run) askGate() {
+	r.session.finishGrant()
+	if !r.session.guard.Clear() {
 		return
 	}
 	database := preview{r, make(chan struct{}, 1)}
 	r.request = r.describe(false)
 	r.request.Database = database
-	if r.denial = r.doomed(); r.denial != nil {
-		r.gate.Refuse(r.request, r.denial)
+	r.denial = r.doomed()
+	if r.denial != nil {
+		r.session.gate.Refuse(r.request, r.denial)
 		return
 	}
-	answer := r.gate.Decide(r.ctx, r.request)
+	answer := r.session.gate.Decide(r.session.ctx, r.request)
 	if answer.Action == engine.Hold {
 		answer = r.wait(answer.Held)
 	}
@@ -66,34 +68,35 @@ func (r *run) admit() {
 	} else {
 		// The server raises the denial, in its place among the request's statements. Those may take
 		// long, so a Close first shows that the database answers at all.
-		r.unlessStalled(denial, func() {
+		r.session.unlessStalled(denial, func() {
 			database.finish()
-			r.closeName(showErrors, codec.OfStatement, ownCName)
-			r.link.drain()
+			r.session.closeName(showErrors, codec.OfStatement, ownCName)
+			r.session.link.drain()
 		})
 	}
-	if r.denial = denial; permit != nil {
+	r.denial = denial
+	if permit != nil {
 		r.permitted = &grant{permit: permit, request: r.request, waiting: map[*portal]bool{}}
-		r.grant = r.permitted
+		r.session.grant = r.permitted
 	}
 	r.apply()
 }
 
 // wait tells the client that its request is held, and waits for the answer.
 func (r *run) wait(held engine.Held) engine.Answer {
-	waiting, answered := context.WithCancel(r.ctx)
+	waiting, answered := context.WithCancel(r.session.ctx)
 	var telling sync.WaitGroup
 	defer telling.Wait()
 	defer answered()
 	id, deadline := held.ID(), held.Deadline()
-	telling.Go(func() { r.recovering(func() { r.tellHeld(waiting, id, deadline) }) })
+	telling.Go(func() { r.session.recovering(func() { r.tellHeld(waiting, id, deadline) }) })
 	return held.Wait()
 }
 
 // describe puts the batch as the gate wants it: to be run, or first only to be prepared.
 func (r *run) describe(preparing bool) *engine.Request {
 	request := &engine.Request{
-		Env: r.env, Transaction: r.guard.Transaction(), ReadOnlySession: r.guard.ReadOnlySession(), Preparing: preparing,
+		Env: r.session.env, Transaction: r.session.guard.Transaction(), ReadOnlySession: r.session.guard.ReadOnlySession(), Preparing: preparing,
 	}
 	r.sources = nil
 	texts, bound, namesMayHaveChanged := map[*statement]string{}, map[*portal]bool{}, false
@@ -131,10 +134,10 @@ func refused(verdict *classify.Verdict) bool { return verdict.Fault != nil && !v
 func (r *run) doomed() *engine.Denial {
 	lead := r.request.Parts[0].Verdict
 	recovers := []classify.Control{classify.Commit, classify.Rollback, classify.RollbackTo}
-	if r.guard.Status() != guard.Failed || refused(lead) || slices.Contains(recovers, first(lead).Control) {
+	if r.session.guard.Status() != guard.Failed || refused(lead) || slices.Contains(recovers, first(lead).Control) {
 		return nil
 	}
-	if denial := r.gate.Revoked(); denial != nil {
+	if denial := r.session.gate.Revoked(); denial != nil {
 		return denial
 	}
 	return engine.Deny(engine.Aborted, "current transaction is aborted, commands ignored until end of transaction block")
@@ -153,7 +156,7 @@ func (r *run) apply() {
 		}
 		if part.Edited && !told {
 			told = true
-			r.out.send(appendNotice(nil, "an operator edited the statement; this runs instead: "+part.SQL, r.charset.Load()))
+			r.session.out.send(appendNotice(nil, "an operator edited the statement; this runs instead: "+part.SQL, r.session.charset.Load()))
 		}
 	}
 }
@@ -162,14 +165,14 @@ func (r *run) apply() {
 // the socket, and then its going shows only when it is written to.
 func (r *run) tellHeld(held context.Context, id string, deadline time.Time) {
 	text := fmt.Sprintf("request %s is waiting for an operator's approval, until %s", id, deadline.UTC().Format(time.RFC3339))
-	r.out.send(appendNotice(nil, text, nil))
+	r.session.out.send(appendNotice(nil, text, nil))
 	uploads := slices.ContainsFunc(r.sources, func(m *message) bool { return first(m.verdict).Is(classify.Upload) })
 	for uploads {
 		select {
 		case <-held.Done():
 			return
 		case <-time.After(time.Second):
-			r.out.send(encode(nil, &pgproto3.ParameterStatus{Name: "standard_conforming_strings", Value: "on"}))
+			r.session.out.send(encode(nil, &pgproto3.ParameterStatus{Name: "standard_conforming_strings", Value: "on"}))
 		}
 	}
 }
@@ -198,13 +201,13 @@ func (r *run) params(m *message, mayPrepare bool) []*string {
 	} else if len(arguments.Formats) > 0 && mayPrepare && !r.setsTransaction() {
 		for i := range arguments.Count {
 			if arguments.Formats.Binary(i) && of.ParamType(i) == 0 {
-				r.learnTypes(r.ctx, of)
+				r.session.learnTypes(r.session.ctx, of)
 				break
 			}
 		}
 	}
 	params := make([]*string, arguments.Count)
-	for i, text := range arguments.Texts(nil, of, r.charset.Load()) {
+	for i, text := range arguments.Texts(nil, of, r.session.charset.Load()) {
 		if text != nil {
 			params[i] = new(string(text))
 		}
