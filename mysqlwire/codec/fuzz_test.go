@@ -27,8 +27,8 @@ func FuzzLogin(f *testing.F) {
 
 // Any bytes of any type are shown as UTF-8.
 func FuzzValues(f *testing.F) {
-	f.Add([]byte{7, 0xe8, 0x07, 2, 9, 23, 5, 7}, byte(mysql.MYSQL_TYPE_DATETIME))
-	f.Add([]byte{2, 0xff, 0}, byte(mysql.MYSQL_TYPE_STRING))
+	f.Add([]byte{7, 0xe8, 0x07, 2, 9, 23, 5, 7}, mysql.MYSQL_TYPE_DATETIME)
+	f.Add([]byte{2, 0xff, 0}, mysql.MYSQL_TYPE_STRING)
 	f.Fuzz(func(t *testing.T, payload []byte, kind byte) {
 		v := Value{Kind: kind, Data: ReadValue(&Fields{Rest: payload}, kind)}
 		require.True(t, utf8.Valid(v.AppendTo(nil, "utf8mb4")))
