@@ -148,6 +148,10 @@ type EarlierWrite struct {
 type Impact struct {
 	// Rows is nil when there is neither a count nor an estimate; Note then says why.
 	Rows *int64 `json:"rows"`
+	// TotalRows is Rows with the rows that cascade, and Cascaded has those by table. TotalRows is nil
+	// when Rows is, and for a schema change.
+	TotalRows *int64      `json:"total_rows,omitempty"`
+	Cascaded  []TableRows `json:"cascaded,omitempty"`
 	// Exact says that Rows is what the server would report, were the statement to run now.
 	Exact bool `json:"exact"`
 	// Estimate says that Rows is the planner's.
@@ -165,10 +169,18 @@ type Impact struct {
 	Blocks     string   `json:"blocks,omitempty"`
 }
 
+// TableRows is a number of rows in one table.
+type TableRows struct {
+	Table string `json:"table"`
+	Rows  int64  `json:"rows"`
+}
+
 // Sample is a few affected rows.
 type Sample struct {
 	Columns []string `json:"columns"`
 	Rows    []Change `json:"rows"`
+	// OmittedColumns is how many of the table's columns the sample leaves out.
+	OmittedColumns int `json:"omitted_columns,omitempty"`
 }
 
 // Change is one row, a cell for each column. An INSERT has no Before and a DELETE no After.
