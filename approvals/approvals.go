@@ -20,6 +20,12 @@ type Request struct {
 	Owner string `json:"owner,omitempty"`
 	// Epoch is the connection's lock epoch when the request arrived.
 	Epoch uint64 `json:"epoch,omitempty"`
+	// Key is the same for a request that is sent again: a digest of its connection, agent, statements and
+	// values with their types, and of how the text is read. Plain comments and passwords are no part of it.
+	Key string `json:"key,omitempty"`
+	// Scope is a digest of what else decides the request's meaning: the session's database, search path, role
+	// and settings. Only a card has one, and not a card that depends on its session.
+	Scope string `json:"scope,omitempty"`
 
 	// The rest lasts only while the request waits.
 	Terms    *Terms    `json:"terms,omitempty"`

@@ -168,6 +168,9 @@ func (s *session) part(r *request) engine.Part {
 		}
 		part.Params = append(part.Params, param)
 	}
+	for _, value := range r.call.values {
+		part.Types = append(part.Types, uint32(value.Kind))
+	}
 	return part
 }
 

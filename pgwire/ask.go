@@ -117,6 +117,7 @@ func (r *run) describe(preparing bool) *engine.Request {
 				texts[m.statement] = string(m.statement.sql)
 			}
 			part.SQL, part.Params, part.Prepared = texts[m.statement], r.params(m, !preparing), true
+			part.Types = m.statement.declared
 		case m.kind == codec.MsgParse && refused(m.verdict), preparing && m.preparesCode() && r.firstBind[m.statement] == nil:
 			part.SQL = string(m.statement.sql)
 		default:

@@ -99,6 +99,11 @@ type Entry struct {
 	Tables     []string         `json:"tables,omitempty"`
 	Warnings   []string         `json:"warnings,omitempty"`
 	Deadline   *time.Time       `json:"deadline,omitempty"`
+	// HeldUntil is set while a call waits on the card, and says when that call is told to send the request
+	// again. Without it, an approval runs when the agent next sends the request.
+	HeldUntil *time.Time `json:"held_until,omitempty"`
+	// Repeats is the id of the same write, if that ran in the last few minutes. A warning says so too.
+	Repeats string `json:"repeats,omitempty"`
 	// Revision counts the versions of a card, from 1. Votes are the approvals that it has had.
 	Revision int    `json:"revision,omitempty"`
 	Votes    []Vote `json:"votes,omitempty"`

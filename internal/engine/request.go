@@ -38,6 +38,8 @@ type Part struct {
 	Verdict *classify.Verdict
 	// Params are the bound values as UTF-8 text; nil is NULL.
 	Params []*string
+	// Types are the types that the client declared for those values, in its protocol's own numbers.
+	Types []uint32
 	// Prepared says that the text must stay one statement if it is edited.
 	Prepared bool
 	// Fixed says that SQL only describes what will run, so it cannot be edited.

@@ -55,6 +55,8 @@ type Requests interface {
 	Whole(ctx context.Context, head *approvals.Request) (*approvals.Request, error)
 	// Waiting gives the heads of the requests that are pending or approved, oldest first.
 	Waiting(ctx context.Context) ([]*approvals.Request, error)
+	// WithKey gives the heads of up to limit requests that have a Key, newest first.
+	WithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error)
 	// Unfinished gives the ids of the requests that are waiting, running or uncommitted.
 	Unfinished(ctx context.Context) ([]string, error)
 	// Find gives the newest requests that match, up to the filter's Limit, newest first.

@@ -27,6 +27,8 @@ type admission struct {
 	outline *outline
 	// entry describes the request with its passwords. masked gives it without.
 	entry activity.Entry
+	// key is the record's Key. A refused request has none.
+	key string
 	// access is as it stood when the request arrived.
 	access locks.Access
 	scope  scopeState
@@ -54,6 +56,7 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 		return a.refuse(activity.Refused, denial)
 	}
 
+	a.key = a.newKey()
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	s.admission.Store(a)
 	var answer engine.Answer
@@ -173,7 +176,7 @@ func (a *admission) impactJob() impact.Job {
 
 // newRecord gives the request as it is first stored.
 func (a *admission) newRecord() *approvals.Request {
-	return &approvals.Request{Entry: a.masked(), Owner: a.session.gate().owner, Epoch: a.access.Epoch}
+	return &approvals.Request{Entry: a.masked(), Owner: a.session.gate().owner, Epoch: a.access.Epoch, Key: a.key}
 }
 
 // refuse records a request that ends before it was stored. A denial needs no record in order to take effect.

@@ -123,6 +123,11 @@ func (s *Store) Waiting(ctx context.Context) ([]*approvals.Request, error) {
 	return s.heads(ctx, "status IN ('pending', 'approved') ORDER BY +time, rowid")
 }
 
+// WithKey implements store.Requests.
+func (s *Store) WithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error) {
+	return s.heads(ctx, "request_key = ? ORDER BY time DESC, rowid DESC LIMIT ?", key, limit)
+}
+
 // Unfinished implements store.Requests.
 func (s *Store) Unfinished(ctx context.Context) ([]string, error) {
 	return find(ctx, s, scanID, "SELECT id FROM requests WHERE status IN ('pending', 'approved', 'running') OR outcome = 'open'")

@@ -11,11 +11,13 @@ import (
 )
 
 const (
-	insertRequest = `INSERT INTO requests (id, version, time, connection, agent, kind, status, outcome, body)
-		VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id) DO `
+	insertRequest = `INSERT INTO requests (id, version, time, connection, agent, kind, status, outcome, body, request_key)
+		VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, nullif(?10, '')) ON CONFLICT (id) DO `
 	addRequest     = insertRequest + `NOTHING`
-	replaceRequest = insertRequest + `UPDATE SET version = version + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9`
-	swapRequest    = `UPDATE requests SET version = ?2 + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9 WHERE id = ?1 AND version = ?2`
+	replaceRequest = insertRequest + `UPDATE SET version = version + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9,
+		request_key = nullif(?10, '')`
+	swapRequest = `UPDATE requests SET version = ?2 + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9,
+		request_key = nullif(?10, '') WHERE id = ?1 AND version = ?2`
 )
 
 // Put implements store.Requests.
@@ -88,7 +90,7 @@ func write(tx *sql.Tx, statement string, request, head *approvals.Request) error
 		return failed(err)
 	}
 	result, err := tx.Exec(statement, head.ID, head.Version, head.Time.UnixMicro(), head.Connection, head.Agent,
-		head.Kind.String(), string(head.Status), string(head.Outcome), string(body))
+		head.Kind.String(), string(head.Status), string(head.Outcome), string(body), head.Key)
 	if err != nil {
 		return failed(err)
 	}

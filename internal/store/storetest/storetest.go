@@ -31,7 +31,7 @@ type Fresh func(t *testing.T) (open func() store.Store)
 func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
 		"access": access, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
-		"long text": longText, "card": card, "lists": lists, "find": find, "watch": watch,
+		"long text": longText, "card": card, "lists": lists, "find": find, "keys": keys, "watch": watch,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
 	}
@@ -86,6 +86,26 @@ func access(t *testing.T, open func() store.Store) {
 	require.NoError(t, s.Unlock(ctx, "shop", locks.Supervised, time.Now().Add(-time.Second)))
 	assert.True(t, s.Access("shop").Expired && s.Access("shop").Locked)
 	assert.NoError(t, s.Check(ctx))
+}
+
+func keys(t *testing.T, open func() store.Store) {
+	s := open()
+	var stored []*approvals.Request
+	for _, key := range []string{"a", "a", "b", "", "a"} {
+		request := Request("DELETE FROM t", activity.Pending)
+		request.Key = key
+		stored = append(stored, Put(t, s, request))
+	}
+	stored[1].Status = activity.Rejected
+	Put(t, s, stored[1])
+
+	s = open()
+	found, err := s.WithKey(t.Context(), "a", 2)
+	require.NoError(t, err)
+	assert.Equal(t, []*approvals.Request{stored[4], stored[1]}, found)
+	found, err = s.WithKey(t.Context(), "", 2)
+	require.NoError(t, err)
+	assert.Empty(t, found)
 }
 
 func compareAndSwap(t *testing.T, open func() store.Store) {
