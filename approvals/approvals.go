@@ -97,6 +97,7 @@ func (r *Request) Shown() activity.Entry {
 			entry.Rules = append(entry.Rules, rule.Statement)
 		}
 	}
+	entry.Summary = activity.Summarize(entry.Statements)
 	return entry
 }
 

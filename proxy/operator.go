@@ -140,7 +140,19 @@ func (s *Server) EndSession(operator string, id uint64) error {
 
 // Pending implements control.Backend. While the store cannot be read there are none to decide on, and
 // Connections says why.
-func (s *Server) Pending() []activity.Entry { return s.gate.Cards() }
+func (s *Server) Pending() []activity.Entry {
+	cards := s.gate.Cards()
+	for _, c := range s.state.Load().connections {
+		// A lock ends every card of its connection.
+		until := c.Access().Until
+		for i := range cards {
+			if card := &cards[i]; card.Connection == c.Name && until != nil && card.Deadline != nil && until.Before(*card.Deadline) {
+				card.Deadline, card.EndsWithLock = until, true
+			}
+		}
+	}
+	return cards
+}
 
 // Decide implements control.Backend.
 func (s *Server) Decide(id string, decision approvals.Decision) error {

@@ -107,6 +107,10 @@ type Entry struct {
 	// Revision counts the versions of a card, from 1. Votes are the approvals that it has had.
 	Revision int    `json:"revision,omitempty"`
 	Votes    []Vote `json:"votes,omitempty"`
+	// EndsWithLock says that Deadline is when the connection locks again, which is before the card would expire.
+	EndsWithLock bool `json:"ends_with_lock,omitempty"`
+	// Summary is made from Statements for operators, and is not stored.
+	Summary *Summary `json:"summary,omitempty"`
 	// Editable is the text that an edit replaces. Only a card that can be edited has it.
 	Editable string `json:"editable,omitempty"`
 	// Rules are the statements that "always allow" would store. Only a card that can be
@@ -132,6 +136,8 @@ type Statement struct {
 	// Body is the prepared text that an EXECUTE runs.
 	Body   string  `json:"body,omitempty"`
 	Impact *Impact `json:"impact,omitempty"`
+	// Effect is set for each write of a request that was held.
+	Effect *Effect `json:"effect,omitempty"`
 	// Outcome is set for a statement that was let write and was sent.
 	Outcome Outcome `json:"outcome,omitempty"`
 }

@@ -88,9 +88,9 @@ func (*mysqlDialect) cell(value code, c column) code {
 		value = compose("CAST(% AS UNSIGNED)", value)
 	case t.isBytes(), t.name == "vector", slices.ContainsFunc([]string{"geom", "point", "linestring", "polygon"},
 		func(shape string) bool { return strings.Contains(t.name, shape) }):
-		value = compose("CONCAT('0x', HEX(LEFT(%, %)))", value, number(cellLength/2))
+		value = compose("CONCAT('0x', HEX(LEFT(%, %)))", value, number(comparedLength/2))
 	}
-	return compose("LEFT(CONVERT(% USING utf8mb4), %)", value, number(cellLength+1))
+	return compose("LEFT(CONVERT(% USING utf8mb4), %)", value, number(comparedLength+1))
 }
 
 // assigned knows that a lone table's assignments see the ones before them.

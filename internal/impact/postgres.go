@@ -86,7 +86,7 @@ func (postgresDialect) stored(value code, c column) code {
 }
 
 func (postgresDialect) cell(value code, _ column) code {
-	return compose("pg_catalog.left(CAST(% AS pg_catalog.text), %)", value, number(cellLength+1))
+	return compose("pg_catalog.left(CAST(% AS pg_catalog.text), %)", value, number(comparedLength+1))
 }
 
 func (postgresDialect) assigned(sets []assignment, _ target) []assignment {

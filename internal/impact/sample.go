@@ -12,8 +12,6 @@ import (
 const (
 	sampleRows    = 5
 	sampleColumns = 12
-	// cellLength is in characters. A read asks for one more, to learn that a value goes on.
-	cellLength = 200
 	// maxValueBytes bounds an expression that a sample computes.
 	maxValueBytes = 16 << 10
 )
@@ -22,6 +20,8 @@ const (
 type slot struct {
 	value code
 	text  *string
+	// assigned marks a value that the write computes.
+	assigned bool
 }
 
 // layout is a sample before it is read.
@@ -48,23 +48,22 @@ func (l layout) fill(row []*string) activity.Change {
 			if cell == nil {
 				cell, row = row[0], row[1:]
 			}
-			cells = append(cells, shorten(cell))
+			cells = append(cells, cell)
 		}
 		return cells
 	}
-	return activity.Change{Before: cells(l.before), After: cells(l.after)}
-}
-
-func shorten(cell *string) *string {
-	if cell != nil {
-		count := 0
-		for i := range *cell {
-			if count++; count > cellLength {
-				return new((*cell)[:i] + "…")
-			}
+	change := activity.Change{Before: cells(l.before), After: cells(l.after)}
+	for i := range min(len(l.before), len(l.after)) {
+		if l.after[i].assigned {
+			change.Before[i], change.After[i] = fromDifference(change.Before[i], change.After[i])
 		}
 	}
-	return cell
+	for _, side := range [][]*string{change.Before, change.After} {
+		for i, cell := range side {
+			side[i] = shorten(cell)
+		}
+	}
+	return change
 }
 
 // sample adds a few rows. If their new values cannot be computed, it shows the rows without them.
@@ -98,7 +97,7 @@ func (p *preview) sample(s *selection, f *finding) {
 func (p *preview) newValue(set assignment, c column, s *selection, evaluate bool) slot {
 	switch {
 	case evaluate && !set.opaque && set.value.size() <= maxValueBytes && p.evaluable(set.value, s.with, s.from):
-		return slot{value: p.dialect.cell(p.dialect.stored(set.value, c), c)}
+		return slot{value: p.dialect.cell(p.dialect.stored(set.value, c), c), assigned: true}
 	case len(set.value) == 0 || set.value[0].kind == composed && len(set.value) == 1:
 		return slot{text: new("(not evaluated)")}
 	}

@@ -80,6 +80,7 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	a.learnScope()
 	entry := &a.entry
 	entry.Status, entry.Deadline, entry.Revision = activity.Pending, &deadline, 1
+	noteEffects(entry, a.request, a.outline)
 	transaction, unlisted := a.session.tx.summary()
 	entry.Transaction = transaction
 	if unlisted > 0 {

@@ -101,6 +101,7 @@ func (a *admission) applyEdit(sql string, terms *approvals.EditTerms) error {
 	a.entry.Original = a.masked().Statements
 	a.request.Parts, a.outline = request.Parts, edited
 	describe(&a.entry, a.request, edited)
+	noteEffects(&a.entry, a.request, edited)
 	return nil
 }
 

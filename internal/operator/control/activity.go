@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/operator/history"
@@ -52,19 +53,43 @@ func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error])
 	_ = out.Flush() // The only failure left is a client that has gone.
 }
 
-// request looks among the cards first, since only they have samples of rows.
+// request prefers a card to its entry in the log, since only a card has samples of rows.
 func (a *api) request(c call) (any, error) {
 	id := c.PathValue("id")
-	for _, card := range a.backend.Pending() {
-		if card.ID == id {
-			return card, nil
-		}
+	if card, ok := a.card(id); ok {
+		return card, nil
 	}
 	entry, err := a.backend.History().Get(c.Context(), id)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, history.ErrAmbiguous) {
 		return nil, failure(http.StatusNotFound, "%q: %v", id, err)
 	}
+	if card, ok := a.card(entry.ID); ok {
+		return card, nil
+	}
+	entry.Summary = activity.Summarize(entry.Statements)
 	return entry, err
+}
+
+func (a *api) card(id string) (activity.Entry, bool) {
+	for _, card := range a.backend.Pending() {
+		if card.ID == id {
+			return card, true
+		}
+	}
+	return activity.Entry{}, false
+}
+
+// decide tells an operator who comes too late what became of the request.
+func (a *api) decide(c call, decision approvals.Decision) error {
+	id := c.PathValue("id")
+	err := a.backend.Decide(id, decision)
+	if !errors.Is(err, approvals.ErrNotPending) {
+		return err
+	}
+	if entry, lookup := a.backend.History().Get(c.Context(), id); lookup == nil && entry.ID == id && entry.Status != activity.Pending {
+		return fmt.Errorf("%w: it %s", err, entry.Ending())
+	}
+	return err
 }
 
 // filterQuery is the inverse of parseFilter.

@@ -191,7 +191,7 @@ func (a *api) approve(c call) (any, error) {
 	if body.MaxRows != nil && *body.MaxRows < 0 {
 		return nil, failure(http.StatusBadRequest, "a bound on rows cannot be negative")
 	}
-	return nil, a.backend.Decide(c.PathValue("id"), decision)
+	return nil, a.decide(c, decision)
 }
 
 func (a *api) reject(c call) (any, error) {
@@ -199,5 +199,5 @@ func (a *api) reject(c call) (any, error) {
 	if err := c.decode(smallBody, &body); err != nil {
 		return nil, err
 	}
-	return nil, a.backend.Decide(c.PathValue("id"), approvals.Decision{Operator: c.operator, Reason: body.Reason})
+	return nil, a.decide(c, approvals.Decision{Operator: c.operator, Reason: body.Reason})
 }

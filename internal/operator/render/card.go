@@ -16,6 +16,8 @@ type card struct {
 	Terminal
 	*activity.Entry
 	lines []string
+	// starts has, for each statement, the index of its first line.
+	starts []int
 }
 
 // Headline is the first line of a card: what it is, and where it stands at a moment.
@@ -24,16 +26,26 @@ func (t Terminal) Headline(entry *activity.Entry, now time.Time) string {
 	if entry.Status == activity.Pending && entry.Deadline != nil {
 		left := entry.Deadline.Sub(now)
 		status.Text = Span(left) + " left"
+		if entry.EndsWithLock {
+			status.Text += ", then it locks"
+		}
 		if left < 30*time.Second {
 			status.Tone = Danger
 		}
 	}
-	return t.Row(&Columns{}, []Cell{{entry.ID, Strong}, kindCell(entry), {entry.Tool, Strong}, status})
+	return t.Row(&Columns{}, []Cell{{entry.ID, Strong}, kindCell(entry), status, {SummaryOf(entry).Title, Strong}})
 }
 
 // Card shows everything about an entry that follows its Headline. No SQL or value is cut.
 func (t Terminal) Card(entry *activity.Entry) []string {
+	lines, _ := t.CardWithStarts(entry)
+	return lines
+}
+
+// CardWithStarts is Card, with the index of the line at which each statement starts.
+func (t Terminal) CardWithStarts(entry *activity.Entry) (lines []string, starts []int) {
 	c := &card{Terminal: t, Entry: entry}
+	c.summary()
 	c.origin()
 	c.outcome()
 	for _, warning := range entry.Warnings {
@@ -47,7 +59,7 @@ func (t Terminal) Card(entry *activity.Entry) []string {
 	c.earlierWrites()
 	c.output()
 	c.particulars()
-	return c.lines
+	return c.lines, c.starts[:len(entry.Statements)]
 }
 
 // Field shows a labelled line of untrusted text, aligned as on a card.

@@ -31,6 +31,14 @@ func (c *card) impact(executions []activity.Statement) {
 		c.field("Impact", tone, rowCount(total))
 		c.field("", Plain, total.Note)
 	}
+	name := "Cascades to"
+	for _, cascaded := range total.Cascaded {
+		c.field(name, Danger, Count(cascaded.Rows, "row")+" of "+cascaded.Table)
+		name = ""
+	}
+	if len(total.Cascaded) > 0 && total.TotalRows != nil {
+		c.field("In all", Danger, Count(*total.TotalRows, "row"))
+	}
 	if total.Irreversible {
 		c.field("Warning", Danger, "the table cannot roll back, so no row bound is promised")
 	}
@@ -45,6 +53,9 @@ func (c *card) impact(executions []activity.Statement) {
 		c.sample(total.Sample)
 		if shown := int64(len(total.Sample.Rows)); total.Exact && total.Rows != nil && shown > 0 && *total.Rows > shown {
 			c.add(c.Hang(strings.Repeat(" ", gutterWidth), Faint, "and "+Count(*total.Rows-shown, "more row"))...)
+		}
+		if omitted := total.Sample.OmittedColumns; omitted > 0 {
+			c.add(c.Hang(strings.Repeat(" ", gutterWidth), Faint, Count(omitted, "column")+" not shown")...)
 		}
 	}
 }
@@ -75,7 +86,7 @@ func rowCount(impact *activity.Impact) string {
 // if every part is.
 func totalImpact(statements []activity.Statement) *activity.Impact {
 	var total *activity.Impact
-	var rows int64
+	var rows, totalRows int64
 	counted := 0
 	for i := range statements {
 		part := statements[i].Impact
@@ -84,12 +95,22 @@ func totalImpact(statements []activity.Statement) *activity.Impact {
 		}
 		if total == nil {
 			first := *part
-			total, first.Sample = &first, nil
+			total, first.Sample, first.Cascaded = &first, nil, nil
 		}
 		if part.Rows != nil {
-			rows += *part.Rows
+			// Each execution of a schema change measures the same table.
+			if effect := statements[i].Effect; counted == 0 || effect == nil || effect.ChangesRows {
+				rows, totalRows = rows+*part.Rows, totalRows+*cmp.Or(part.TotalRows, part.Rows)
+			}
 			counted++
-			total.Rows = &rows
+			total.Rows, total.TotalRows = &rows, &totalRows
+		}
+		for _, cascaded := range part.Cascaded {
+			if at := slices.IndexFunc(total.Cascaded, func(t activity.TableRows) bool { return t.Table == cascaded.Table }); at >= 0 {
+				total.Cascaded[at].Rows += cascaded.Rows
+			} else {
+				total.Cascaded = append(total.Cascaded, cascaded)
+			}
 		}
 		total.Exact = total.Exact && part.Exact
 		total.Estimate = total.Estimate || part.Estimate
@@ -112,7 +133,7 @@ func joinSamples(have, more *activity.Sample) *activity.Sample {
 		return have
 	}
 	rows := slices.Concat(have.Rows, more.Rows)
-	return &activity.Sample{Columns: have.Columns, Rows: rows[:min(len(rows), sampleRows)]}
+	return &activity.Sample{Columns: have.Columns, Rows: rows[:min(len(rows), sampleRows)], OmittedColumns: have.OmittedColumns}
 }
 
 func (c *card) sample(sample *activity.Sample) {

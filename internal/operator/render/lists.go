@@ -21,14 +21,22 @@ func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 		if card.Deadline != nil {
 			left = Span(card.Deadline.Sub(now))
 		}
-		if impact := totalImpact(card.Statements); impact != nil && impact.Rows != nil {
-			if touched = strconv.FormatInt(*impact.Rows, 10); !impact.Exact {
+		summary := SummaryOf(card)
+		if summary.Rows != nil {
+			if touched = strconv.FormatInt(*summary.Rows, 10); !summary.Exact {
 				touched = "~" + touched
 			}
 		}
+		what := Cell{Text: gist(card)}
+		if len(card.Statements) > 1 && summary.Title != "" {
+			what.Text = "[" + Count(len(card.Statements), "statement") + "] " + summary.Title
+		}
+		if len(summary.Dangers) > 0 {
+			what = Cell{"[destructive] " + what.Text, Danger}
+		}
 		rows = append(rows, []Cell{
 			{card.ID, Strong}, {Text: card.Connection}, {Text: card.Agent}, kindCell(card),
-			{Text: left}, {Text: cmp.Or(touched, "-")}, {Text: gist(card)},
+			{Text: left}, {Text: cmp.Or(touched, "-")}, what,
 		})
 	}
 	return t.Summaries(rows)

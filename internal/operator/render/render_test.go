@@ -36,7 +36,7 @@ func TestCardShowsWhatAnApproverNeeds(t *testing.T) {
 		Transaction: &activity.Transaction{Began: now.Add(-12 * time.Second), Writes: []activity.EarlierWrite{{ID: "77aa", SQL: "DELETE FROM carts", Rows: 2}}},
 		Statements:  []activity.Statement{{SQL: "UPDATE orders SET a = $1, b = $2, c = $3", Params: []*string{nil, new("NULL"), new("it's")}}},
 	}
-	assert.Equal(t, "3f9a  edit  UPDATE  4m12s left", Terminal{}.Headline(card, now))
+	assert.Equal(t, "3f9a  edit  4m12s left  UPDATE", Terminal{}.Headline(card, now))
 	text := shown(Terminal{}, card)
 	for _, want := range []string{
 		"coder on shop", "10.0.0.5:4100, session 7", "updates rows", "store", "app, public", "Warning      no WHERE",

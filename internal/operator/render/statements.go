@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"writegate/classify"
@@ -16,6 +17,7 @@ func (c *card) statements(all []activity.Statement) {
 		for end < len(all) && all[end].SQL == all[first].SQL && all[end].Body == all[first].Body {
 			end++
 		}
+		c.starts = append(c.starts, slices.Repeat([]int{len(c.lines)}, end-first)...)
 		switch {
 		case end-first > 1:
 			c.heading(fmt.Sprintf("Statements %d to %d of %d: the same text, %d times", first+1, end, len(all), end-first))

@@ -1,0 +1,38 @@
+package render
+
+import (
+	"fmt"
+
+	"writegate/internal/activity"
+)
+
+// SummaryOf gives the summary that came with an entry. An entry from the log has none, so it is made the same way.
+func SummaryOf(entry *activity.Entry) *activity.Summary {
+	if entry.Summary != nil {
+		return entry.Summary
+	}
+	if summary := activity.Summarize(entry.Statements); summary != nil {
+		return summary
+	}
+	return &activity.Summary{Title: entry.Tool}
+}
+
+// summary shows what must be read before the SQL.
+func (c *card) summary() {
+	summary, batch := SummaryOf(c.Entry), len(c.Statements) > 1
+	name := "Destructive"
+	for _, danger := range summary.Dangers {
+		text := danger.Text
+		switch {
+		case danger.Last > danger.First:
+			text = fmt.Sprintf("#%d-%d %s", danger.First, danger.Last, text)
+		case batch:
+			text = fmt.Sprintf("#%d %s", danger.First, text)
+		}
+		c.field(name, Danger, text)
+		name = ""
+	}
+	if batch {
+		c.field("Total", Strong, summary.Total)
+	}
+}
