@@ -26,6 +26,8 @@ type Request struct {
 	// Scope is a digest of what else decides the request's meaning: the session's database, search path, role
 	// and settings. Only a card has one, and not a card that depends on its session.
 	Scope string `json:"scope,omitempty"`
+	// Overrun is set on a request that passed its bound, and on the cards that it makes when it is sent again.
+	Overrun *Overrun `json:"overrun,omitempty"`
 
 	// The rest lasts only while the request waits.
 	Terms    *Terms    `json:"terms,omitempty"`
@@ -42,6 +44,28 @@ type Card struct {
 	Editable string
 	// Edit is the operator's text, once one has been approved.
 	Edit string
+	// Previews are the edits that operators have had counted, newest first.
+	Previews []EditPreview
+}
+
+// EditPreview is what one operator was shown of an edit.
+type EditPreview struct {
+	Operator string `json:"-"`
+	SQL      string `json:"-"`
+	// Impacts and Reaches have one for each statement. The impacts have no samples.
+	Impacts []*activity.Impact `json:"impacts"`
+	Reaches []Reach            `json:"reaches"`
+	Bound   Bound              `json:"bound"`
+}
+
+// PreviewOf gives the newest preview of an edit that an operator was shown, or nil.
+func (c *Card) PreviewOf(operator, sql string) *EditPreview {
+	for i := 0; c != nil && i < len(c.Previews); i++ {
+		if preview := &c.Previews[i]; preview.Operator == operator && preview.SQL == sql {
+			return preview
+		}
+	}
+	return nil
 }
 
 // Terms say which decisions a request can take, so that one can be checked without the session that sent it.
@@ -50,6 +74,12 @@ type Terms struct {
 	Rules []locks.Rule `json:"rules,omitempty"`
 	// Countable says that the database reports all the rows that the request changes.
 	Countable bool `json:"countable,omitempty"`
+	// Reaches has one for each statement, and MaxRows is the config's bound for those with no number.
+	Reaches []Reach `json:"reaches,omitempty"`
+	MaxRows int64   `json:"max_rows,omitempty"`
+	// Bound is that of an approval of the card as it is. Extents has the Extent of each revision's bound.
+	Bound   Bound   `json:"bound,omitzero"`
+	Extents []int64 `json:"extents,omitempty"`
 	// Edit is nil for a request that cannot be edited.
 	Edit *EditTerms `json:"edit,omitempty"`
 }
@@ -82,8 +112,12 @@ type Decision struct {
 	Always bool `json:"always,omitempty"`
 	// SQL, if not empty, replaces the card's editable text. It may hold a password, so the card keeps it.
 	SQL string `json:"-"`
-	// MaxRows, if not nil, replaces the bound that the card's impact would set.
+	// MaxRows, if not nil, replaces the bound that the card's impact would set. It may be locks.Unlimited.
 	MaxRows *int64 `json:"max_rows,omitempty"`
+	// Preview is what the operator was shown of the edit, if anything.
+	Preview *EditPreview `json:"preview,omitempty"`
+	// Revision, if not 0, is that of the card which the operator saw.
+	Revision int `json:"revision,omitempty"`
 }
 
 // Shown gives the request as operators see it. The request must have its text.

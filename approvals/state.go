@@ -12,6 +12,9 @@ import (
 // ErrNotPending is the error for a decision on a request that does not wait for one.
 var ErrNotPending = errors.New("no request with that id is pending")
 
+// ErrStale is the error for an approval of a card whose bound has grown since the operator saw it.
+var ErrStale = errors.New("the card has changed since you saw it")
+
 // next is the whole table of transitions. A request that never ran because it could not be recorded is refused.
 //
 //	pending → approved → running → succeeded | failed | unknown
@@ -29,7 +32,7 @@ func (r *Request) Move(to activity.Status) error {
 	if !slices.Contains(next[r.Status], to) {
 		return fmt.Errorf("request %s is %s, so it cannot become %s", r.ID, r.Status, to)
 	}
-	r.Status = to
+	r.Status, r.Counting = to, r.Counting && to == activity.Pending
 	if !r.Waiting() {
 		r.Terms, r.Decision, r.Card = nil, nil, nil
 	}

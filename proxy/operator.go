@@ -156,18 +156,35 @@ func (s *Server) Pending() []activity.Entry {
 
 // Decide implements control.Backend.
 func (s *Server) Decide(id string, decision approvals.Decision) error {
-	request, err := s.parts.Store.Head(context.Background(), id)
-	if errors.Is(err, store.ErrNotFound) {
-		return approvals.ErrNotPending
-	}
+	c, request, err := s.findRequest(id)
 	if err != nil {
 		return err
 	}
+	return c.Decide(request, decision)
+}
+
+// Preview implements control.Backend.
+func (s *Server) Preview(operator, id, sql string) (activity.Entry, error) {
+	c, request, err := s.findRequest(id)
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	return c.PreviewEdit(request, operator, sql)
+}
+
+func (s *Server) findRequest(id string) (*connection, *approvals.Request, error) {
+	request, err := s.parts.Store.Head(context.Background(), id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil, approvals.ErrNotPending
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	c, err := s.find(request.Connection)
 	if err != nil {
-		return approvals.ErrNotPending
+		return nil, nil, approvals.ErrNotPending
 	}
-	return c.Decide(request, decision)
+	return c, request, nil
 }
 
 // Classify implements control.Backend.

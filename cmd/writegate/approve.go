@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"writegate/internal/operator/control"
+	"writegate/locks"
 )
 
 const aRequest = "the request's id; 'writegate pending' lists them"
@@ -14,7 +15,7 @@ func (a *app) approveCommand() *cobra.Command {
 	var (
 		always  bool
 		edit    string
-		maxRows int64
+		maxRows string
 	)
 	cmd := &cobra.Command{
 		Use:   "approve ID",
@@ -27,10 +28,10 @@ func (a *app) approveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			approval := control.Approval{Always: always}
 			if cmd.Flags().Changed("max-rows") {
-				if maxRows < 0 {
-					return misusef("--max-rows must be 0 or more")
+				var err error
+				if approval.MaxRows, err = locks.ParseLimit(maxRows); err != nil {
+					return misusef("--max-rows must be 0 or more, or unlimited")
 				}
-				approval.MaxRows = &maxRows
 			}
 			if cmd.Flags().Changed("sql") {
 				sql, err := a.readSQL(edit)
@@ -44,7 +45,7 @@ func (a *app) approveCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&always, "always", false, "also let this agent run such statements without asking, in the present mode")
 	cmd.Flags().StringVar(&edit, "sql", "", "run this `TEXT` instead; @FILE reads a file, and - standard input")
-	cmd.Flags().Int64Var(&maxRows, "max-rows", 0, "roll back if it touches more than `N` rows (default: an exact count plus 10%)")
+	cmd.Flags().StringVar(&maxRows, "max-rows", "", "roll back if it touches more than `N` rows, or unlimited (default: the card's bound)")
 	return cmd
 }
 

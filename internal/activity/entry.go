@@ -121,9 +121,13 @@ type Entry struct {
 	Committed *bool `json:"committed,omitempty"`
 	// Original is what the agent sent, when Statements is an operator's edit.
 	Original []Statement `json:"original,omitempty"`
-	// MaxRows is the bound that the write was held to.
-	MaxRows *int64        `json:"max_rows,omitempty"`
-	Output  *engine.Table `json:"output,omitempty"`
+	// MaxRows is the bound that the write was held to, or on a card the one that an approval would set.
+	MaxRows *int64 `json:"max_rows,omitempty"`
+	// Bound states the bound in words, or that there is none and why.
+	Bound string `json:"bound,omitempty"`
+	// Counting says that a card's preview has not ended, so its numbers and its bound may yet change.
+	Counting bool          `json:"counting,omitempty"`
+	Output   *engine.Table `json:"output,omitempty"`
 	// Truncated marks a read or a refused request whose text or values were too long to keep whole.
 	Truncated bool `json:"truncated,omitempty"`
 }

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"writegate/classify"
+	"writegate/locks"
 )
 
 // Config is a whole configuration with its defaults filled in. Paths are absolute.
@@ -73,8 +75,19 @@ type Approvals struct {
 	TimeoutHoldingLocks time.Duration
 	ImpactTimeout       time.Duration
 	MaxPendingPerAgent  int
-	// MaxRows bounds a write that runs by mode or by rule; 0 is no bound.
-	MaxRows int64
+	// MaxRows is nil unless the config sets it. 0 is no bound.
+	MaxRows *int64
+}
+
+// defaultMaxRows is approvals.max_rows where the config does not set it.
+const defaultMaxRows = 1000
+
+// RowBound is the bound of a write that has no other. It may be locks.Unlimited.
+func (a Approvals) RowBound() int64 {
+	if a.MaxRows == nil {
+		return defaultMaxRows
+	}
+	return cmp.Or(*a.MaxRows, locks.Unlimited)
 }
 
 // Activity holds the log's settings.

@@ -187,7 +187,7 @@ func (d *decoder) approvals(v value, a *Approvals) {
 		"timeout_holding_locks": func(v value) { a.TimeoutHoldingLocks = d.positiveDuration(v) },
 		"impact_timeout":        func(v value) { a.ImpactTimeout = d.positiveDuration(v) },
 		"max_pending_per_agent": func(v value) { a.MaxPendingPerAgent = integer(d, v, 1, maxCount) },
-		"max_rows":              func(v value) { a.MaxRows = integer[int64](d, v, 0, math.MaxInt64) },
+		"max_rows":              func(v value) { a.MaxRows = new(integer[int64](d, v, 0, math.MaxInt64)) },
 	})
 }
 

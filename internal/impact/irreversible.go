@@ -10,15 +10,16 @@ import (
 	"writegate/classify"
 )
 
-// Irreversible reports whether some write of the request targets a table that cannot roll back.
-func Irreversible(ctx context.Context, job Job) (bool, error) {
+// Irreversible reports each write of the request that targets a table which cannot roll back, or may not.
+func Irreversible(ctx context.Context, job Job, report func(part, statement int)) error {
 	if job.Dialect != classify.MySQL {
-		return false, nil
+		return nil
 	}
 	job.Timeout = max(job.Timeout, graceTime)
 	p := newPreview(ctx, job)
 	defer p.close()
 	database := "" // set once the request has changed it
+	otherEngine := false
 	for i, statement := range p.statements() {
 		if statement.Kind == classify.Read && !statement.Is(classify.Relexes) {
 			continue
@@ -28,14 +29,12 @@ func Irreversible(ctx context.Context, job Job) (bool, error) {
 			s = p.body(statement)
 		}
 		if statement.Is(classify.Diagnostic) {
-			return false, errDiagnostic
+			return errDiagnostic
 		}
 		if s.code.starts("use") {
 			database = s.code.at(1).name
 		}
-		if statement.Kind == classify.Schema && namesOtherEngine(s.code) && len(job.Request.Parts[p.part].Verdict.Statements) > i+1 {
-			return true, nil
-		}
+		otherEngine = otherEngine || statement.Kind == classify.Schema && namesOtherEngine(s.code)
 		w := parseWrite(s, classify.MySQL)
 		if w == nil {
 			continue
@@ -47,13 +46,13 @@ func Irreversible(ctx context.Context, job Job) (bool, error) {
 		}
 		targets, err := p.targets(w)
 		if err != nil && !errors.Is(err, errNoTable) {
-			return false, fmt.Errorf("cannot tell whether the write can be rolled back: %s", explain(err))
+			return fmt.Errorf("cannot tell whether the write can be rolled back: %s", explain(err))
 		}
-		if slices.ContainsFunc(targets, func(t target) bool { return t.irreversible }) {
-			return true, nil
+		if otherEngine || slices.ContainsFunc(targets, func(t target) bool { return t.irreversible }) {
+			report(p.part, i)
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // namesOtherEngine spots DDL that may make a table which the catalog does not show yet.

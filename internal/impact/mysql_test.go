@@ -145,7 +145,8 @@ func TestMySQLTablesThatCannotRollBack(t *testing.T) {
 		"CREATE TABLE fresh (id int) ENGINE=MyISAM; DELETE FROM fresh":   true,
 		"PREPARE gone FROM 'DELETE FROM legacy'; EXECUTE gone; DO 1 + 1": true,
 	} {
-		got, err := Irreversible(t.Context(), d.job(engine.Part{SQL: sql}))
+		got := false
+		err := Irreversible(t.Context(), d.job(engine.Part{SQL: sql}), func(int, int) { got = true })
 		require.NoError(t, err, sql)
 		assert.Equal(t, want, got, sql)
 	}

@@ -1,8 +1,10 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"writegate/approvals"
@@ -32,6 +34,8 @@ type admission struct {
 	// access is as it stood when the request arrived.
 	access locks.Access
 	scope  scopeState
+	// errands are previews of edits, which borrow the session while the call is held.
+	errands chan func(context.Context)
 }
 
 // scopeState says whether the session's database and search path are in the entry.
@@ -58,6 +62,7 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 
 	a.key = a.newKey()
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
+	a.errands = make(chan func(context.Context))
 	s.admission.Store(a)
 	var answer engine.Answer
 	if by, limit, ok := a.automatic(); ok {
@@ -118,7 +123,7 @@ func (a *admission) automatic() (by string, limit bound, ok bool) {
 			return "", bound{}, false
 		}
 	}
-	most := a.session.gate().Config().Approvals.MaxRows
+	most := *cmp.Or(a.session.gate().Config().Approvals.MaxRows, new(int64))
 	if most == 0 {
 		return by, bound{}, true
 	}
@@ -129,11 +134,12 @@ func (a *admission) automatic() (by string, limit bound, ok bool) {
 	if !a.outline.any(counted) {
 		return by, bound{}, true
 	}
-	if irreversible, err := impact.Irreversible(a.ctx, a.impactJob()); irreversible || err != nil {
+	reaches, err := a.askReaches()
+	if err != nil || slices.Contains(reaches, approvals.Irreversible) {
 		a.entry.Warnings = append(a.entry.Warnings, "It asks because it may not be possible to roll it back if it passes approvals.max_rows.")
 		return "", bound{}, false
 	}
-	return by, bound{total: &most}, true
+	return by, bound{Bound: givenBound(reaches, most), reaches: reaches}, true
 }
 
 // asks reports whether the mode alone does not permit a statement.

@@ -79,7 +79,7 @@ func display(request *engine.Request, text string) string {
 func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	a.learnScope()
 	entry := &a.entry
-	entry.Status, entry.Deadline, entry.Revision = activity.Pending, &deadline, 1
+	entry.Status, entry.Deadline = activity.Pending, &deadline
 	noteEffects(entry, a.request, a.outline)
 	transaction, unlisted := a.session.tx.summary()
 	entry.Transaction = transaction
@@ -93,27 +93,42 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 
 	record := a.newRecord()
 	record.Card = &approvals.Card{Statements: entry.Statements}
-	record.Terms = &approvals.Terms{Rules: a.offeredRules(), Countable: a.outline.countable()}
+	record.Terms = &approvals.Terms{Rules: a.offeredRules(), Countable: a.outline.countable(), MaxRows: a.session.gate().Config().Approvals.RowBound()}
+	record.Terms.Reaches, _ = a.askReaches() // a table of which nothing is known is held to the bound
+	record.Counting = true
+	record.Revise()
 	if part := editable(a.request); part != nil {
 		record.Card.Editable, record.Terms.Edit = display(a.request, part.SQL), a.editTerms(part)
 	}
 	return record
 }
 
-func (a *admission) warnings() (warnings []string) {
+// textWarnings are the warnings that follow from a request's text.
+func textWarnings(request *engine.Request, o *outline) (warnings []string) {
 	warn := func(when bool, text string) {
 		if when {
 			warnings = append(warnings, text)
 		}
 	}
-	has := func(trait classify.Traits) bool { return a.outline.any(func(s *step) bool { return s.Is(trait) }) }
-	commits := slices.ContainsFunc(a.outline.steps, func(s step) bool { return s.Control == classify.Commit })
+	has := func(trait classify.Traits) bool { return o.any(func(s *step) bool { return s.Is(trait) }) }
+	commits := slices.ContainsFunc(o.steps, func(s step) bool { return s.Control == classify.Commit })
 
 	warn(has(classify.NoWhere), "It has no WHERE clause that names a column, so it may touch every row.")
-	warn(a.request.Transaction != engine.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
+	warn(request.Transaction != engine.NoTransaction && (commits || has(classify.Commits)), "It commits the open transaction.")
 	warn(has(classify.Upload), "Rows follow from the client, by COPY or LOAD DATA, and are not shown.")
-	warn(a.outline.any(func(s *step) bool { return s.part.Verdict.Unparsed }), "The proxy could not parse it; the server is newer and may.")
+	warn(o.any(func(s *step) bool { return s.part.Verdict.Unparsed }), "The proxy could not parse it; the server is newer and may.")
+	return warnings
+}
 
+// editedWarnings gives a card's warnings with those of an edit in place of those of the agent's text.
+func (a *admission) editedWarnings(warnings []string, request *engine.Request, edited *outline) []string {
+	replaced := textWarnings(a.request, a.outline)
+	kept := slices.DeleteFunc(slices.Clone(warnings), func(warning string) bool { return slices.Contains(replaced, warning) })
+	return append(textWarnings(request, edited), kept...)
+}
+
+func (a *admission) warnings() []string {
+	warnings := textWarnings(a.request, a.outline)
 	key, recent := a.digest(), a.session.connection.recent
 	if before, ok := recent.Get(key); ok && time.Since(before.at) < recentTime {
 		state := "a recent request"

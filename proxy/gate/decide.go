@@ -3,7 +3,6 @@ package gate
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"writegate/approvals"
@@ -39,7 +38,8 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 	if !request.Pending() {
 		return approvals.ErrNotPending
 	}
-	if err := c.validate(request, decision); err != nil {
+	edited, err := c.validate(request, decision)
+	if err != nil {
 		return err
 	}
 	// The record of an approval is the one that its call writes next, as running.
@@ -56,9 +56,12 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 		if !decision.Approve {
 			r.Error = rejection.Error()
 		}
+		if err := stateBound(r, &decision, edited); err != nil {
+			return err
+		}
 		return r.Decide(decision, now)
 	}
-	_, err := c.gate.recorder.update(request.ID, durability, decide)
+	_, err = c.gate.recorder.update(request.ID, durability, decide)
 	switch {
 	case errors.Is(err, store.ErrLocked):
 		return approvals.ErrNotPending
@@ -78,52 +81,36 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 	return nil
 }
 
-// validate refuses a decision that could not be carried out. It goes by the record alone.
-func (c *Connection) validate(request *approvals.Request, decision approvals.Decision) error {
+// validate refuses a decision that could not be carried out. It goes by the record alone, and gives the
+// outline of any edit.
+func (c *Connection) validate(request *approvals.Request, decision approvals.Decision) (edited *outline, _ error) {
 	if !decision.Approve {
-		return nil
+		return nil, nil
 	}
 	terms := request.Terms
 	if terms == nil || request.Card == nil {
-		return approvals.ErrNotPending
+		return nil, approvals.ErrNotPending
 	}
-	countable := terms.Countable
 	switch {
 	case decision.Always && decision.SQL != "":
-		return errors.New("an edited statement cannot be always-allowed; approve it once")
+		return nil, errors.New("an edited statement cannot be always-allowed; approve it once")
 	case decision.Always && request.Kind == classify.Admin:
-		return errors.New("an admin statement cannot be always-allowed; approve it once")
+		return nil, errors.New("an admin statement cannot be always-allowed; approve it once")
 	case decision.Always && len(terms.Rules) == 0:
-		return errors.New("this request cannot be always-allowed, since no rule could describe it; approve it once")
+		return nil, errors.New("this request cannot be always-allowed, since no rule could describe it; approve it once")
 	case decision.SQL != "":
 		part, err := c.readEdit(catalog.Latest, decision.SQL, terms.Edit)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		alone := &engine.Request{Parts: []engine.Part{part}}
 		if terms.Edit.ReadOnly {
 			alone.Transaction = engine.ReadOnlyTransaction
 		}
-		edited := newOutline(alone, true, func(uint64) bool { return false })
+		edited = newOutline(alone, true, func(uint64) bool { return false })
 		if edited.readOnly {
-			return errEditReadOnly
+			return nil, errEditReadOnly
 		}
-		countable = edited.countable()
 	}
-	switch {
-	case decision.MaxRows == nil:
-		return nil
-	case *decision.MaxRows < 0:
-		return errors.New("the row bound cannot be negative")
-	case !countable:
-		return errors.New("the database does not report how many rows this request changes, so it cannot be held to a bound")
-	case slices.ContainsFunc(request.Card.Statements, irreversible):
-		return errors.New("the table cannot roll back, so the write cannot be held to a bound")
-	default:
-		return nil
-	}
-}
-
-func irreversible(statement activity.Statement) bool {
-	return statement.Impact != nil && statement.Impact.Irreversible
+	return edited, nil
 }

@@ -100,14 +100,3 @@ func expiredDenial(id string, waited time.Duration) *engine.Denial {
 func unrecordedDenial(err error) *engine.Denial {
 	return engine.Deny(engine.Unrecorded, "the write did not run, because it could not be recorded: %v. Tell an operator", err)
 }
-
-// In both of these, undone says how much of the request a rollback has taken back.
-
-func boundDenial(rows, bound int64, undone string) *engine.Denial {
-	return engine.Deny(engine.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or ask again", rows, bound, undone)
-}
-
-func outgrownDenial(rows, shown, bound int64, undone string) *engine.Denial {
-	return engine.Deny(engine.Rejected, "the write touched %d rows, but was approved for %d (at most %d), so %s. Send it again to have it counted afresh",
-		rows, shown, bound, undone)
-}

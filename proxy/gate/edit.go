@@ -81,24 +81,36 @@ func (c *Connection) readEdit(server, sql string, terms *approvals.EditTerms) (p
 	return engine.Part{SQL: sql, Verdict: edit}, err
 }
 
-// applyEdit puts an operator's text in place of the agent's.
-func (a *admission) applyEdit(sql string, terms *approvals.EditTerms) error {
+// withEdit gives the request as it would be with an operator's text in place of the agent's.
+func (a *admission) withEdit(sql string, terms *approvals.EditTerms) (*engine.Request, *outline, error) {
 	edit, err := a.session.connection.readEdit(a.session.server(), sql, terms)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	original, request := editable(a.request).SQL, *a.request
+	replaced, request := editable(a.request), *a.request
+	if replaced == nil {
+		return nil, nil, errors.New("the request was sent again in a way that cannot be edited")
+	}
 	request.Parts = slices.Clone(request.Parts)
 	for i := range request.Parts {
-		if part := &request.Parts[i]; part.SQL == original {
+		if part := &request.Parts[i]; part.SQL == replaced.SQL {
 			part.SQL, part.Verdict, part.Edited = edit.SQL, edit.Verdict, true
 		}
 	}
 	edited := a.newOutline(&request)
 	if edited.readOnly {
-		return errEditReadOnly
+		return nil, nil, errEditReadOnly
 	}
-	a.entry.Original = a.masked().Statements
+	return &request, edited, nil
+}
+
+// applyEdit puts an operator's text in place of the agent's.
+func (a *admission) applyEdit(sql string, terms *approvals.EditTerms) error {
+	request, edited, err := a.withEdit(sql, terms)
+	if err != nil {
+		return err
+	}
+	a.entry.Original, a.entry.Warnings = a.masked().Statements, a.editedWarnings(a.entry.Warnings, request, edited)
 	a.request.Parts, a.outline = request.Parts, edited
 	describe(&a.entry, a.request, edited)
 	noteEffects(&a.entry, a.request, edited)

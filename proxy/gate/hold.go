@@ -185,6 +185,8 @@ func (a *admission) startPreview() (stop func()) {
 		if job.Classifier != nil {
 			impact.Preview(ctx, job, func(part, statement int, found *activity.Impact) { a.showImpact(id, part, statement, found) })
 		}
+		a.endCounting(id)
+		a.runErrands(ctx)
 	}()
 	return func() {
 		cancel()
@@ -204,6 +206,18 @@ func (a *admission) showImpact(id string, part, statement int, found *activity.I
 		if s := a.outline.step(part, statement); s.part.Verdict.Masked == "" {
 			r.Statements[s.slot].Impact = found
 		}
+		r.Revise()
+		return nil
+	})
+}
+
+// endCounting says on a card that no more numbers will come.
+func (a *admission) endCounting(id string) {
+	_, _ = a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
+		if !r.Counting {
+			return errSkip
+		}
+		r.Counting = false
 		return nil
 	})
 }
@@ -222,11 +236,9 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 			a.entry.Reason = decision.Reason
 		}
 	}
-	if decision.MaxRows != nil {
-		// The preview may not have got as far, or was of another text.
-		if irreversible, err := impact.Irreversible(a.ctx, a.impactJob()); irreversible || err != nil {
-			return a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "it was approved with a row bound, but it may not be possible to roll it back"))
-		}
+	limit, denial := a.approvedBound(record)
+	if denial != nil {
+		return a.deny(activity.Withdrawn, denial)
 	}
 	if decision.Always {
 		if err := a.session.connection.allow(decision.Operator, record.Terms.Rules); err != nil {
@@ -236,7 +248,7 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 	if a.ctx.Err() != nil {
 		return a.deny(a.withdrawnStatus(), a.withdrawal())
 	}
-	return a.permit(record, a.approvedBound(decision))
+	return a.permit(record, limit)
 }
 
 // lapsed says why an approval can no longer be used, if it cannot.

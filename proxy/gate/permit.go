@@ -13,52 +13,15 @@ import (
 	"writegate/internal/store"
 )
 
-// bound limits the rows that a request may touch.
-type bound struct {
-	// total, if not nil, limits all its statements together.
-	total *int64
-	// shown has the exact counts that were approved, by step.
-	shown map[int]int64
-}
-
-// allowance is how many rows an approved count may grow to.
-func allowance(shown int64) int64 { return shown + shown/10 }
-
-// most is the bound as the record shows it.
-func (b bound) most() *int64 {
-	if b.total != nil || len(b.shown) == 0 {
-		return b.total
-	}
-	var sum int64
-	for _, shown := range b.shown {
-		sum += allowance(shown)
-	}
-	return &sum
-}
-
-// approvedBound holds an approval to the operator's bound, or else to the exact counts on its card.
-func (a *admission) approvedBound(decision *approvals.Decision) bound {
-	if decision.MaxRows != nil {
-		return bound{total: decision.MaxRows}
-	}
-	limit := bound{shown: map[int]int64{}}
-	for i, statement := range a.entry.Statements {
-		if found := statement.Impact; found != nil && found.Exact && found.Rows != nil && !found.Irreversible && counted(&a.outline.steps[i]) {
-			limit.shown[i] = *found.Rows
-		}
-	}
-	return limit
-}
-
 // permit lets one request run once. It implements engine.Permit.
 type permit struct {
 	session *Session
 	outline *outline
 	bound   bound
+	bounded bool
 	write   *write
 	effects map[*step]*effect
 	began   time.Time
-	rows    int64
 	// secret says that the request holds a password, which an error might quote.
 	secret bool
 }
@@ -82,7 +45,10 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 		record.Entry, record.TextApart = a.masked(), false
 		record.Status = status
 	}
-	record.MaxRows = limit.most()
+	if limit.reaches == nil {
+		limit.reaches = a.outline.reaches()
+	}
+	record.MaxRows, record.Bound = limit.Most(), limit.Words(limit.reaches)
 	err := record.Move(activity.Running)
 	if err == nil {
 		err = s.gate().recorder.put(record, store.Synced)
@@ -93,10 +59,10 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	if err != nil {
 		return a.unrecorded(record, err)
 	}
-	a.entry.Status, a.entry.Outcome, a.entry.MaxRows = record.Status, record.Outcome, record.MaxRows
+	a.entry.Status, a.entry.Outcome, a.entry.MaxRows, a.entry.Bound = record.Status, record.Outcome, record.MaxRows, record.Bound
 	s.temporary = s.temporary || a.makesTemporary()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
-		session: s, outline: a.outline, bound: limit, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
+		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
 	}}
 }
 
@@ -120,22 +86,11 @@ func (p *permit) Learnt(part, statement int, outcome engine.TxOutcome) {
 }
 
 // Bounded implements engine.Permit.
-func (p *permit) Bounded() bool { return p.bound.total != nil || len(p.bound.shown) > 0 }
+func (p *permit) Bounded() bool { return p.bounded }
 
 // Wrote implements engine.Permit.
 func (p *permit) Wrote(part, statement int, rows int64) *engine.Denial {
-	if !counted(p.outline.step(part, statement)) {
-		return nil
-	}
-	p.rows += rows
-	i := p.outline.first[part] + statement
-	if shown, ok := p.bound.shown[i]; ok && rows > allowance(shown) {
-		return outgrownDenial(rows, shown, allowance(shown), p.undone(i))
-	}
-	if total := p.bound.total; total != nil && p.rows > *total {
-		return boundDenial(p.rows, *total, p.undone(i))
-	}
-	return nil
+	return p.bound.judge(p.outline.first[part]+statement, rows, p.undone)
 }
 
 // undone says what a denial at step i takes back, which is what a database's error there would.

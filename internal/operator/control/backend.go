@@ -38,6 +38,8 @@ type Backend interface {
 	// Decide decides on the card with this whole id. An edit or a rule that cannot be accepted is
 	// an error, and the card stays.
 	Decide(id string, decision approvals.Decision) error
+	// Preview gives the card with this whole id as it would be with an edit.
+	Preview(operator, id, sql string) (activity.Entry, error)
 
 	// Classify judges SQL against a connection's catalog and config.
 	Classify(connection, sql string) (*classify.Verdict, error)

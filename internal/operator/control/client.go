@@ -158,7 +158,7 @@ func (c *Client) RemoveRule(ctx context.Context, name, id string) error {
 
 // Classify judges SQL against a connection's catalog and config.
 func (c *Client) Classify(ctx context.Context, name, sql string) (Verdict, error) {
-	return ask[Verdict](ctx, c, http.MethodPost, connectionPath(name, "classify"), classifyBody{sql})
+	return ask[Verdict](ctx, c, http.MethodPost, connectionPath(name, "classify"), sqlTextBody{sql})
 }
 
 // Sessions lists the open sessions.
@@ -184,6 +184,11 @@ func (c *Client) Request(ctx context.Context, id string) (activity.Entry, error)
 // Approve approves the card with this whole id.
 func (c *Client) Approve(ctx context.Context, id string, approval Approval) error {
 	return c.tell(ctx, http.MethodPost, "requests/"+segment(id)+"/approve", approval)
+}
+
+// Preview gives the card with this whole id as it would be with an edit.
+func (c *Client) Preview(ctx context.Context, id, sql string) (activity.Entry, error) {
+	return ask[activity.Entry](ctx, c, http.MethodPost, "requests/"+segment(id)+"/preview", sqlTextBody{sql})
 }
 
 // Reject rejects the card with this whole id.

@@ -126,6 +126,10 @@ func (f *fake) Pending() []activity.Entry {
 	return f.cards
 }
 
+func (f *fake) Preview(operator, id, sql string) (activity.Entry, error) {
+	return activity.Entry{ID: id, Editable: sql}, f.note("%s: preview edit=%d", operator, len(sql))
+}
+
 func (f *fake) Decide(id string, d approvals.Decision) error {
 	switch {
 	case id != "abc123":

@@ -19,8 +19,11 @@ const DefaultUnlock = time.Hour
 type Approval struct {
 	Always bool `json:"always,omitempty"`
 	// SQL replaces the card's editable text.
-	SQL     *string `json:"sql,omitempty"`
-	MaxRows *int64  `json:"max_rows,omitempty"`
+	SQL *string `json:"sql,omitempty"`
+	// MaxRows replaces the card's bound.
+	MaxRows locks.Limit `json:"max_rows,omitzero"`
+	// Revision is that of the card which the operator saw. The approval fails if the bound has grown since.
+	Revision int `json:"revision,omitempty"`
 }
 
 // The other bodies.
@@ -35,7 +38,7 @@ type (
 	rejectBody struct {
 		Reason string `json:"reason"`
 	}
-	classifyBody struct {
+	sqlTextBody struct {
 		SQL string `json:"sql"`
 	}
 	operatorBody struct {
@@ -58,6 +61,7 @@ func (a *api) routes() []route {
 		{"GET /v1/pending", anyone, func(call) (any, error) { return array(a.backend.Pending()), nil }},
 		{"GET /v1/requests/{id}", anyone, a.request},
 		{"POST /v1/requests/{id}/approve", operators, a.approve},
+		{"POST /v1/requests/{id}/preview", operators, a.preview},
 		{"POST /v1/requests/{id}/reject", anyone, a.reject},
 		{"GET /v1/activity", anyone, a.activity},
 		{"GET /v1/events", anyone, a.events},
@@ -157,7 +161,7 @@ func (a *api) removeRule(c call) (any, error) {
 }
 
 func (a *api) classify(c call) (any, error) {
-	var body classifyBody
+	var body sqlTextBody
 	if err := c.decode(sqlBody, &body); err != nil {
 		return nil, err
 	}
@@ -181,17 +185,28 @@ func (a *api) approve(c call) (any, error) {
 	if err := c.decode(sqlBody, &body); err != nil {
 		return nil, err
 	}
-	decision := approvals.Decision{Approve: true, Operator: c.operator, Always: body.Always, MaxRows: body.MaxRows}
+	decision := approvals.Decision{Approve: true, Operator: c.operator, Always: body.Always, Revision: body.Revision}
 	if body.SQL != nil {
 		// To the Backend an empty edit is no edit, which would run the original.
 		if decision.SQL = *body.SQL; strings.TrimSpace(decision.SQL) == "" {
 			return nil, failure(http.StatusBadRequest, "the edited SQL is empty; to run nothing, reject the request")
 		}
 	}
-	if body.MaxRows != nil && *body.MaxRows < 0 {
-		return nil, failure(http.StatusBadRequest, "a bound on rows cannot be negative")
+	if body.MaxRows.Given {
+		decision.MaxRows = &body.MaxRows.Rows
 	}
 	return nil, a.decide(c, decision)
+}
+
+func (a *api) preview(c call) (any, error) {
+	var body sqlTextBody
+	if err := c.decode(sqlBody, &body); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(body.SQL) == "" {
+		return nil, failure(http.StatusBadRequest, "the edited SQL is empty")
+	}
+	return a.backend.Preview(c.operator, c.PathValue("id"), body.SQL)
 }
 
 func (a *api) reject(c call) (any, error) {
