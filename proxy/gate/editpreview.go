@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 
+	"golang.org/x/text/encoding/ianaindex"
+
 	"writegate/approvals"
 	"writegate/internal/activity"
+	"writegate/internal/engine"
 	"writegate/internal/impact"
 	"writegate/internal/store"
 )
@@ -13,8 +16,7 @@ import (
 // keptPreviews is how many previews of edits a card remembers.
 const keptPreviews = 8
 
-var errNoCallHeld = errors.New("no call is held for this request now, so there is no session to count an edit on. " +
-	"Preview it once the agent has sent it again, or approve the edit under the original's bound or one of your own")
+var errCallEnded = errors.New("the agent's call ended while the edit was being counted; preview it again")
 
 // PreviewEdit gives a pending card as it would be with an edit, counted on the session of the held call.
 // If the same operator then approves that edit, it has the bound that is shown.
@@ -24,12 +26,12 @@ func (c *Connection) PreviewEdit(request *approvals.Request, operator, sql strin
 	}
 	h := c.gate.holdOf(request.ID)
 	if h == nil {
-		return card, errNoCallHeld
+		return c.uncountedEdit(request, operator, sql)
 	}
 	done := make(chan struct{})
 	errand := func(ctx context.Context) {
 		defer close(done)
-		err = errNoCallHeld // stands if the preview panics
+		err = errCallEnded // stands if the preview panics
 		card, err = h.admission.previewEdit(ctx, request, operator, sql)
 	}
 	select {
@@ -37,8 +39,34 @@ func (c *Connection) PreviewEdit(request *approvals.Request, operator, sql strin
 		<-done
 		return card, err
 	case <-h.done:
-		return card, errNoCallHeld
+		return card, errCallEnded
 	}
+}
+
+// uncountedEdit gives what can be said of an edit with no session to count on: its warnings, and the bound
+// that an approval of it would get.
+func (c *Connection) uncountedEdit(record *approvals.Request, operator, sql string) (activity.Entry, error) {
+	decision := approvals.Decision{Approve: true, Operator: operator, SQL: sql}
+	edited, err := c.validate(record, decision)
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	bounded := *record
+	if err := stateBound(&bounded, &decision, edited); err != nil {
+		return activity.Entry{}, err
+	}
+	card, alone := bounded.Shown(), &engine.Request{}
+	if name := record.Terms.Edit.Encoding; name != "" {
+		if alone.Charset, err = ianaindex.IANA.Encoding(name); err != nil {
+			return activity.Entry{}, err
+		}
+	}
+	card.Original, card.Editable, card.Rules, card.Counting = card.Statements, sql, nil, false
+	describe(&card, alone, edited)
+	noteEffects(&card, alone, edited)
+	card.Warnings = append(textWarnings(alone, edited), "The edit's rows are not counted, because no call is held for this request now.")
+	card.Summary = activity.Summarize(card.Statements)
+	return card, nil
 }
 
 // runErrands lends the session to previews of edits, one at a time, until ctx ends.
@@ -58,8 +86,9 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 	if err != nil {
 		return activity.Entry{}, err
 	}
-	var text activity.Entry
+	text := activity.Entry{Dialect: record.Dialect}
 	describe(&text, request, edited)
+	noteEffects(&text, request, edited)
 	job := a.impactJob()
 	if job.Request = request; job.Classifier != nil {
 		impact.Preview(ctx, job, func(part, statement int, found *activity.Impact) {
@@ -67,7 +96,7 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 		})
 	}
 	if ctx.Err() != nil {
-		return activity.Entry{}, errNoCallHeld
+		return activity.Entry{}, errCallEnded
 	}
 	preview := approvals.EditPreview{Operator: operator, SQL: sql, Reaches: approvals.WithImpacts(edited.reaches(), text.Statements)}
 	preview.Bound = approvals.CardBound(preview.Reaches, text.Statements, nil, record.Terms.MaxRows)
@@ -92,5 +121,6 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 	describe(&card, request, edited)
 	card.Statements, card.Warnings = text.Statements, a.editedWarnings(card.Warnings, request, edited)
 	card.MaxRows, card.Bound = preview.Bound.Most(), preview.Bound.Words(preview.Reaches)
+	card.Summary, card.Counting = activity.Summarize(card.Statements), false
 	return card, nil
 }

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,13 +11,21 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"writegate/internal/activity"
 	"writegate/internal/operator/render"
 )
 
 // edited is what the operator's editor made of a card's text.
 type edited struct {
-	id, sql string
-	err     error
+	id, original, sql string
+	err               error
+}
+
+// previewed is a card as it would be with an edit.
+type previewed struct {
+	id   string
+	card *activity.Entry
+	err  error
 }
 
 // edit hands the terminal to the operator's editor, with the last draft if there is one.
@@ -25,12 +34,12 @@ func (m *model) edit() tea.Cmd {
 		m.notice = render.Cell{Text: "This request cannot be edited.", Tone: render.Caution}
 		return nil
 	}
-	path, err := writeDraft(cmp.Or(m.draft, m.card.Editable))
+	path, err := writeDraft(cmp.Or(m.drafts[m.card.Editable], m.card.Editable))
 	if err != nil {
 		m.notice = render.Cell{Text: err.Error(), Tone: render.Danger}
 		return nil
 	}
-	id := m.card.ID
+	id, original := m.card.ID, m.card.Editable
 	m.enter(editing)
 	// The variable may hold arguments, so a shell reads it, as other tools have it.
 	editor := cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi")
@@ -41,7 +50,7 @@ func (m *model) edit() tea.Cmd {
 			return edited{id: id, err: fmt.Errorf("the editor %s: %w", editor, err)}
 		}
 		text, err := os.ReadFile(path)
-		return edited{id, strings.TrimSpace(string(text)), err}
+		return edited{id, original, strings.TrimSpace(string(text)), err}
 	})
 }
 
@@ -58,21 +67,45 @@ func writeDraft(sql string) (path string, err error) {
 	return file.Name(), nil
 }
 
-// reviewEdit shows an edit for confirmation, if its card is still the one being edited.
-func (m *model) reviewEdit(edit edited) {
+// previewEdit keeps an edit as a draft, and has it counted if its card is still the one being edited.
+func (m *model) previewEdit(edit edited) tea.Cmd {
+	changed := edit.sql != "" && edit.sql != strings.TrimSpace(edit.original)
+	if changed {
+		m.drafts[edit.original] = edit.sql
+	}
 	if m.stage != editing || !m.showing(edit.id) {
-		return
+		return nil
 	}
 	m.deafen()
 	switch {
 	case edit.err != nil:
 		m.notice = render.Cell{Text: edit.err.Error(), Tone: render.Danger}
-	case edit.sql == "" || edit.sql == strings.TrimSpace(m.card.Editable):
-		m.draft, m.notice = "", render.Cell{Text: "Nothing was changed.", Tone: render.Caution}
+	case !changed:
+		delete(m.drafts, edit.original)
+		m.notice = render.Cell{Text: "Nothing was changed.", Tone: render.Caution}
 	default:
-		m.draft = edit.sql
-		m.enter(confirmEdit)
-		return
+		m.enter(previewing)
+		return m.call(func(ctx context.Context) tea.Msg {
+			card, err := m.proxy.Preview(ctx, edit.id, edit.sql)
+			card.Editable, card.Original = edit.sql, nil
+			return previewed{edit.id, &card, err}
+		})
 	}
 	m.enter(reading)
+	return nil
+}
+
+// reviewEdit shows an edit's preview for confirmation.
+func (m *model) reviewEdit(preview previewed) {
+	if m.stage != previewing || !m.showing(preview.id) {
+		return
+	}
+	m.deafen()
+	if preview.err != nil {
+		m.notice = render.Cell{Text: preview.err.Error(), Tone: render.Danger}
+		m.enter(reading)
+		return
+	}
+	m.preview, m.revision = preview.card, m.card.Revision
+	m.enter(confirmEdit)
 }

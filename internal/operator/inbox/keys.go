@@ -1,7 +1,9 @@
 package inbox
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	tea "charm.land/bubbletea/v2"
@@ -21,15 +23,29 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		return tea.Quit
 	case m.stage == rejecting:
 		return m.pressRejecting(key)
-	case m.pane.scroll(name):
+	case m.stage == approving:
+		m.stray()
+		return nil
+	case m.pane.scroll(name), name == "d" && m.jump():
+		if key.Text != "" {
+			// It may as well be a letter of a word, and the next one an a.
+			m.deafen()
+		}
 		return nil
 	case m.stage == idle:
 		return m.pressAnywhere(name)
 	case m.ended():
 		return m.pressEnded(name)
-	case m.deaf() || key.IsRepeat || m.stage == deciding || m.stage == editing:
-		// Each ignored key restarts the wait, so a held key or a run of typing is ignored to its end.
+	case m.stage == reading && name == "r" && !m.now().Before(m.typingUntil):
+		// This never waits for the card to settle, since the keys that follow are a reason.
+		return m.pressReading(name)
+	case m.stage.confirms() && (name == "n" || name == "esc"):
+		m.enter(reading)
 		m.deafen()
+		return nil
+	case m.deaf() || key.IsRepeat || m.stage == deciding || m.stage == editing || m.stage == previewing:
+		// Each ignored key restarts the wait, so a held key or a run of typing is ignored to its end.
+		m.stray()
 		return nil
 	case m.stage == reading:
 		return m.pressReading(name)
@@ -43,13 +59,13 @@ func (m *model) pressAnywhere(name string) tea.Cmd {
 	case "q":
 		return tea.Quit
 	case "L":
-		return func() tea.Msg {
-			_, err := m.proxy.LockAll(m.ctx)
+		return m.call(func(ctx context.Context) tea.Msg {
+			_, err := m.proxy.LockAll(ctx)
 			return answered{done: "Locked every connection.", err: err}
-		}
+		})
 	default:
 		// A key that means nothing here is probably typing meant for somewhere else.
-		m.deafen()
+		m.stray()
 		return nil
 	}
 }
@@ -66,13 +82,14 @@ func (m *model) pressEnded(name string) tea.Cmd {
 }
 
 func (m *model) pressReading(name string) tea.Cmd {
-	m.notice = render.Cell{}
+	m.notice, m.revision = render.Cell{}, m.card.Revision
 	switch name {
 	case "a":
-		if m.pane.unseenSQL() == 0 {
-			return m.approve(control.Approval{}, "Approved ")
+		if m.risk() == "" {
+			m.enter(approving)
+			return nil
 		}
-		m.enter(confirmUnseen)
+		m.enter(confirmRisk)
 	case "A":
 		if len(m.card.Rules) == 0 {
 			m.notice = render.Cell{Text: "This request cannot be always-allowed.", Tone: render.Caution}
@@ -83,10 +100,11 @@ func (m *model) pressReading(name string) tea.Cmd {
 		return m.edit()
 	case "r":
 		m.enter(rejecting)
+		return nil
 	case "l":
 		connection := m.card.Connection
-		return m.decide("Locked "+connection+", which denied ", func(string) error {
-			_, err := m.proxy.Lock(m.ctx, connection)
+		return m.decide("Locked "+connection+", which denied ", func(ctx context.Context, _ string) error {
+			_, err := m.proxy.Lock(ctx, connection)
 			return err
 		})
 	case "n", "tab", "right":
@@ -96,20 +114,47 @@ func (m *model) pressReading(name string) tea.Cmd {
 	default:
 		return m.pressAnywhere(name)
 	}
+	// What the key has put on screen must be read before the next key can approve.
+	m.deafen()
 	return nil
+}
+
+// risk says why an approval of the card needs a second key, if it does.
+func (m *model) risk() string {
+	var risks []string
+	if dangers := render.SummaryOf(m.card).Dangers; len(dangers) > 0 {
+		risks = append(risks, "It is destructive. "+dangers[0].Text+".")
+	}
+	if m.pane.unseenSQL() > 0 {
+		risks = append(risks, "Some of the SQL or its values has not been on screen.")
+	}
+	return strings.Join(risks, " ")
+}
+
+// jump scrolls to the next destructive statement, and reports whether there is one.
+func (m *model) jump() bool {
+	if len(m.starts) == 0 {
+		return false
+	}
+	dangers := render.SummaryOf(m.card).Dangers
+	if len(dangers) == 0 {
+		return false
+	}
+	m.pane.top = m.starts[dangers[m.jumps%len(dangers)].First-1]
+	m.jumps++
+	return true
 }
 
 func (m *model) pressConfirming(name string) tea.Cmd {
 	switch {
-	case name == "n" || name == "esc":
-		m.enter(reading)
 	case name == "e" && m.stage == confirmEdit:
 		return m.edit()
 	case name != "y":
+		m.stray()
 	case m.stage == confirmAlways:
 		return m.approve(control.Approval{Always: true}, "Approved and always allowed ")
 	case m.stage == confirmEdit:
-		draft := m.draft
+		draft := m.preview.Editable
 		return m.approve(control.Approval{SQL: &draft}, "Approved an edit of ")
 	default:
 		return m.approve(control.Approval{}, "Approved ")
@@ -120,10 +165,14 @@ func (m *model) pressConfirming(name string) tea.Cmd {
 func (m *model) pressRejecting(key tea.KeyPressMsg) tea.Cmd {
 	switch key.String() {
 	case "enter":
+		if m.deaf() {
+			return nil
+		}
 		reason := m.reason
-		return m.decide("Rejected ", func(id string) error { return m.proxy.Reject(m.ctx, id, reason) })
+		return m.decide("Rejected ", func(ctx context.Context, id string) error { return m.proxy.Reject(ctx, id, reason) })
 	case "esc":
 		m.enter(reading)
+		m.deafen()
 	case "backspace":
 		_, size := utf8.DecodeLastRuneInString(m.reason)
 		m.reason = m.reason[:len(m.reason)-size]
@@ -152,12 +201,13 @@ func (m *model) step(by int) {
 }
 
 func (m *model) approve(approval control.Approval, done string) tea.Cmd {
-	return m.decide(done, func(id string) error { return m.proxy.Approve(m.ctx, id, approval) })
+	approval.Revision = m.revision
+	return m.decide(done, func(ctx context.Context, id string) error { return m.proxy.Approve(ctx, id, approval) })
 }
 
 // decide sends a decision for the card that is on screen now, whatever is there when it arrives.
-func (m *model) decide(done string, send func(id string) error) tea.Cmd {
+func (m *model) decide(done string, send func(ctx context.Context, id string) error) tea.Cmd {
 	id := m.card.ID
 	m.enter(deciding)
-	return func() tea.Msg { return answered{id, done + id + ".", send(id)} }
+	return m.call(func(ctx context.Context) tea.Msg { return answered{id, done + id + ".", send(ctx, id)} })
 }

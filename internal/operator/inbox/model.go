@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,6 +20,12 @@ const (
 	// linger is how long a card that ended by itself stays up, to catch keys that were meant for it.
 	linger = 3 * time.Second
 
+	// grace is how long an approval waits after its key. Any other key takes it back, so typing that
+	// starts with that key approves nothing.
+	grace = 600 * time.Millisecond
+	// patience is how long a call to the proxy may take.
+	patience = 30 * time.Second
+
 	tickEvery = 200 * time.Millisecond
 )
 
@@ -26,6 +33,7 @@ const (
 type proxy interface {
 	Request(ctx context.Context, id string) (activity.Entry, error)
 	Approve(ctx context.Context, id string, approval control.Approval) error
+	Preview(ctx context.Context, id, sql string) (activity.Entry, error)
 	Reject(ctx context.Context, id, reason string) error
 	Lock(ctx context.Context, connection string) (control.Connection, error)
 	LockAll(ctx context.Context) ([]control.Connection, error)
@@ -37,9 +45,11 @@ type stage uint8
 const (
 	idle          stage = iota // no card
 	reading                    // one key decides
-	confirmUnseen              // approving, with SQL that has not been on screen
+	approving                  // the approval is about to be sent
+	confirmRisk                // approving, with destructive SQL or SQL that has not been on screen
 	confirmAlways              // approving, with the rule shown
 	editing                    // the editor has the terminal
+	previewing                 // waiting for the preview of an edit
 	confirmEdit                // approving, with the edit shown
 	rejecting                  // typing a reason
 	deciding                   // waiting for the proxy's answer
@@ -65,6 +75,7 @@ type model struct {
 	proxy    proxy
 	operator string
 	now      func() time.Time
+	nextTick tea.Cmd
 	terminal render.Terminal
 	height   int
 
@@ -80,21 +91,38 @@ type model struct {
 	stage stage
 	// deafUntil is when keys count again.
 	deafUntil time.Time
+	// typingUntil is when keys stop counting as part of a run of stray typing.
+	typingUntil time.Time
+	// entered is when the stage began.
+	entered time.Time
 	// leaveAt is when a lingering card gives way.
-	leaveAt       time.Time
-	reason, draft string
-	notice        render.Cell
-	pane          pane
+	leaveAt time.Time
+	// revision is that of the card when the operator began to approve it.
+	revision int
+	reason   string
+	// drafts has each unfinished edit, by the text that it replaces, so that one outlives its card.
+	drafts map[string]string
+	// preview is the card as it would be with the draft.
+	preview *activity.Entry
+	// starts has the line of each statement, and jumps counts the jumps to destructive ones.
+	starts []int
+	jumps  int
+	notice render.Cell
+	pane   pane
 }
 
 func newModel(ctx context.Context, proxy proxy, operator string, terminal render.Terminal) *model {
-	return &model{ctx: ctx, proxy: proxy, operator: operator, now: time.Now, terminal: terminal, cards: map[string]*activity.Entry{}}
+	return &model{
+		ctx: ctx, proxy: proxy, operator: operator, now: time.Now, nextTick: awaitTick,
+		terminal: terminal, cards: map[string]*activity.Entry{}, drafts: map[string]string{},
+	}
 }
 
-func (m *model) Init() tea.Cmd { return nextTick() }
+func (m *model) Init() tea.Cmd { return m.nextTick }
 
-func nextTick() tea.Cmd {
-	return tea.Tick(tickEvery, func(time.Time) tea.Msg { return tick{} })
+func awaitTick() tea.Msg {
+	time.Sleep(tickEvery)
+	return tick{}
 }
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
@@ -105,6 +133,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case tea.PasteMsg:
 		if m.stage == rejecting {
 			m.typeReason(msg.Content)
+		} else {
+			m.stray()
 		}
 	case tea.WindowSizeMsg:
 		m.terminal.Width, m.height = msg.Width, msg.Height
@@ -113,7 +143,10 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		if m.stage == lingering && !m.now().Before(m.leaveAt) {
 			m.showOldest()
 		}
-		cmd = nextTick()
+		cmd = m.nextTick
+		if m.stage == approving && m.now().Sub(m.entered) >= grace {
+			cmd = tea.Batch(cmd, m.approve(control.Approval{}, "Approved "))
+		}
 	case control.Event:
 		cmd = m.observe(msg)
 	case disconnected:
@@ -121,6 +154,8 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case answered:
 		m.answer(msg)
 	case edited:
+		cmd = m.previewEdit(msg)
+	case previewed:
 		m.reviewEdit(msg)
 	case ending:
 		m.tellEnding(activity.Entry(msg))
@@ -137,14 +172,36 @@ func (m *model) observe(event control.Event) tea.Cmd {
 	case control.CardEvent:
 		m.cards[event.Entry.ID] = event.Entry
 		if m.showing(event.Entry.ID) {
-			m.card = event.Entry
-			m.layOut()
+			m.revise(event.Entry)
 		}
 	case control.PendingEvent:
 		return m.requeue(event.Pending)
 	default:
 	}
 	return nil
+}
+
+// revise shows a new state of the card on screen. One whose bound has grown must be read again.
+func (m *model) revise(card *activity.Entry) {
+	grown := m.card.MaxRows != nil && (card.MaxRows == nil || *card.MaxRows > *m.card.MaxRows)
+	m.card = card
+	if grown {
+		m.deafen()
+		if m.stage == approving || m.stage == confirmRisk || m.stage == confirmAlways {
+			m.notice = render.Cell{Text: "The card has changed, so it is not approved. Read it again.", Tone: render.Caution}
+			m.enter(reading)
+		}
+	}
+	m.layOut()
+}
+
+// call gives a command that asks the proxy, and gives up if it stalls.
+func (m *model) call(ask func(ctx context.Context) tea.Msg) tea.Cmd {
+	return func() tea.Msg {
+		ctx, cancel := context.WithTimeout(m.ctx, patience)
+		defer cancel()
+		return ask(ctx)
+	}
 }
 
 func (m *model) showing(id string) bool { return m.card != nil && m.card.ID == id }
@@ -180,23 +237,20 @@ func (m *model) end() tea.Cmd {
 	}
 	id := m.card.ID
 	m.notice = render.Cell{Text: id + " has ended.", Tone: render.Caution}
-	return func() tea.Msg {
-		entry, err := m.proxy.Request(m.ctx, id)
+	return m.call(func(ctx context.Context) tea.Msg {
+		entry, err := m.proxy.Request(ctx, id)
 		if err != nil {
 			return nil
 		}
 		return ending(entry)
-	}
+	})
 }
 
 func (m *model) tellEnding(entry activity.Entry) {
 	if !m.showing(entry.ID) || entry.Status == activity.Pending {
 		return
 	}
-	m.notice.Text = entry.ID + " has ended: " + render.Standing(&entry).Text
-	if entry.DecidedBy != "" {
-		m.notice.Text += ", decided by " + entry.DecidedBy
-	}
+	m.notice.Text = entry.ID + " " + entry.Ending() + "."
 }
 
 func (m *model) answer(answer answered) {
@@ -204,11 +258,15 @@ func (m *model) answer(answer answered) {
 	if answer.err != nil {
 		m.notice = render.Cell{Text: answer.err.Error(), Tone: render.Danger}
 	}
+	if errors.Is(answer.err, context.DeadlineExceeded) {
+		m.notice.Text = "The proxy did not answer in " + render.Span(patience) + ". It may still act on what you sent."
+	}
 	if !m.showing(answer.id) {
 		return
 	}
 	switch {
 	case answer.err == nil:
+		delete(m.drafts, m.card.Editable)
 		delete(m.cards, answer.id)
 		m.queue = slices.DeleteFunc(m.queue, func(id string) bool { return id == answer.id })
 		m.showOldest()
@@ -228,9 +286,9 @@ func (m *model) showOldest() {
 	}
 }
 
-// show puts a card on screen, or none, and forgets all that was begun for the one before.
+// show puts a card on screen, or none, and forgets what was begun for the one before, except its draft.
 func (m *model) show(card *activity.Entry) {
-	m.card, m.reason, m.draft, m.pane = card, "", "", pane{}
+	m.card, m.reason, m.preview, m.jumps, m.pane = card, "", nil, 0, pane{}
 	if card == nil {
 		m.enter(idle)
 		return
@@ -243,13 +301,26 @@ func (m *model) enter(next stage) {
 	if next.ownsPane() || m.stage.ownsPane() {
 		m.pane = pane{}
 	}
-	m.stage = next
+	m.stage, m.entered = next, m.now()
 	m.layOut()
 }
+
+// confirms reports whether y approves at this stage.
+func (s stage) confirms() bool { return s == confirmRisk || s.ownsPane() }
 
 // ownsPane reports whether a stage shows something else in place of the card.
 func (s stage) ownsPane() bool { return s == confirmAlways || s == confirmEdit }
 
 func (m *model) deafen() { m.deafUntil = m.now().Add(settle) }
+
+// stray notes input that was probably meant for somewhere else. It takes back an approval that has not been sent.
+func (m *model) stray() {
+	m.deafen()
+	m.typingUntil = m.deafUntil
+	if m.stage == approving {
+		m.notice = render.Cell{Text: "Not approved. Press a once, and no other key.", Tone: render.Caution}
+		m.enter(reading)
+	}
+}
 
 func (m *model) deaf() bool { return m.now().Before(m.deafUntil) }

@@ -22,15 +22,17 @@ import (
 // desk is an inbox with a scripted proxy and a clock that only the test moves.
 type desk struct {
 	*model
-	clock   time.Time
-	pending []string
-	sent    []string
-	refusal error
+	clock    time.Time
+	pending  []string
+	sent     []string
+	refusal  error
+	approval control.Approval
 }
 
 func newDesk(t *testing.T, ids ...string) *desk {
 	d := &desk{clock: time.Now()}
 	d.model = newModel(t.Context(), d, "ops", render.Terminal{})
+	d.nextTick = nil
 	d.now = func() time.Time { return d.clock }
 	d.send(tea.WindowSizeMsg{Width: 80, Height: 24})
 	for _, id := range ids {
@@ -45,13 +47,17 @@ func (d *desk) Request(_ context.Context, id string) (activity.Entry, error) {
 }
 
 func (d *desk) Approve(_ context.Context, id string, approval control.Approval) error {
-	if approval.Always {
+	if d.approval = approval; approval.Always {
 		return d.record(id, "always")
 	}
 	if approval.SQL != nil {
 		return d.record(id, "edit "+*approval.SQL)
 	}
 	return d.record(id, "approve")
+}
+
+func (d *desk) Preview(_ context.Context, id, sql string) (activity.Entry, error) {
+	return activity.Entry{ID: id, Statements: []activity.Statement{{SQL: sql}}, Warnings: []string{"a warning of the edit"}}, nil
 }
 
 func (d *desk) Reject(_ context.Context, id, reason string) error {
@@ -75,7 +81,7 @@ func (d *desk) record(id, what string) error {
 }
 
 func (d *desk) send(msg tea.Msg) {
-	if _, cmd := d.Update(msg); cmd != nil && msg != (tick{}) {
+	if _, cmd := d.Update(msg); cmd != nil {
 		d.send(cmd())
 	}
 }
@@ -111,6 +117,14 @@ func (d *desk) typed(keys string) {
 	}
 }
 
+// deliberately presses keys with a pause after each.
+func (d *desk) deliberately(keys string) {
+	for _, key := range keys {
+		d.typed(string(key))
+		d.wait(settle)
+	}
+}
+
 func (d *desk) screen() string { return d.View().Content }
 
 func TestOneKeyDecides(t *testing.T) {
@@ -119,7 +133,7 @@ func TestOneKeyDecides(t *testing.T) {
 		"l": "shop lock", "L": "all lock", "Anr\n": "one reject ",
 	} {
 		d := newDesk(t, "one", "two")
-		d.typed(keys)
+		d.deliberately(keys)
 		assert.Equal(t, []string{want}, d.sent, keys)
 	}
 }
@@ -139,7 +153,7 @@ func TestHeldKeyDecidesOneCard(t *testing.T) {
 	assert.Equal(t, []string{"one approve"}, d.sent)
 
 	d.wait(settle)
-	d.typed("a")
+	d.deliberately("a")
 	assert.Equal(t, []string{"one approve", "two approve"}, d.sent)
 }
 
@@ -157,7 +171,7 @@ func TestCardStaysWhileOthersComeAndGo(t *testing.T) {
 	d.wait(settle)
 	d.arrive("three", "DROP TABLE t")
 	d.leave("one")
-	d.typed("a")
+	d.deliberately("a")
 	assert.Equal(t, []string{"two approve"}, d.sent)
 }
 
@@ -167,7 +181,7 @@ func TestCardThatEndsCatchesKeysMeantForIt(t *testing.T) {
 	d.wait(2 * time.Second)
 	d.typed("a")
 	d.wait(2 * time.Second)
-	assert.Contains(t, d.screen(), "one has ended: expired")
+	assert.Contains(t, d.screen(), "one expired")
 	assert.Empty(t, d.sent)
 
 	d.wait(linger)
@@ -204,12 +218,12 @@ func TestUnseenSQLNeedsASecondKey(t *testing.T) {
 	d.typed("aa")
 	assert.Contains(t, d.screen(), "has not been on screen")
 	assert.Empty(t, d.sent)
-	d.typed("nG")
+	d.deliberately("nG")
 	assert.Contains(t, d.screen(), "DROP TABLE t")
 	assert.Len(t, strings.Split(d.screen(), "\n"), 24)
-	d.typed("a")
+	d.deliberately("a")
 	assert.Empty(t, d.sent, "the middle was skipped")
-	d.typed("ng   a")
+	d.deliberately("ng   a")
 	assert.Equal(t, []string{"one approve"}, d.sent)
 }
 
@@ -217,12 +231,12 @@ func TestEditIsConfirmedAndSurvivesARefusal(t *testing.T) {
 	d := newDesk(t, "one")
 	d.refusal = errors.New("syntax error")
 	d.enter(editing)
-	d.send(edited{id: "one", sql: "DELETE FORM one"})
+	d.send(edited{id: "one", original: "DELETE FROM one", sql: "DELETE FORM one"})
 	d.wait(settle)
 	assert.Contains(t, d.screen(), "DELETE FORM one")
 	d.typed("y")
 	assert.Contains(t, d.screen(), "syntax error")
-	assert.Equal(t, "DELETE FORM one", d.draft)
+	assert.Equal(t, "DELETE FORM one", d.drafts["DELETE FROM one"])
 
 	d.refusal = nil
 	d.enter(editing)

@@ -8,6 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"writegate/internal/activity"
 	"writegate/internal/operator/render"
 )
 
@@ -19,29 +20,37 @@ const noticeHeight = 4
 func (m *model) layOut() {
 	t := m.terminal
 	var lines []string
+	m.starts = nil
 	switch m.stage {
 	case idle:
 		lines = t.Hang("  ", render.Faint, "Nothing is waiting. Held writes appear here as they arrive.")
 	case confirmAlways:
 		lines = t.Hang("  ", render.Strong, fmt.Sprintf(
-			"From now on %s may run this on %s without asking, whenever its lock is lifted in the present mode:",
+			"From now on %s may run this on %s without asking, with any values where the rule has a placeholder, whenever its lock is lifted in the present mode:",
 			m.card.Agent, m.card.Connection))
 		for _, rule := range m.card.Rules {
 			lines = append(append(lines, ""), t.SQL(m.card.Dialect, rule)...)
 		}
-		lines = slices.Concat(lines, []string{""}, t.Hang("  ", render.Strong, "The request:"), t.Card(m.card))
+		lines = slices.Concat(lines, []string{""}, t.Hang("  ", render.Strong, "The request:"), t.Card(withoutBound(m.card)))
 	case confirmEdit:
 		lines = slices.Concat(
-			t.Hang("  ", render.Strong, "Run this:"), t.SQL(m.card.Dialect, m.draft), []string{""},
-			t.Hang("  ", render.Strong, "In place of this:"), t.SQL(m.card.Dialect, m.card.Editable))
+			t.Hang("  ", render.Strong, "Your changes:"), t.Diff(m.card.Editable, m.preview.Editable), []string{""},
+			t.Hang("  ", render.Strong, "The request with your changes:"), t.Card(withoutBound(m.preview)))
 	default:
-		lines = t.Card(m.card)
+		lines, m.starts = t.CardWithStarts(withoutBound(m.card))
 	}
 	if len(lines) != len(m.pane.lines) {
 		// Lines have moved, so what was seen is no longer known.
 		m.pane.seen = 0
 	}
 	m.pane.lines = lines
+}
+
+// withoutBound leaves the bound to the footer.
+func withoutBound(card *activity.Entry) *activity.Entry {
+	rest := *card
+	rest.Bound, rest.MaxRows = "", nil
+	return &rest
 }
 
 func (m *model) paneHeight() int { return max(m.height-len(m.header())-len(m.footer()), 1) }
@@ -75,18 +84,42 @@ func (m *model) header() []string {
 	case m.ended():
 		title = t.Row(&render.Columns{}, []render.Cell{{Text: m.card.ID, Tone: render.Strong}, {Text: "ended", Tone: render.Danger}})
 	case m.card != nil:
-		title = t.Headline(m.card, m.now())
+		var place string
 		if at := slices.Index(m.queue, m.card.ID); at >= 0 && len(m.queue) > 1 {
-			title += fmt.Sprintf("  (%d of %d)", at+1, len(m.queue))
+			place = fmt.Sprintf("  (%d of %d)", at+1, len(m.queue))
 		}
+		title = render.Terminal{Color: t.Color, Width: max(t.Width-len(place), 0)}.Headline(m.decided(), m.now()) + place
 	}
 	return []string{t.Row(&render.Columns{}, bar), m.rule(m.pane.top, "above"), title}
+}
+
+// decided is what an approval would run now: the card, or its edit.
+func (m *model) decided() *activity.Entry {
+	if m.stage == confirmEdit {
+		return m.preview
+	}
+	return m.card
+}
+
+// terms stay beside the keys, however the card is scrolled.
+func (m *model) terms() (lines []string) {
+	if m.stage != reading && m.stage != approving && !m.stage.confirms() {
+		return nil
+	}
+	t, card := m.terminal, m.decided()
+	if m.stage == confirmEdit && len(card.Warnings) > 0 {
+		lines = t.Hang("", render.Danger, card.Warnings[0])
+	}
+	if card.Bound != "" {
+		lines = append(lines, t.Hang("Bound: ", render.Strong, card.Bound)...)
+	}
+	return lines
 }
 
 func (m *model) footer() []string {
 	lines := []string{m.rule(len(m.pane.lines)-m.pane.bottom(), "below")}
 	notice := m.terminal.Hang("", m.notice.Tone, m.notice.Text)
-	return slices.Concat(lines, notice[:min(len(notice), noticeHeight)], m.prompt())
+	return slices.Concat(lines, notice[:min(len(notice), noticeHeight)], m.terms(), m.prompt())
 }
 
 // rule is a line across the screen, which tells of the lines that are scrolled out of sight.
@@ -111,17 +144,25 @@ func (m *model) prompt() []string {
 		if len(m.card.Rules) > 0 {
 			keys = append(keys, "A always allow")
 		}
-		if m.card.Editable != "" {
+		if m.drafts[m.card.Editable] != "" {
+			keys = append(keys, "e edit your draft")
+		} else if m.card.Editable != "" {
 			keys = append(keys, "e edit")
+		}
+		if len(m.card.Statements) > 1 && len(render.SummaryOf(m.card).Dangers) > 0 {
+			keys = append(keys, "d go to destructive")
 		}
 		keys = append(keys, "r reject", "l lock")
 		if len(m.queue) > 1 {
 			keys = append(keys, "n next")
 		}
 		return m.keys(append(keys, "q quit")...)
-	case confirmUnseen:
-		return append(t.Hang("", render.Danger, "Some of the SQL or its values has not been on screen."),
-			m.keys("y approve anyway", "n back")...)
+	case approving:
+		return t.Hang("", render.Caution, "Approving… Any key takes it back.")
+	case previewing:
+		return t.Hang("", render.Faint, "Previewing the edit… "+render.Span(m.now().Sub(m.entered)))
+	case confirmRisk:
+		return append(t.Hang("", render.Danger, m.risk()), m.keys("y approve anyway", "n back")...)
 	case confirmAlways:
 		return m.keys("y approve and always allow", "n back")
 	case confirmEdit:
@@ -132,7 +173,7 @@ func (m *model) prompt() []string {
 	case lingering, interrupted:
 		return m.keys("enter go on")
 	default:
-		return []string{t.Paint(render.Faint, "Sending…")}
+		return []string{t.Paint(render.Faint, "Sending… "+render.Span(m.now().Sub(m.entered)))}
 	}
 }
 
@@ -140,7 +181,7 @@ func (m *model) prompt() []string {
 func (m *model) keys(hints ...string) []string {
 	t := m.terminal
 	keyTone, textTone := render.Strong, render.Plain
-	if m.deaf() && (m.stage == reading || m.stage == confirmEdit) {
+	if m.deaf() && (m.stage == reading || m.stage.confirms()) {
 		keyTone, textTone = render.Faint, render.Faint
 	}
 	lines := []string{""}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,13 +49,19 @@ func (t Terminal) CardWithStarts(entry *activity.Entry) (lines []string, starts 
 	c.summary()
 	c.origin()
 	c.outcome()
+	c.waiting()
 	for _, warning := range entry.Warnings {
 		c.field("Warning", Danger, warning)
 	}
 	c.statements(entry.Statements)
 	if len(entry.Original) > 0 {
 		c.heading("Before the operator's edit")
-		c.statements(entry.Original)
+		// Its impact is of a text that did not run.
+		original := slices.Clone(entry.Original)
+		for i := range original {
+			original[i].Impact = nil
+		}
+		c.statements(original)
 	}
 	c.earlierWrites()
 	c.output()
@@ -136,7 +143,9 @@ func (c *card) outcome() {
 	if c.Reason != c.KindReason {
 		c.field("Reason", Plain, c.Reason)
 	}
-	if c.MaxRows != nil {
+	if c.Bound != "" {
+		c.field("Bound", Strong, c.Bound)
+	} else if c.MaxRows != nil {
 		c.field("Bound", Plain, "at most "+Count(*c.MaxRows, "row"))
 	}
 	if c.Rows != nil {

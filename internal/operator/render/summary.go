@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 
 	"writegate/internal/activity"
 )
@@ -34,5 +35,21 @@ func (c *card) summary() {
 	}
 	if batch {
 		c.field("Total", Strong, summary.Total)
+	}
+}
+
+// waiting says what a card still waits for.
+func (c *card) waiting() {
+	if c.Status != activity.Pending {
+		return
+	}
+	if c.HeldUntil == nil {
+		c.field("Call", Caution, "no longer waiting; if you approve, the write runs when the agent sends it again, within 10 minutes")
+	}
+	switch {
+	case c.Counting:
+		c.field("Impact", Caution, "counting the rows…")
+	case !slices.ContainsFunc(c.Statements, func(s activity.Statement) bool { return s.Impact != nil }):
+		c.field("Impact", Caution, "this request has no preview")
 	}
 }

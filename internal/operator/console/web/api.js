@@ -5,12 +5,16 @@ const headers = () => ({ 'X-Writegate-Key': localStorage.getItem(keyName) ?? '' 
 // login fires 'ended' when the proxy no longer accepts this browser's login.
 export const login = new EventTarget();
 
-async function send(method, path, body, signal) {
+// A call that brings no signal of its own is given up after so many seconds.
+const patience = 30;
+
+async function send(method, path, body, signal = AbortSignal.timeout(patience * 1000)) {
   let response;
   try {
     response = await fetch(`api/${path}`, { method, headers: headers(), body: body && JSON.stringify(body), signal });
-  } catch {
-    throw new Error('The proxy did not answer.');
+  } catch (error) {
+    throw new Error(error.name === 'TimeoutError'
+      ? `The proxy did not answer in ${patience} seconds. It may still act on what you sent.` : 'The proxy did not answer.');
   }
   if (response.ok) return response;
   if (response.status === 401 && path !== 'login') login.dispatchEvent(new Event('ended'));

@@ -1,48 +1,60 @@
 // One request on the desk. Its buttons keep their place whatever the text above them does.
-import { alwaysAllow, approve, edit, limit, reject } from './decisions.js';
+import { alwaysAllow, approve, approveDestructive, limit, reject } from './decisions.js';
 import { contextPart, outcomePart, sqlParts, transactionPart, warningsPart } from './details.js';
+import { settleTime } from './dialog.js';
 import { badge, fill, h, notify } from './dom.js';
+import { drafts, edit } from './edit.js';
 import { countdown } from './format.js';
 import { impactPart } from './impact.js';
 import { state } from './live.js';
-import { progress, standingBadge } from './outcome.js';
+import { decisionOf, progress, standingBadge } from './outcome.js';
+import { boundLine, dangersPart, titleOf } from './summary.js';
 
-// A card takes no decision until it has been in view, with no key or click, for this long.
-const settleTime = 700;
+// An approval is sent this long after its key or click, unless another key or click takes it back.
+const graceTime = 1000;
 
+// An action that can lead to an approval waits for the card to settle. Reject and Edit never wait, since the
+// keys that follow them must go to their field.
 const actions = [
-  { key: 'a', label: 'Approve', button: 'button.primary' },
+  { key: 'a', label: 'Approve', button: 'button.primary', waits: true },
   { key: 'r', label: 'Reject', button: 'button.danger', open: reject },
   { key: 'e', label: 'Edit', button: 'button', open: edit, offered: (card) => card.editable },
-  { key: 'A', label: 'Always allow', button: 'button', open: alwaysAllow, offered: (card) => card.rules?.length },
-  { key: 'b', label: 'Bound rows', button: 'button', open: limit, offered: (card) => card.kind === 'edit' },
+  { key: 'A', label: 'Always allow', button: 'button', waits: true, open: alwaysAllow, offered: (card) => card.rules?.length },
+  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' },
 ];
+
+/** @typedef {'settling' | 'ready' | 'approving' | 'sending'} Stage */
 
 export class Card {
   #entry;
   #held;
-  #settled = false;
-  #settling;
-  #sending = false;
+  /** @type {Stage} */
+  #stage;
+  #timer;
+  #action;
   #dialog;
+  #title = h('h2', { id: 'card-title' });
   #status = h('div.status');
+  #notices = h('div');
   #outcome = h('div');
+  #dangers = h('div');
   #sql = h('div');
   #impact = h('div');
   #transaction = h('div');
+  #terms = h('div.terms', { role: 'status' });
   #buttons = new Map(actions.map((action) => [action,
     h(action.button, { 'aria-keyshortcuts': action.key.replace(/[A-Z]/, 'Shift+$&'), 'data-key': action.key, onclick: () => this.#act(action) }, action.label)]));
 
-  constructor(entry, held) {
+  /** @param {() => void} next Opens the next held card. */
+  constructor(entry, held, next) {
     this.element = h('article.card', { 'data-id': entry.id, 'aria-labelledby': 'card-title', tabindex: -1 },
       h('header',
-        h('div.subject',
-          h('h2', { id: 'card-title' }, entry.tool, ' ', h('span.tables', entry.tables?.join(', '))),
-          h('p', badge(entry.kind), ' from ', h('strong', entry.agent), ' on ', h('strong', entry.connection))),
-        this.#status),
+        h('div.subject', this.#title, h('p', badge(entry.kind), ' from ', h('strong', entry.agent), ' on ', h('strong', entry.connection))),
+        this.#status,
+        h('button.next', { onclick: next }, 'Next')),
       h('div.body', { tabindex: 0, role: 'group', 'aria-label': 'The request' },
-        this.#outcome, warningsPart(entry), this.#sql, this.#impact, this.#transaction, contextPart(entry)),
-      h('footer', [...this.#buttons.values()]));
+        this.#outcome, this.#dangers, this.#notices, this.#sql, this.#impact, this.#transaction, contextPart(entry)),
+      h('footer', this.#terms, [...this.#buttons.values()]));
     this.update(entry, held);
     this.settle();
   }
@@ -54,63 +66,110 @@ export class Card {
   // update redraws only what can have changed, so scrolling and paging through the SQL survive it.
   update(entry, held) {
     const previous = this.#entry;
+    if (held && this.#held === false) this.settle();
     [this.#entry, this.#held] = [entry, held];
-    if (!previous || progress(previous) !== progress(entry)) fill(this.#sql, sqlParts(entry));
+    if (!previous || progress(previous) !== progress(entry)) {
+      fill(this.#title, titleOf(entry)).title = this.#title.textContent;
+      fill(this.#dangers, dangersPart(entry, (number) => this.#jump(number)));
+      fill(this.#sql, sqlParts(entry));
+    }
     if (previous?.status !== entry.status) fill(this.#transaction, transactionPart(entry));
-    // The log has no sample rows, so an ended card keeps the preview that it had.
-    if (entry !== previous && (!previous || held)) fill(this.#impact, impactPart(entry));
-    if (entry !== previous) fill(this.#outcome, outcomePart(entry));
-    fill(this.#status, statusOf(entry, held), held && h('span.muted', 'left to decide'));
+    if (entry !== previous) {
+      // The log has no sample rows, so an ended card keeps the preview that it had, unless an edit ran instead.
+      if (!previous || held || entry.original) fill(this.#impact, impactPart(entry));
+      fill(this.#outcome, outcomePart(entry));
+      fill(this.#notices, !entry.original && warningsPart(entry), held && !entry.held_until && h('p.muted',
+        'The agent’s call is no longer waiting. If you approve, the write runs when the agent sends it again, within 10 minutes.'));
+    }
+    fill(this.#status, statusOf(entry, held), held && h('span.muted', entry.ends_with_lock ? 'until it locks' : 'left to decide'));
     this.element.dataset.status = held ? 'held' : entry.status;
-    if (!held) this.#dialog?.withdraw('This request has ended.');
-    this.drawButtons();
+    if (!held) {
+      this.#dialog?.withdraw(decisionOf(entry));
+      this.#enter('ready');
+    } else if (previous && (entry.max_rows ?? Infinity) > (previous.max_rows ?? Infinity)) {
+      // The proxy refuses an approval of the card as it was.
+      if (this.#action?.waits) this.#dialog?.dismiss('The card has changed, so it is not approved. Read it again.');
+      this.settle();
+    }
+    this.#drawFooter();
   }
 
-  drawButtons() {
-    const open = this.#held && this.#settled && !this.#sending && state.fresh;
-    for (const [action, button] of this.#buttons) button.disabled = !open || (action.offered && !action.offered(this.#entry));
+  /** Moves to a stage, and calls then() if the card is still at that stage after the delay. */
+  #enter(stage, delay, then) {
+    clearTimeout(this.#timer);
+    this.#stage = stage;
+    if (then) this.#timer = setTimeout(then, delay);
+    this.#drawFooter();
   }
 
-  // settle starts the quiet time again.
+  #drawFooter() {
+    const stage = this.#stage;
+    const open = this.#held && state.fresh && stage !== 'sending';
+    for (const [action, button] of this.#buttons) {
+      button.disabled = !open || (action.waits && stage !== 'ready') || (action.offered && !action.offered(this.#entry));
+      if (action.open === edit) button.classList.toggle('drafted', drafts.has(this.id));
+    }
+    this.element.dataset.stage = stage;
+    const doing = { approving: 'Approving… Any key or tap takes it back.', sending: 'Sending the approval…' }[stage];
+    const line = this.#held ? (doing && h('p.doing', doing)) ?? boundLine(this.#entry) : h('p', decisionOf(this.#entry));
+    if (this.#terms.textContent !== (line?.textContent ?? '')) fill(this.#terms, line);
+  }
+
+  // settle starts the quiet time again, and takes back an approval that has not been sent.
   settle() {
-    this.#settled = false;
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(() => {
-      this.#settled = true;
-      this.drawButtons();
-    }, settleTime);
-    this.drawButtons();
+    if (this.#stage === 'approving') notify('Not approved. Press Approve once, and wait a second.');
+    if (this.#stage !== 'sending') this.#enter('settling', settleTime, () => this.#enter('ready'));
   }
 
-  // touch reports a key or a click. One that comes too early was meant for something else.
+  // touch reports a click or a tap. One that comes too early was meant for something else.
   touch() {
-    if (!this.#settled) this.settle();
+    if (this.#stage !== 'ready') this.settle();
   }
 
+  // press reports whether the key did anything. One that does nothing is typing meant for somewhere else.
   press(key) {
-    const action = actions.find((candidate) => candidate.key === key);
-    if (action) this.#buttons.get(action).click();
-    return Boolean(action);
+    this.touch();
+    const button = this.#buttons.get(actions.find((action) => action.key === key));
+    if (!button || button.disabled) {
+      this.settle();
+      return false;
+    }
+    button.click();
+    return true;
   }
 
   // close is called when the card leaves the desk.
   close() {
     this.#dialog?.withdraw('This request is no longer in view.');
+    this.touch();
   }
 
-  async #act(action) {
-    if (action.open) {
-      this.#dialog = action.open(this.#entry);
-      return;
+  #jump(number) {
+    for (const pager of this.element.querySelectorAll('.pager')) pager.reveal?.(number);
+    const found = [...this.#sql.querySelector('.part').querySelectorAll('.statement')].findLast(({ dataset }) => dataset.first <= number);
+    found.scrollIntoView({ block: 'start' });
+    found.querySelector('.sql').focus({ preventScroll: true });
+  }
+
+  #act(action) {
+    const entry = this.#entry;
+    const open = action.open ?? (entry.summary?.dangers && approveDestructive);
+    if (open) {
+      this.settle();
+      [this.#action, this.#dialog] = [action, open(entry)];
+    } else {
+      this.#enter('approving', graceTime, () => this.#send(entry));
     }
-    this.#sending = true;
-    this.drawButtons();
+  }
+
+  async #send(entry) {
+    this.#enter('sending');
     try {
-      await approve(this.#entry);
+      await approve(entry);
     } catch (error) {
       notify(error.message);
-      this.#sending = false;
-      this.drawButtons();
+      this.#enter('ready');
+      this.settle();
     }
   }
 }

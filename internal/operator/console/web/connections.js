@@ -14,7 +14,8 @@ const modes = {
 };
 const durations = { '5m': '5 minutes', '15m': '15 minutes', '1h': '1 hour', '4h': '4 hours', '8h': '8 hours' };
 
-const ruleScope = (rule) => [rule.agent, rule.mode, rule.search_path && `search path ${rule.search_path}`].filter(Boolean).join(' · ');
+const ruleBound = ({ max_rows: rows }) => (rows === 'unlimited' ? 'any number of rows' : rows != null && `at most ${plural(rows, 'row')}`);
+const ruleScope = (rule) => [rule.agent, rule.mode, ruleBound(rule), rule.search_path && `search path ${rule.search_path}`].filter(Boolean).join(' · ');
 const drawRule = (rule, dialect, button) =>
   h('div.rule', h('div.statement', h('p.caption', ruleScope(rule)), sqlBox(rule.statement, dialect)), button);
 

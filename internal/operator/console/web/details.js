@@ -47,7 +47,7 @@ export function outcomePart(entry) {
       ['Decided by', entry.decided_by && [entry.decided_by, entry.decided_at && [' at ', moment(entry.decided_at)]]],
       ['Reason', entry.reason !== entry.kind_reason && entry.reason],
       ['Rows', entry.rows?.toLocaleString('en')],
-      ['Row bound', entry.max_rows?.toLocaleString('en')],
+      ['Row bound', entry.bound ?? entry.max_rows?.toLocaleString('en')],
       ['Took', entry.duration_ms > 0 && elapsed(entry.duration_ms)],
     ]),
     entry.error && h('p.failure', entry.error),

@@ -1,51 +1,74 @@
-// A word-by-word difference between two texts.
-const maxCells = 1_000_000;
+// The difference between two texts: line by line, and then word by word within the lines that differ.
 
+/** @typedef {{change: 'kept' | 'removed' | 'added', text: string}} Run */
+
+// Past so many differences a stretch of text counts as replaced.
+const maxEdits = 1500;
+
+const lines = (text) => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 const words = (text) => text.match(/[\p{L}\p{N}_]+|\r\n|[^]/gu) ?? [];
 
-// align marks the longest common subsequence as kept. Past maxCells it says that all was replaced.
+/**
+ * Finds the fewest removals and additions, by Myers's algorithm. Its time grows with their number.
+ * @param {string[]} before
+ * @param {string[]} after
+ * @returns {Run[]}
+ */
 function align(before, after) {
-  if (before.length * after.length > maxCells) return [['removed', before.join('')], ['added', after.join('')]];
-  const width = after.length + 1;
-  const common = new Uint16Array((before.length + 1) * width);
-  for (let i = before.length - 1; i >= 0; i--) {
-    for (let j = after.length - 1; j >= 0; j--) {
-      const at = i * width + j;
-      common[at] = before[i] === after[j] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
+  // A path has used x of before and y of after. There is one on each diagonal: the one that has got furthest.
+  let paths = [];
+  for (let edits = 0; edits <= maxEdits; edits++) {
+    const longer = [];
+    for (let diagonal = 0; diagonal <= edits; diagonal++) {
+      const [removing, adding] = [paths[diagonal - 1], paths[diagonal]];
+      let path = { x: 0, y: 0 };
+      if (adding && (!removing || removing.x < adding.x)) path = { x: adding.x, y: adding.y + 1, from: adding, change: 'added' };
+      else if (removing) path = { x: removing.x + 1, y: removing.y, from: removing, change: 'removed' };
+      while (path.x < before.length && before[path.x] === after[path.y]) {
+        path.x++;
+        path.y++;
+      }
+      if (path.x >= before.length && path.y >= after.length) return retrace(path, before, after);
+      longer.push(path);
     }
+    paths = longer;
   }
-  const steps = [];
-  for (let i = 0, j = 0; i < before.length || j < after.length;) {
-    const at = i * width + j;
-    if (before[i] === after[j]) {
-      steps.push(['kept', before[i++]]);
-      j++;
-    } else if (j === after.length || (i < before.length && common[at + width] >= common[at + 1])) {
-      steps.push(['removed', before[i++]]);
-    } else {
-      steps.push(['added', after[j++]]);
-    }
-  }
-  return steps;
+  return [{ change: 'removed', text: before.join('') }, { change: 'added', text: after.join('') }];
 }
 
-// diff gives runs of {change, text}, where change is 'kept', 'removed' or 'added'.
-export function diff(beforeText, afterText) {
-  const [before, after] = [words(beforeText), words(afterText)];
-  const shorter = Math.min(before.length, after.length);
-  let head = 0;
-  let tail = 0;
-  while (head < shorter && before[head] === after[head]) head++;
-  while (head + tail < shorter && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
-  const steps = [
-    ['kept', before.slice(0, head).join('')],
-    ...align(before.slice(head, before.length - tail), after.slice(head, after.length - tail)),
-    ['kept', before.slice(before.length - tail).join('')],
-  ];
+function retrace(last, before, after) {
   const runs = [];
-  for (const [change, text] of steps) {
-    if (runs.at(-1)?.change === change) runs.at(-1).text += text;
-    else if (text) runs.push({ change, text });
+  for (let path = last; path; path = path.from) {
+    const { from, change } = path;
+    runs.push({ change: 'kept', text: before.slice(from ? from.x + Number(change === 'removed') : 0, path.x).join('') });
+    if (from) runs.push({ change, text: change === 'removed' ? before[from.x] : after[from.y] });
+  }
+  return runs.reverse();
+}
+
+// regroup calls replace(removed, added) for each stretch between kept runs.
+function regroup(runs, replace) {
+  const groups = [];
+  let stretch = { removed: '', added: '' };
+  for (const run of runs.filter(({ text }) => text)) {
+    if (run.change === 'kept') {
+      groups.push(replace(stretch.removed, stretch.added), run);
+      stretch = { removed: '', added: '' };
+    } else {
+      stretch[run.change] += run.text;
+    }
+  }
+  return [groups, replace(stretch.removed, stretch.added)].flat(2).filter(({ text }) => text);
+}
+
+/** @returns {Run[]} */
+export function diff(before, after) {
+  const whole = (removed, added) => [{ change: 'removed', text: removed }, { change: 'added', text: added }];
+  const byWords = (removed, added) => regroup(align(words(removed), words(added)), whole);
+  const runs = [];
+  for (const run of regroup(align(lines(before), lines(after)), byWords)) {
+    if (runs.at(-1)?.change === run.change) runs.at(-1).text += run.text;
+    else runs.push(run);
   }
   return runs;
 }

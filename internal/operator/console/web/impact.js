@@ -23,13 +23,11 @@ const spell = ({ rows, exact, bytes }) => `${exact ? '' : 'about '}${plural(rows
 const count = (impact) => [h('strong', spell(impact)),
   impact.exact ? badge('exact', 'read-only') : badge(impact.estimate ? 'estimate' : 'not exact', 'write')];
 
-const sum = (impacts) => ({ rows: impacts.reduce((rows, impact) => rows + impact.rows, 0), exact: impacts.every(({ exact }) => exact) });
-
-// rowsTouched is the count in a few words, if every statement has one.
-export function rowsTouched({ statements }) {
-  const impacts = (statements ?? []).map(({ impact }) => impact);
-  if (impacts.length === 0 || impacts.some((impact) => impact?.rows == null)) return null;
-  return h('span', spell(impacts.length === 1 ? impacts[0] : sum(impacts)));
+// rowsTouched is the count in a few words.
+export function rowsTouched({ summary, statements, counting }) {
+  const lone = statements?.length === 1 && statements[0].impact;
+  const text = summary?.total ?? (lone?.rows == null ? counting && 'counting…' : spell(lone));
+  return text && h('span', text);
 }
 
 function drawImpact(impact, label) {
@@ -40,8 +38,11 @@ function drawImpact(impact, label) {
       impact.rows != null && count(impact),
       sampled > 0 && sampled < impact.rows && h('span.muted', `${sampled} shown`),
       impact.note && h('span.muted', impact.note)),
+    impact.cascaded && h('p.warning', `With what cascades it touches ${plural(impact.total_rows ?? 0, 'row')}: `,
+      impact.cascaded.map(({ table: name, rows }) => `${plural(rows, 'row')} of ${name}`).join(', '), '.'),
     impact.irreversible && h('p.warning', 'This table cannot roll back, so no row bound is promised.'),
     sampled > 0 && sampleTable(impact.sample),
+    impact.sample?.omitted_columns > 0 && h('p.caption', `${plural(impact.sample.omitted_columns, 'column')} not shown`),
     facts([
       ['Size', impact.bytes != null && size(impact.bytes)],
       ['Blocks', impact.blocks],
@@ -51,17 +52,12 @@ function drawImpact(impact, label) {
     ]));
 }
 
-function total(known, statements) {
-  const counted = known.filter(({ impact }) => impact.rows != null);
-  if (counted.length < 2) return null;
-  const whole = counted.length === statements.length;
-  return h('p.headline', count(sum(counted.map(({ impact }) => impact))),
-    h('span.muted', whole ? 'in all' : `in the ${counted.length.toLocaleString('en')} counted of ${plural(statements.length, 'statement')}`));
-}
-
-export function impactPart({ statements, status }) {
+export function impactPart({ statements, status, summary, counting }) {
   const known = (statements ?? []).map(({ impact }, index) => ({ impact, number: index + 1 })).filter(({ impact }) => impact);
-  if (known.length === 0) return status === 'pending' && section('Impact', null, h('p.muted', 'No preview so far.'));
-  return section('Impact', null, total(known, statements),
-    paged(known, 5, 'Previews', (page) => page.map(({ impact, number }) => drawImpact(impact, statements.length > 1 && `#${number}`))));
+  const waiting = status === 'pending';
+  if (known.length === 0) return waiting && section('Impact', null, h('p.muted', counting ? 'Counting the rows…' : 'This request has no preview.'));
+  const batch = statements.length > 1;
+  return section('Impact', waiting && counting && 'still counting…',
+    batch && summary?.total && h('p.headline', h('span.caption', 'Written in all'), h('strong', summary.total)),
+    paged(known, 5, 'Previews', (page) => page.map(({ impact, number }) => drawImpact(impact, batch && `#${number}`)), ({ number }) => number));
 }

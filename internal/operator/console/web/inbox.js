@@ -3,9 +3,11 @@
 import { call } from './api.js';
 import { Card, statusOf } from './card.js';
 import { badge, byId, fill, h } from './dom.js';
+import { drafts } from './edit.js';
 import { excerpt, plural } from './format.js';
 import { rowsTouched } from './impact.js';
 import { on, state } from './live.js';
+import { titleOf } from './summary.js';
 
 // An ended request stays in the queue this long.
 const lingering = 60_000;
@@ -17,13 +19,16 @@ let wantedId;
 
 const shown = () => !byId('inbox').hidden;
 
+// The first statement of a batch says little, so a batch goes by its title.
+const gist = (entry) => (entry.statements?.length > 1 ? `[${plural(entry.statements.length, 'statement')}] ${titleOf(entry)}` : excerpt(entry));
+
 function record(entry, held) {
   if (!items.has(entry.id)) {
     const status = h('span.status');
     const weight = h('span.weight');
     const link = h('a.item', { href: `#/inbox/${encodeURIComponent(entry.id)}` },
       h('span.line', badge(entry.kind), h('span.who', `${entry.agent} on ${entry.connection}`), status),
-      h('code', excerpt(entry)), weight);
+      h('code', gist(entry)), weight);
     byId('queue').append(link);
     items.set(entry.id, { link, status, weight });
   }
@@ -32,7 +37,8 @@ function record(entry, held) {
   item.link.classList.toggle('ended', !held);
   fill(item.status, statusOf(entry, held));
   const warnings = entry.warnings?.length ?? 0;
-  fill(item.weight, held && [rowsTouched(entry), warnings > 0 && h('strong', plural(warnings, 'warning'))]);
+  fill(item.weight, held && [entry.summary?.dangers && h('strong.error', 'destructive'), entry.repeats && h('strong', 'repeat'),
+    warnings > 0 && h('strong', plural(warnings, 'warning')), rowsTouched(entry)]);
   if (card?.id === entry.id) card.update(entry, held);
 }
 
@@ -41,7 +47,7 @@ async function learnOutcome(id) {
   const entry = await call('GET', ['requests', id]).catch(() => null);
   if (!items.has(id) || items.get(id).held) return;
   if (entry) record(entry, false);
-  if (!entry || entry.outcome === 'open' || ['pending', 'running'].includes(entry.status)) {
+  if (!entry || entry.outcome === 'open' || ['pending', 'approved', 'running'].includes(entry.status)) {
     setTimeout(learnOutcome, Math.min(250 + (Date.now() - items.get(id).endedAt) / 2, 10_000), id);
   }
 }
@@ -70,7 +76,7 @@ function open(id) {
   }
   const { entry, held, link } = items.get(id);
   card?.close();
-  card = new Card(entry, held);
+  card = new Card(entry, held, () => step(1));
   fill(byId('desk'), card.element);
   if (wantedId) {
     link.scrollIntoView({ block: 'nearest', inline: 'nearest' });
@@ -82,11 +88,12 @@ async function openLinked(id) {
   clearDesk('Loading…', id);
   try {
     const entry = await call('GET', ['requests', id]);
-    if (!items.has(id)) {
+    // The link may have only the start of the id.
+    if (!items.has(entry.id)) {
       record(entry, false);
-      learnOutcome(id);
+      learnOutcome(entry.id);
     }
-    if (wantedId === id) open(id);
+    if (wantedId === id) open(entry.id);
   } catch (error) {
     if (wantedId === id) clearDesk('This request cannot be shown', error.message);
   }
@@ -101,6 +108,7 @@ export function show(id) {
 
 // step moves to the nearest held card in that direction, going round at the ends.
 function step(by) {
+  card?.settle();
   const ids = [...items.keys()];
   if (by < 0) ids.reverse();
   const at = ids.indexOf(card?.id);
@@ -109,11 +117,17 @@ function step(by) {
   if (!next) show();
 }
 
+// These move about the page or start a chord, so they are not stray typing.
+const moving = /^(Shift|Control|Alt|Meta|Tab|Arrow.*|Page.*|Home|End)$/;
+
 function onKey(event) {
-  card?.touch();
   const typing = event.target.closest('input, textarea, select') || document.querySelector('dialog[open]');
-  if (!shown() || typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === 'n' || event.key === 'p') step(event.key === 'n' ? 1 : -1);
+  const chord = event.ctrlKey || event.metaKey || event.altKey;
+  // Enter and the space bar press a button that has the focus.
+  const pressing = ['Enter', ' '].includes(event.key) && event.target.closest('button');
+  if (!shown() || typing || event.repeat || chord) card?.settle();
+  else if (moving.test(event.key) || pressing) card?.touch();
+  else if (event.key === 'n' || event.key === 'p') step(event.key === 'n' ? 1 : -1);
   else if (card?.press(event.key)) event.preventDefault();
 }
 
@@ -124,6 +138,7 @@ function sweep() {
     if (held || id === card?.id || Date.now() - endedAt < lingering) continue;
     link.remove();
     items.delete(id);
+    drafts.delete(id);
   }
 }
 
@@ -133,7 +148,10 @@ export function start() {
   on('fresh', () => card?.settle());
   addEventListener('keydown', onKey);
   addEventListener('pointerdown', () => card?.touch(), true);
-  addEventListener('focus', () => card?.settle());
+  // After each of these, something else is under the finger, or the keys go elsewhere.
+  for (const name of ['focus', 'blur', 'resize']) addEventListener(name, () => card?.settle());
+  for (const name of ['cancel', 'close']) addEventListener(name, () => card?.settle(), true);
+  addEventListener('click', (event) => event.target.closest('dialog') && card?.settle(), true);
   // The link is not a change of address when an ended card was opened by its own arrival.
   document.querySelector('[data-view=inbox]').addEventListener('click', () => location.hash === '#/inbox' && show());
   setInterval(sweep, 5000);

@@ -56,3 +56,13 @@ export const explainOutcome = (entry) => entry.outcome && [outcomeBadge(entry.ou
  * @param {Entry} entry
  */
 export const progress = ({ status, outcome, statements }) => [status, outcome, statements?.map((statement) => statement.outcome)].join();
+
+/**
+ * Says who ended a card, and how.
+ * @param {Entry & {decided_by?: string, reason?: string, kind_reason?: string, original?: Statement[]}} entry
+ */
+export function decisionOf({ status, decided_by: by, reason, kind_reason: kindReason, original }) {
+  if (status === 'rejected') return `Rejected by ${by || 'an operator'}${reason && reason !== kindReason ? `: ${reason}` : '.'}`;
+  if (by) return `Approved by ${by}${original ? ', with an edit' : ''}.${status === 'approved' ? ' It runs when the agent sends it again.' : ''}`;
+  return status === 'pending' ? 'This request has ended.' : `This request has ended: ${status}.`;
+}

@@ -1,8 +1,9 @@
 // Shows a long list a page at a time, so that every item can be reached and few are drawn.
 import { fill, h } from './dom.js';
 
-// paged calls draw(items, indexOfFirst) for the page in view.
-export function paged(items, perPage, noun, draw) {
+// paged calls draw(items, indexOfFirst) for the page in view. If numberOf(item) gives the number of an
+// item's first statement, the pager's reveal(number) turns to that statement.
+export function paged(items, perPage, noun, draw, numberOf) {
   if (items.length <= perPage) return draw(items, 0);
   const pages = Math.ceil(items.length / perPage);
   const body = h('div');
@@ -19,5 +20,10 @@ export function paged(items, perPage, noun, draw) {
 
   turn(0);
   const step = (label, by) => h('button', { type: 'button', onclick: () => turn(by) }, label);
-  return [h('div.pager', range, step('Previous', -1), field, step('Next', 1)), body];
+  const pager = h('div.pager', range, step('Previous', -1), field, step('Next', 1));
+  pager.reveal = numberOf && ((number) => {
+    field.value = Math.floor(items.findLastIndex((item) => numberOf(item) <= number) / perPage) + 1;
+    turn(0);
+  });
+  return [pager, body];
 }

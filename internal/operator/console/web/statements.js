@@ -57,7 +57,7 @@ function drawGroup(item, dialect, numbered) {
   const last = item.first + item.executions.length - 1;
   const number = numbered && (last > item.first ? `#${item.first}–${last}` : `#${item.first}`);
   const caption = [number, extent(item.sql)].filter(Boolean).join(' · ');
-  return h('div.statement',
+  return h('div.statement', { 'data-first': item.first },
     caption && h('p.caption', caption),
     sqlBox(item.sql, dialect),
     item.body && [h('p.caption', ['which runs', extent(item.body)].filter(Boolean).join(' · ')), sqlBox(item.body, dialect)],
@@ -69,5 +69,5 @@ export function statementsPart(title, statements, dialect) {
   if (!statements?.length) return null;
   const groups = group(statements);
   return section(title, statements.length > 1 && tally(groups, dialect),
-    paged(groups, 10, 'Texts', (page) => page.map((item) => drawGroup(item, dialect, groups.length > 1))));
+    paged(groups, 10, 'Texts', (page) => page.map((item) => drawGroup(item, dialect, groups.length > 1)), ({ first }) => first));
 }
