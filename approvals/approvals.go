@@ -72,8 +72,8 @@ func (c *Card) PreviewOf(operator, sql string) *EditPreview {
 type Terms struct {
 	// Rules are what "always allow" would store. Without them it cannot be always-allowed.
 	Rules []locks.Rule `json:"rules,omitempty"`
-	// Countable says that the database reports all the rows that the request changes.
-	Countable bool `json:"countable,omitempty"`
+	// Ruled has, for each rule, the statements that it covers.
+	Ruled [][]int `json:"ruled,omitempty"`
 	// Reaches has one for each statement, and MaxRows is the config's bound for those with no number.
 	Reaches []Reach `json:"reaches,omitempty"`
 	MaxRows int64   `json:"max_rows,omitempty"`

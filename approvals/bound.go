@@ -61,6 +61,8 @@ type Overrun struct {
 	Request string `json:"request"`
 	// Rows has the rows that each statement touched, up to the one that passed the bound.
 	Rows []int64 `json:"rows"`
+	// Edited says that an operator's edit ran, so the rows say nothing of the agent's text.
+	Edited bool `json:"edited,omitempty"`
 }
 
 // Total is the rows that the request had touched when it was stopped.
@@ -92,7 +94,7 @@ func CardBound(reaches []Reach, statements []activity.Statement, earlier *Overru
 		if found := statements[i].Impact; found != nil && found.Rows != nil {
 			limit = Allowance(*cmp.Or(found.TotalRows, found.Rows), found.Exact)
 		}
-		if earlier != nil && i < len(earlier.Rows) {
+		if earlier != nil && !earlier.Edited && i < len(earlier.Rows) {
 			// A count made since then stands if it is exact and explains what was measured.
 			if found := statements[i].Impact; found == nil || !found.Exact || limit < earlier.Rows[i] {
 				limit = Allowance(earlier.Rows[i], false)

@@ -209,4 +209,8 @@ const (
 	DefinesUncommittedCode
 	// SessionLock takes a lock that lasts as long as the session, though its kind is less than Unknown.
 	SessionLock
+	// Measured is a PostgreSQL statement that changes rows, all of which the transaction's statistics count.
+	Measured
+	// AddsOnly is a bulk load that leaves the rows which are there as they are.
+	AddsOnly
 )

@@ -22,6 +22,13 @@ type Limit struct {
 // LimitOf gives the limit of so many rows, which may be Unlimited.
 func LimitOf(rows int64) Limit { return Limit{Rows: rows, Given: true} }
 
+func (l Limit) or(rows int64) int64 {
+	if l.Given {
+		return l.Rows
+	}
+	return rows
+}
+
 // ParseLimit reads a number of rows, or "unlimited".
 func ParseLimit(text string) (Limit, error) {
 	if text == unlimitedWord {

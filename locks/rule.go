@@ -5,13 +5,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"writegate/classify"
 )
 
 // Rule lets one agent run one statement without asking, in one mode.
 type Rule struct {
-	// ID is derived from the other fields, so a rule written by hand has one too.
+	// ID is derived from what the rule matches, so a rule written by hand has one too.
 	ID    string `json:"id"`
 	Mode  Mode   `json:"mode"`
 	Agent string `json:"agent"`
@@ -21,6 +23,10 @@ type Rule struct {
 	Statement  string `json:"statement"`
 	// Exact says that an edit must have this very text, not just its shape. Other kinds always must.
 	Exact bool `json:"exact,omitempty"`
+	// Values has what each of the statement's values must be. Without it, the statement's own literals say.
+	Values []string `json:"values,omitempty"`
+	// MaxRows bounds each statement that the rule lets run. Without it, the config does.
+	MaxRows Limit `json:"max_rows,omitzero"`
 }
 
 // Write is one statement, as rules see it.
@@ -28,57 +34,102 @@ type Write struct {
 	Agent, Database, SearchPath string
 	Kind                        classify.Kind
 	SQL                         string
+	Shape
 }
 
-// Pattern spells a statement's shape: classify.Classifier's Pattern in the session's Env.
-type Pattern func(sql string) string
+// Shape is what two edits share if one rule covers both.
+type Shape struct {
+	// Pattern is classify.Classifier's, in the session's Env.
+	Pattern string
+	// Values has one for each value: one of classify's types, AnyValue, BoundNull, or the result of Only.
+	Values []string
+}
+
+const (
+	// AnyValue is a value that the server gives the type of the place where it stands.
+	AnyValue = "any"
+	// BoundNull is a parameter that is NULL. It fits any type, but does not vouch for one.
+	BoundNull = "bound null"
+
+	onlyPrefix = "only "
+)
+
+// Only is a value that names an object, so that no other will do.
+func Only(literal string) string { return onlyPrefix + literal }
+
+// fits reports whether a rule's value covers a write's.
+func fits(ruled, sent string) bool {
+	return ruled == sent || ruled == AnyValue ||
+		(sent == AnyValue || sent == BoundNull) && !strings.HasPrefix(ruled, onlyPrefix)
+}
 
 // NewRule makes the rule that always allows a write: by shape for an edit, by text otherwise.
-func NewRule(mode Mode, w Write, pattern Pattern) (Rule, error) {
+func NewRule(mode Mode, w Write) (Rule, error) {
 	if w.Kind == classify.Admin {
 		return Rule{}, errors.New("an admin statement cannot be always-allowed; approve it once")
 	}
-	rule := Rule{Mode: mode, Agent: w.Agent, Database: w.Database, SearchPath: w.SearchPath, Statement: w.SQL, Exact: true}
-	if w.Kind == classify.Edit {
-		if shape := pattern(w.SQL); shape != "" {
-			rule.Statement, rule.Exact = shape, false
-		}
+	rule := Rule{Mode: mode, Agent: w.Agent, Database: w.Database, SearchPath: w.SearchPath, Statement: w.SQL, Exact: true, Values: w.Values}
+	if w.Kind == classify.Edit && w.Pattern != "" {
+		rule.Statement, rule.Exact = w.Pattern, false
 	}
 	return rule.Identified(), nil
 }
 
 // Identified gives the rule with its ID.
 func (r Rule) Identified() Rule {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q %t", r.Mode, r.Agent, r.Database, r.SearchPath, r.Statement, r.Exact))
+	text := fmt.Appendf(nil, "%q %q %q %q %q %t", r.Mode, r.Agent, r.Database, r.SearchPath, r.Statement, r.Exact)
+	if len(r.Values) > 0 {
+		text = fmt.Appendf(text, " %q", r.Values)
+	}
+	sum := sha256.Sum256(text)
 	r.ID = hex.EncodeToString(sum[:5])
 	return r
 }
 
-// Match finds a rule of the current mode that allows a write. None does while locked.
-func (a Access) Match(w Write, pattern Pattern) (Rule, bool) {
+// Terms says what a rule asks of values and rows. It is empty if the rule says nothing of either.
+func (r Rule) Terms() string {
+	var terms []string
+	if len(r.Values) > 0 {
+		terms = append(terms, "values: "+strings.Join(r.Values, ", "))
+	}
+	switch rows := r.MaxRows.Rows; {
+	case !r.MaxRows.Given:
+	case rows == Unlimited:
+		terms = append(terms, "no bound on rows")
+	case rows == 1:
+		terms = append(terms, "at most 1 row")
+	default:
+		terms = append(terms, fmt.Sprintf("at most %d rows", rows))
+	}
+	return strings.Join(terms, "; ")
+}
+
+// Match finds the rule of the current mode that allows a write with the widest bound. None does while locked.
+// shape gives that of a rule's statement, and maxRows is the bound of a rule that has none.
+func (a Access) Match(w Write, shape func(sql string) Shape, maxRows int64) (widest Rule, found bool) {
 	if a.Locked || w.Kind == classify.Admin {
 		return Rule{}, false
 	}
-	var shape string
 	for _, rule := range a.Rules {
-		if rule.Mode != a.Mode || !rule.reaches(w) {
-			continue
-		}
-		if rule.Statement == w.SQL {
-			return rule, true
-		}
-		if rule.Exact || w.Kind != classify.Edit {
-			continue
-		}
-		if shape == "" {
-			shape = pattern(w.SQL)
-		}
-		// A rule written by hand may have values, comments or its own spacing.
-		if shape != "" && (rule.Statement == shape || pattern(rule.Statement) == shape) {
-			return rule, true
+		if rule.Mode == a.Mode && rule.reaches(w) && rule.covers(w, shape) && (!found || rule.MaxRows.or(maxRows) > widest.MaxRows.or(maxRows)) {
+			widest, found = rule, true
 		}
 	}
-	return Rule{}, false
+	return widest, found
+}
+
+func (r Rule) covers(w Write, shape func(sql string) Shape) bool {
+	if r.Statement != w.SQL {
+		// A rule written by hand may have values, comments or its own spacing.
+		if r.Exact || w.Kind != classify.Edit || w.Pattern == "" || r.Statement != w.Pattern && shape(r.Statement).Pattern != w.Pattern {
+			return false
+		}
+	}
+	values := r.Values
+	if len(values) == 0 {
+		values = shape(r.Statement).Values
+	}
+	return slices.EqualFunc(values, w.Values, fits)
 }
 
 func (r Rule) reaches(w Write) bool {

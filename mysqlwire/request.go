@@ -170,6 +170,7 @@ func (s *session) part(r *request) engine.Part {
 	}
 	for _, value := range r.call.values {
 		part.Types = append(part.Types, uint32(value.Kind))
+		part.Numeric = append(part.Numeric, value.IsNumber())
 	}
 	return part
 }

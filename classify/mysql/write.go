@@ -134,7 +134,11 @@ func (p *parser) load() {
 	} else {
 		p.raise(classify.Admin, "reads a file on the server")
 	}
+	p.traits |= classify.AddsOnly
 	for !p.atEnd() && p.tok.Word != "INTO" {
+		if p.tok.Word == "REPLACE" {
+			p.traits &^= classify.AddsOnly
+		}
 		p.advance()
 	}
 	p.expect("INTO")

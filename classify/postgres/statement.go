@@ -31,6 +31,9 @@ func (j *judgement) judge(n *node) {
 	case "SelectStmt", "InsertStmt", "UpdateStmt", "DeleteStmt", "MergeStmt":
 		j.Verb = strings.ToUpper(strings.TrimSuffix(n.kind, "Stmt"))
 		j.query(n)
+		if j.writes > 0 {
+			j.traits |= classify.Measured
+		}
 		if n.kind == "SelectStmt" {
 			j.loneCall(n)
 			j.showsGuard(n)
@@ -120,7 +123,7 @@ func (j *judgement) copy(n *node) {
 	}
 	if n.has("is_from") {
 		j.write(n)
-		j.traits |= classify.Counted
+		j.traits |= classify.Counted | classify.AddsOnly
 		if !n.has("filename") {
 			j.traits |= classify.Upload
 		}
@@ -218,6 +221,8 @@ func (j *judgement) outcome() outcome {
 	s.Kind, s.Reason, s.Traits, s.ModeParam = j.kind, j.reason, j.traits, j.modeParam
 	if s.Kind == classify.Edit && !j.changesRows {
 		s.Traits |= classify.Rowless
+	} else if s.Kind == classify.Edit {
+		s.Traits |= classify.Measured
 	}
 	if !s.Is(classify.Counted) {
 		s.Traits &^= classify.Undercounted

@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/locks"
 )
@@ -13,9 +16,10 @@ const aRequest = "the request's id; 'writegate pending' lists them"
 
 func (a *app) approveCommand() *cobra.Command {
 	var (
-		always  bool
-		edit    string
-		maxRows string
+		always   bool
+		edit     string
+		maxRows  string
+		revision int
 	)
 	cmd := &cobra.Command{
 		Use:   "approve ID",
@@ -26,7 +30,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Args:              takes(aRequest),
 		ValidArgsFunction: inTurn(a.fromProxy(cardIDs)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			approval := control.Approval{Always: always}
+			approval := control.Approval{Always: always, Revision: revision}
 			if cmd.Flags().Changed("max-rows") {
 				var err error
 				if approval.MaxRows, err = locks.ParseLimit(maxRows); err != nil {
@@ -46,6 +50,7 @@ func (a *app) approveCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&always, "always", false, "also let this agent run such statements without asking, in the present mode")
 	cmd.Flags().StringVar(&edit, "sql", "", "run this `TEXT` instead; @FILE reads a file, and - standard input")
 	cmd.Flags().StringVar(&maxRows, "max-rows", "", "roll back if it touches more than `N` rows, or unlimited (default: the card's bound)")
+	cmd.Flags().IntVar(&revision, "revision", 0, "fail if the bound has grown since revision `N` of the card")
 	return cmd
 }
 
@@ -69,8 +74,30 @@ func (a *app) approve(ctx context.Context, prefix string, approval control.Appro
 	if approval.SQL != nil {
 		what = "an edit of " + what
 	}
-	if err := a.printf("Approved %s: %s by %s on %s.", card.ID, what, card.Agent, card.Connection); err != nil || !approval.Always {
+	if err := a.printf("Approved %s: %s by %s on %s.", card.ID, what, card.Agent, card.Connection); err != nil {
 		return err
 	}
-	return a.print("It is now always allowed; 'writegate allow list' shows the rule.")
+	return a.printGrant(ctx, client, &card, approval.Always)
+}
+
+// printGrant prints the bound of an approved card, and the rules that it has made.
+func (a *app) printGrant(ctx context.Context, client *control.Client, card *activity.Entry, always bool) error {
+	approved, err := client.Request(ctx, card.ID)
+	if err != nil {
+		return fmt.Errorf("it is approved, but its bound could not be read: %w", err)
+	}
+	lines := []string{"Bound: " + approved.Bound + "."}
+	if always {
+		connection, err := client.Connection(ctx, card.Connection)
+		if err != nil {
+			return fmt.Errorf("it is approved, but its rules could not be read: %w", err)
+		}
+		lines = append(lines, "It is now always allowed:")
+		for _, rule := range connection.Rules {
+			if rule.Agent == card.Agent && rule.Mode == connection.Mode && slices.Contains(card.Rules, rule.Statement) {
+				lines = append(lines, a.terminal().Rule(connection, rule)...)
+			}
+		}
+	}
+	return a.print(lines...)
 }

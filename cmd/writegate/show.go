@@ -18,6 +18,7 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
+	var edit string
 	cmd := &cobra.Command{
 		Use:               "show ID",
 		Short:             "Show a held request's card, or an entry of the log",
@@ -25,6 +26,9 @@ func (a *app) showCommand() *cobra.Command {
 		ValidArgsFunction: inTurn(a.fromProxy(cardIDs)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			entry, err := a.findEntry(cmd.Context(), args[0])
+			if err == nil && cmd.Flags().Changed("sql") {
+				entry, err = a.previewEdit(cmd.Context(), entry.ID, edit)
+			}
 			if err != nil {
 				return err
 			}
@@ -36,7 +40,21 @@ func (a *app) showCommand() *cobra.Command {
 		},
 	}
 	a.jsonFlag(cmd)
+	cmd.Flags().StringVar(&edit, "sql", "", "show the card as it would be with this `TEXT` instead; @FILE reads a file, and - standard input")
 	return cmd
+}
+
+// previewEdit gives a card as it would be with the edit that a --sql flag names.
+func (a *app) previewEdit(ctx context.Context, id, flag string) (activity.Entry, error) {
+	sql, err := a.readSQL(flag)
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	client, _, err := a.operatorClient(ctx)
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	return client.Preview(ctx, id, sql)
 }
 
 // findEntry resolves a prefix as `approve` does, so that both mean the same card, and only then

@@ -40,6 +40,8 @@ type Part struct {
 	Params []*string
 	// Types are the types that the client declared for those values, in its protocol's own numbers.
 	Types []uint32
+	// Numeric says which of them are numbers, if the server converts what a number is compared with.
+	Numeric []bool
 	// Prepared says that the text must stay one statement if it is edited.
 	Prepared bool
 	// Fixed says that SQL only describes what will run, so it cannot be edited.

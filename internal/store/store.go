@@ -35,7 +35,7 @@ type Access interface {
 	Retry(ctx context.Context)
 	// SetMode leaves the lock and its deadline as they are.
 	SetMode(ctx context.Context, connection string, mode locks.Mode) error
-	// AddRules keeps all of the rules or none. It ignores their IDs, and rules it already has.
+	// AddRules keeps all of the rules or none. It ignores their IDs. A rule that it already has takes the new bound.
 	AddRules(ctx context.Context, connection string, rules ...locks.Rule) error
 	// RemoveRule returns the rule that it removed, or locks.ErrNoRule.
 	RemoveRule(ctx context.Context, connection, id string) (locks.Rule, error)

@@ -17,6 +17,11 @@ type Value struct {
 	Data []byte
 }
 
+// IsNumber reports whether the server takes a parameter for a number.
+func (v *Value) IsNumber() bool {
+	return FixedSize(v.Kind) > 0 || v.Kind == mysql.MYSQL_TYPE_DECIMAL || v.Kind == mysql.MYSQL_TYPE_NEWDECIMAL
+}
+
 // FixedSize is the size of a type's values, or 0 if each carries its own.
 func FixedSize(kind byte) uint64 {
 	switch kind {

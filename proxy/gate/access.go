@@ -53,6 +53,9 @@ func (c *Connection) allow(operator string, rules []locks.Rule) error {
 	reason := "always allows"
 	for _, rule := range rules {
 		reason += fmt.Sprintf(" [%s, %s] %s", rule.Agent, rule.Mode, rule.Statement)
+		if terms := rule.Terms(); terms != "" {
+			reason += " (" + terms + ")"
+		}
 	}
 	return c.widen(operator, "allow", reason, func() error { return c.gate.Store.AddRules(c.gate.ctx, c.Name, rules...) })
 }
@@ -136,7 +139,8 @@ func (c *Connection) announce(operator string, access locks.Access) {
 }
 
 func sameAccess(a, b locks.Access) bool {
-	return a.Locked == b.Locked && a.Mode == b.Mode && a.Problem == b.Problem && sameTime(a.Until, b.Until) && slices.Equal(a.Rules, b.Rules)
+	return a.Locked == b.Locked && a.Mode == b.Mode && a.Problem == b.Problem && sameTime(a.Until, b.Until) &&
+		slices.EqualFunc(a.Rules, b.Rules, func(a, b locks.Rule) bool { return a.ID == b.ID && a.MaxRows == b.MaxRows })
 }
 
 func sameTime(a, b *time.Time) bool { return a == b || a != nil && b != nil && a.Equal(*b) }

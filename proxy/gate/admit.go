@@ -1,10 +1,8 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"writegate/approvals"
@@ -34,6 +32,8 @@ type admission struct {
 	// access is as it stood when the request arrived.
 	access locks.Access
 	scope  scopeState
+	// shaped has the texts that rules have been matched against.
+	shaped map[string]shapedText
 	// errands are previews of edits, which borrow the session while the call is held.
 	errands chan func(context.Context)
 }
@@ -111,35 +111,6 @@ func (a *admission) refusal() *engine.Denial {
 	default:
 		return nil
 	}
-}
-
-// automatic finds whether the mode and the rules between them permit every statement, and under
-// what bound. A write that the configured bound could not be held to asks instead.
-func (a *admission) automatic() (by string, limit bound, ok bool) {
-	by = "mode:" + string(a.access.Mode)
-	if a.outline.any(a.asks) {
-		by = "rule:always-allow"
-		if a.outline.any(func(s *step) bool { return a.asks(s) && !a.ruled(s) }) {
-			return "", bound{}, false
-		}
-	}
-	most := *cmp.Or(a.session.gate().Config().Approvals.MaxRows, new(int64))
-	if most == 0 {
-		return by, bound{}, true
-	}
-	if a.outline.any(uncounted) {
-		a.entry.Warnings = append(a.entry.Warnings, "It asks because its rows cannot be counted against approvals.max_rows.")
-		return "", bound{}, false
-	}
-	if !a.outline.any(counted) {
-		return by, bound{}, true
-	}
-	reaches, err := a.askReaches()
-	if err != nil || slices.Contains(reaches, approvals.Irreversible) {
-		a.entry.Warnings = append(a.entry.Warnings, "It asks because it may not be possible to roll it back if it passes approvals.max_rows.")
-		return "", bound{}, false
-	}
-	return by, bound{Bound: givenBound(reaches, most), reaches: reaches}, true
 }
 
 // asks reports whether the mode alone does not permit a statement.

@@ -19,6 +19,8 @@ type bound struct {
 	// touched has the rows of each step that has run, and shared the sum of those that share a limit.
 	touched []int64
 	shared  int64
+	// passed says that a step was denied, so the request makes a card when it is sent again.
+	passed bool
 }
 
 // judge takes the rows that step i has touched, cascades included, and denies them if they pass the bound.
@@ -39,6 +41,7 @@ func (b *bound) judge(i int, rows int64, undone func(i int) string) *engine.Deni
 	if touched <= b.Of(i) {
 		return nil
 	}
+	b.passed = true
 	return engine.Deny(engine.Rejected, "the write touched %d rows, past the bound of %d, so %s. Narrow it, or send it again "+
 		"to ask an operator, who will see that number", touched, b.Of(i), undone(i))
 }
@@ -49,7 +52,9 @@ func (o *outline) reaches() []approvals.Reach {
 	for i := range o.steps {
 		switch s := &o.steps[i]; {
 		case !s.writes():
-		case counted(s):
+		case s.Is(classify.AddsOnly):
+			reaches[i] = approvals.BulkLoad
+		case s.Is(classify.Counted | classify.Measured):
 			reaches[i] = approvals.Measurable
 		case s.Is(classify.Rowless):
 			reaches[i] = approvals.Rowless
@@ -80,11 +85,6 @@ func boundable(reach approvals.Reach) bool {
 	return reach == approvals.Measurable || reach == approvals.BulkLoad
 }
 
-// givenBound is the bound of an approval that names its own number.
-func givenBound(reaches []approvals.Reach, rows int64) approvals.Bound {
-	return approvals.SharedBound(reaches, rows, approvals.Measurable, approvals.BulkLoad)
-}
-
 // decidedBound is the bound of an approval. reaches are those of the text that is to run.
 func decidedBound(record *approvals.Request, decision *approvals.Decision, edit string, reaches []approvals.Reach) bound {
 	terms, preview := record.Terms, decision.Preview
@@ -94,7 +94,7 @@ func decidedBound(record *approvals.Request, decision *approvals.Decision, edit 
 	limit := bound{Bound: terms.Bound, reaches: reaches}
 	switch {
 	case decision.MaxRows != nil:
-		limit.Bound = givenBound(reaches, *decision.MaxRows)
+		limit.Bound = approvals.SharedBound(reaches, *decision.MaxRows, approvals.Measurable, approvals.BulkLoad)
 	case preview != nil:
 		limit.Bound = preview.Bound
 	case edit != "":
@@ -156,7 +156,7 @@ func stateBound(r *approvals.Request, decision *approvals.Decision, edited *outl
 		return errors.New("the row bound cannot be negative")
 	case slices.Contains(limit.reaches, approvals.Irreversible):
 		return errors.New("the table cannot roll back, so the write cannot be held to a bound")
-	case limit.Most() == nil, edited == nil && !r.Terms.Countable, edited != nil && !edited.countable():
+	case limit.Most() == nil:
 		return errors.New("the database does not report how many rows this request changes, so it cannot be held to a bound")
 	}
 	r.MaxRows, r.Bound = limit.Most(), limit.Words(limit.reaches)

@@ -91,9 +91,16 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 		entry.Warnings = append(entry.Warnings, activity.ValidText(sentence))
 	}
 
+	earlier, _ := a.earlierOverrun() // a store that fails takes no card either
+	if earlier != nil {
+		entry.Warnings = append(entry.Warnings, overrunWarning(earlier))
+	}
+
 	record := a.newRecord()
+	record.Overrun = earlier
 	record.Card = &approvals.Card{Statements: entry.Statements}
-	record.Terms = &approvals.Terms{Rules: a.offeredRules(), Countable: a.outline.countable(), MaxRows: a.session.gate().Config().Approvals.RowBound()}
+	record.Terms = &approvals.Terms{MaxRows: a.session.gate().Config().Approvals.RowBound()}
+	record.Terms.Rules, record.Terms.Ruled = a.offeredRules()
 	record.Terms.Reaches, _ = a.askReaches() // a table of which nothing is known is held to the bound
 	record.Counting = true
 	record.Revise()

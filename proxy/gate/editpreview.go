@@ -120,6 +120,7 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 	card.Original, card.Editable, card.Rules = card.Statements, sql, nil
 	describe(&card, request, edited)
 	card.Statements, card.Warnings = text.Statements, a.editedWarnings(card.Warnings, request, edited)
+	card.Summary = activity.Summarize(card.Statements)
 	card.MaxRows, card.Bound = preview.Bound.Most(), preview.Bound.Words(preview.Reaches)
 	card.Summary, card.Counting = activity.Summarize(card.Statements), false
 	return card, nil

@@ -241,7 +241,7 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 		return a.deny(activity.Withdrawn, denial)
 	}
 	if decision.Always {
-		if err := a.session.connection.allow(decision.Operator, record.Terms.Rules); err != nil {
+		if err := a.session.connection.allow(decision.Operator, boundedRules(record)); err != nil {
 			return a.deny(activity.Withdrawn, unrecordedDenial(err))
 		}
 	}

@@ -45,9 +45,6 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 		record.Entry, record.TextApart = a.masked(), false
 		record.Status = status
 	}
-	if limit.reaches == nil {
-		limit.reaches = a.outline.reaches()
-	}
 	record.MaxRows, record.Bound = limit.Most(), limit.Words(limit.reaches)
 	err := record.Move(activity.Running)
 	if err == nil {
@@ -117,6 +114,9 @@ func (p *permit) Finish(result engine.Result) {
 	}
 	p.write.finish(result.Rows, func(r *approvals.Request) error {
 		r.Error, r.DurationMS = result.Error, float64(took.Microseconds())/1000
+		if p.bound.passed {
+			r.Overrun = &approvals.Overrun{Request: r.ID, Rows: p.bound.touched, Edited: r.Original != nil}
+		}
 		if status == activity.Succeeded {
 			r.Rows, r.Output = &result.Rows, result.Output
 		}

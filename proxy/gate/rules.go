@@ -2,9 +2,12 @@ package gate
 
 import (
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"writegate/approvals"
 	"writegate/classify"
+	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/locks"
 )
@@ -12,16 +15,16 @@ import (
 // maxRulesPerCard bounds what one approval adds to the access file.
 const maxRulesPerCard = 20
 
-// ruled reports whether an always-allow rule permits a statement.
-func (a *admission) ruled(s *step) bool {
+// ruleFor finds the always-allow rule that permits a statement. maxRows is the bound of a rule that has none.
+func (a *admission) ruleFor(s *step, maxRows int64) (locks.Rule, bool) {
 	if len(a.access.Rules) == 0 {
-		return false
+		return locks.Rule{}, false
 	}
 	write, ok := a.asWrite(s)
-	if ok {
-		_, ok = a.access.Match(write, a.pattern)
+	if !ok {
+		return locks.Rule{}, false
 	}
-	return ok
+	return a.access.Match(write, a.ruleShape, maxRows)
 }
 
 // asWrite puts a statement as rules see it. No rule can cover one whose text does not say what it
@@ -30,15 +33,60 @@ func (a *admission) asWrite(s *step) (locks.Write, bool) {
 	if s.namesMayHaveChanged || s.Body != "" || s.part.Fixed || s.part.Verdict.Masked != "" || !a.learnScope() {
 		return locks.Write{}, false
 	}
-	return locks.Write{Agent: a.entry.Agent, Database: a.entry.Database, SearchPath: a.entry.SearchPath, Kind: s.needs, SQL: s.sql}, true
+	return locks.Write{
+		Agent: a.entry.Agent, Database: a.entry.Database, SearchPath: a.entry.SearchPath, Kind: s.needs, SQL: s.sql,
+		Shape: a.shape(s.sql, s.part),
+	}, true
 }
 
-func (a *admission) pattern(sql string) string {
-	snapshot := a.session.catalog().Current()
-	if snapshot == nil {
-		return sql
+// shapedText is what the classifier says of a text's shape.
+type shapedText struct {
+	pattern string
+	values  []classify.Value
+}
+
+func (a *admission) ruleShape(sql string) locks.Shape { return a.shape(sql, nil) }
+
+// shape gives a text's shape with the values that a part binds to it. part may be nil.
+func (a *admission) shape(sql string, part *engine.Part) locks.Shape {
+	text, ok := a.shaped[sql]
+	if !ok {
+		text.pattern = sql
+		if snapshot := a.session.catalog().Current(); snapshot != nil {
+			env := a.detachedEnv()
+			text = shapedText{snapshot.Pattern(sql, env), classify.Values(a.entry.Dialect, sql, snapshot.Tokens(sql, env))}
+		}
+		if a.shaped == nil {
+			a.shaped = map[string]shapedText{}
+		}
+		a.shaped[sql] = text
 	}
-	return snapshot.Pattern(sql, a.detachedEnv())
+	shape := locks.Shape{Pattern: text.pattern}
+	for _, value := range text.values {
+		shape.Values = append(shape.Values, ruleValue(value, part))
+	}
+	return shape
+}
+
+// ruleValue is what a rule keeps of a value.
+func ruleValue(value classify.Value, part *engine.Part) string {
+	switch i := value.Param - 1; {
+	case value.Type != "" && value.NamesObject:
+		return locks.Only(activity.ValidText(value.Text))
+	case value.Type != "":
+		return value.Type
+	case part == nil, i < 0, i >= len(part.Params):
+		return locks.AnyValue
+	case part.Params[i] == nil:
+		return locks.BoundNull
+	case value.NamesObject:
+		return locks.Only("'" + strings.ReplaceAll(activity.ValidText(*part.Params[i]), "'", "''") + "'")
+	case i >= len(part.Numeric):
+		return locks.AnyValue
+	case part.Numeric[i]:
+		return classify.NumberValue
+	}
+	return classify.StringValue
 }
 
 // makesTemporary errs towards yes, which only costs the session its offers of rules.
@@ -48,36 +96,52 @@ func (a *admission) makesTemporary() bool {
 	})
 }
 
-// offeredRules gives a rule for each statement that asks, or none if some statement cannot have one.
-func (a *admission) offeredRules() (rules []locks.Rule) {
+// offeredRules gives a rule for each statement that asks, with the steps that each rule covers. It gives
+// none if some statement cannot have one.
+func (a *admission) offeredRules() (rules []locks.Rule, covered [][]int) {
 	// A name on this card may lead to a temporary table, and in other sessions to a real one.
 	if a.session.temporary {
-		return nil
+		return nil, nil
 	}
-	previous := ""
 	for i := range a.outline.steps {
 		s := &a.outline.steps[i]
 		if !s.writes() || !a.asks(s) {
 			continue
 		}
+		if len(s.sql) > engine.SmallRequestBytes {
+			return nil, nil
+		}
 		write, ok := a.asWrite(s)
-		if !ok || len(s.sql) > engine.SmallRequestBytes {
-			return nil
+		if !ok {
+			return nil, nil
 		}
-		if s.sql == previous {
-			continue
-		}
-		previous = s.sql
-		rule, err := locks.NewRule(a.access.Mode, write, a.pattern)
+		rule, err := locks.NewRule(a.access.Mode, write)
 		// The access file is JSON, which holds only UTF-8.
 		if err != nil || !utf8.ValidString(rule.Statement) {
-			return nil
+			return nil, nil
 		}
-		if !slices.Contains(rules, rule) {
-			rules = append(rules, rule)
+		at := slices.IndexFunc(rules, func(other locks.Rule) bool { return other.ID == rule.ID })
+		if at < 0 {
+			at, rules, covered = len(rules), append(rules, rule), append(covered, nil)
 		}
-		if len(rules) > maxRulesPerCard {
-			return nil
+		if covered[at] = append(covered[at], i); len(rules) > maxRulesPerCard {
+			return nil, nil
+		}
+	}
+	return rules, covered
+}
+
+// boundedRules gives the rules of an approved record. Each has the widest bound that the approval gave
+// a statement which it covers.
+func boundedRules(record *approvals.Request) []locks.Rule {
+	terms := record.Terms
+	limit := decidedBound(record, record.Decision, "", terms.Reaches)
+	rules := slices.Clone(terms.Rules)
+	for at, steps := range terms.Ruled {
+		for _, i := range steps {
+			if reach := terms.Reaches[i]; reach != approvals.Rowless && reach != approvals.Definition {
+				rules[at].MaxRows = locks.LimitOf(max(rules[at].MaxRows.Rows, limit.Of(i)))
+			}
 		}
 	}
 	return rules

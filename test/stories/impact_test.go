@@ -106,7 +106,7 @@ func TestImpactHoldsAnApprovalToItsCount(t *testing.T) {
 			id := impactExact(t, p, 19)
 			impactAddNotes(t, p, 2)
 			p.Approve(t, id)
-			assert.Regexp(t, `21 rows.*19.*20`, write.Denied(t, engine.Rejected), name)
+			assert.Regexp(t, `21 rows.*20`, write.Denied(t, engine.Rejected), name)
 			seen, _ := write.Wait(t)
 			assert.Zero(t, seen, name)
 			assert.Equal(t, "21", s.Value(t, "SELECT count(*) FROM notes WHERE body IN ('old')"), name)
@@ -231,7 +231,7 @@ func TestImpactCountThatFailsOrIsCutShortSparesTheTransaction(t *testing.T) {
 	})
 }
 
-func TestImpactOfASlowCountIsAnEstimateAndNoBound(t *testing.T) {
+func TestImpactOfASlowCountIsAnEstimateAndStillABound(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)
 		p.Unlock(t)
@@ -241,7 +241,7 @@ func TestImpactOfASlowCountIsAnEstimateAndNoBound(t *testing.T) {
 		assert.False(t, impact.Exact)
 		p.Approve(t, id)
 		assert.EqualValues(t, 1, write.Succeeds(t))
-		assert.Nil(t, p.Entry(t, "DELETE FROM orders").MaxRows)
+		assert.Equal(t, *impact.Rows+max(*impact.Rows/10, 10), *p.Entry(t, "DELETE FROM orders").MaxRows)
 	})
 }
 
@@ -278,24 +278,25 @@ func TestImpactConfiguredBoundCoversModesAndRules(t *testing.T) {
 		p := lab.Start(t, dialect, lab.Set("approvals.max_rows", 3))
 		s := p.Connect(t)
 		const reprice = "UPDATE orders SET total = total + 1 WHERE id <= $1"
-		bounded := func(by string) {
+		bounded := func(by string, most int) {
 			t.Helper()
 			before := p.DB.Value(t, "SELECT sum(total) FROM orders")
-			assert.Regexp(t, `4 rows.*3`, s.Go(reprice, 4).Denied(t, engine.Rejected), by)
+			assert.Regexp(t, fmt.Sprintf(`%d rows.*%d`, most+1, most), s.Go(reprice, most+1).Denied(t, engine.Rejected), by)
 			assert.Equal(t, before, p.DB.Value(t, "SELECT sum(total) FROM orders"), by)
 			assert.Equal(t, by, p.Entry(t, "UPDATE orders").DecidedBy)
-			assert.EqualValues(t, 3, s.Exec(t, reprice, 3), by)
+			assert.EqualValues(t, most, s.Exec(t, reprice, most), by)
 		}
 		for _, mode := range []string{"auto-accept-edits", "full-access"} {
 			p.Unlock(t, "--mode", mode)
-			bounded("mode:" + mode)
+			bounded("mode:"+mode, 3)
+			p.ApproveCall(t, s.Go(reprice, 4), "--max-rows", "4")
 		}
 
 		p.Unlock(t, "--mode", "supervised")
-		write := s.Go(reprice, 10)
-		p.Approve(t, impactExact(t, p, 10), "--always")
-		assert.EqualValues(t, 10, write.Succeeds(t), "an operator's approval is held to its own count")
-		bounded("rule:always-allow")
+		write := s.Go(reprice, 6)
+		p.Approve(t, impactExact(t, p, 6), "--always")
+		assert.EqualValues(t, 6, write.Succeeds(t), "an operator's approval is held to its own count")
+		bounded("rule:always-allow", 6)
 	})
 }
 

@@ -64,7 +64,11 @@ func (t Terminal) Rule(connection control.Connection, rule locks.Rule) []string 
 	if rule.SearchPath != "" {
 		scope += ", search path " + rule.SearchPath
 	}
-	return append(t.Hang("", Strong, scope), t.SQL(connection.Dialect, rule.Statement)...)
+	lines := append(t.Hang("", Strong, scope), t.SQL(connection.Dialect, rule.Statement)...)
+	if terms := rule.Terms(); terms != "" {
+		lines = append(lines, t.Hang("  ", Plain, terms)...)
+	}
+	return lines
 }
 
 // Verdict says what kind a text is and why, statement by statement.

@@ -33,15 +33,20 @@ type connection struct {
 }
 
 type storedRule struct {
-	Agent      string `json:"agent"`
-	Database   string `json:"database,omitzero"`
-	SearchPath string `json:"search_path,omitzero"`
-	Statement  string `json:"statement"`
-	Exact      bool   `json:"exact,omitzero"`
+	Agent      string      `json:"agent"`
+	Database   string      `json:"database,omitzero"`
+	SearchPath string      `json:"search_path,omitzero"`
+	Statement  string      `json:"statement"`
+	Exact      bool        `json:"exact,omitzero"`
+	Values     []string    `json:"values,omitempty"`
+	MaxRows    locks.Limit `json:"max_rows,omitzero"`
 }
 
 func (s storedRule) in(mode locks.Mode) locks.Rule {
-	return locks.Rule{Mode: mode, Agent: s.Agent, Database: s.Database, SearchPath: s.SearchPath, Statement: s.Statement, Exact: s.Exact}.Identified()
+	return locks.Rule{
+		Mode: mode, Agent: s.Agent, Database: s.Database, SearchPath: s.SearchPath, Statement: s.Statement, Exact: s.Exact,
+		Values: s.Values, MaxRows: s.MaxRows,
+	}.Identified()
 }
 
 func newDocument() *document {
@@ -115,6 +120,8 @@ func explain(text []byte, err error) error {
 	switch key {
 	case "locked", "exact":
 		want = "must be true or false, without quotes"
+	case "max_rows":
+		want = `must be a whole number that is not negative, or "unlimited"`
 	case "version":
 		want = "must be the number 1"
 	case "until":
@@ -159,11 +166,17 @@ func (c *connection) add(r locks.Rule) error {
 	if _, err := locks.ParseMode(string(r.Mode)); err != nil {
 		return err
 	}
-	rule := storedRule{r.Agent, r.Database, r.SearchPath, r.Statement, r.Exact}
+	rule := storedRule{r.Agent, r.Database, r.SearchPath, r.Statement, r.Exact, r.Values, r.MaxRows}
 	if c.AlwaysAllow == nil {
 		c.AlwaysAllow = map[locks.Mode][]storedRule{}
 	}
-	if !slices.Contains(c.AlwaysAllow[r.Mode], rule) {
+	id, known := rule.in(r.Mode).ID, false
+	for i, other := range c.AlwaysAllow[r.Mode] {
+		if other.in(r.Mode).ID == id {
+			c.AlwaysAllow[r.Mode][i], known = rule, true
+		}
+	}
+	if !known {
 		c.AlwaysAllow[r.Mode] = append(c.AlwaysAllow[r.Mode], rule)
 	}
 	return c.check()

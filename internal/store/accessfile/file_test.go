@@ -80,7 +80,11 @@ func TestVersion1WrittenByHand(t *testing.T) {
 	want := withText(t, clean).Access("shop")
 	require.Len(t, want.Rules, 2)
 	write := locks.Write{Agent: "coder", Database: "shop", SearchPath: "public", Kind: classify.Edit, SQL: "UPDATE orders SET status = 'paid' WHERE id = 3"}
-	rule, ok := want.Match(write, func(sql string) string { return regexp.MustCompile(`\$?\d+|'[^']*'`).ReplaceAllString(sql, "?") })
+	shape := func(sql string) locks.Shape {
+		return locks.Shape{Pattern: regexp.MustCompile(`\$?\d+|'[^']*'`).ReplaceAllString(sql, "?")}
+	}
+	write.Shape = shape(write.SQL)
+	rule, ok := want.Match(write, shape, 1000)
 	assert.True(t, ok)
 	assert.Equal(t, "6b1696dc10", rule.ID, "ids must not change between releases")
 

@@ -113,7 +113,7 @@ func compareAndSwap(t *testing.T, open func() store.Store) {
 	request := Request("UPDATE t SET a = $1", activity.Pending)
 	request.Statements[0].Params = []*string{nil, new("\x00é")}
 	request.Revision, request.Votes = 2, []activity.Vote{{Operator: "ops", Time: request.Time, Revision: 2}}
-	request.Terms = &approvals.Terms{Countable: true, Edit: &approvals.EditTerms{Params: 1}}
+	request.Terms = &approvals.Terms{Reaches: []approvals.Reach{approvals.Measurable}, Edit: &approvals.EditTerms{Params: 1}}
 	again := *request
 	Put(t, s, request)
 	require.ErrorIs(t, s.Put(t.Context(), &again, store.Logged), store.ErrChanged, "the id is taken")
