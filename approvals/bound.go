@@ -53,6 +53,8 @@ type Bound struct {
 	Shared int64 `json:"shared,omitempty"`
 	// Counted says that the limits come from the counts on a card.
 	Counted bool `json:"counted,omitempty"`
+	// Shown has, by statement, the rows that a count is tied to and the size of a table that is to go.
+	Shown map[int]*Shown `json:"shown,omitempty"`
 }
 
 // Overrun is what was measured of a request that passed its bound.
@@ -108,6 +110,12 @@ func CardBound(reaches []Reach, statements []activity.Statement, earlier *Overru
 			bound.Shared = max(maxRows, sharing)
 		}
 		bound.Limits[i] = limit
+		if shown := ShownOf(reach, statements[i].Impact); shown != nil {
+			if bound.Shown == nil {
+				bound.Shown = map[int]*Shown{}
+			}
+			bound.Shown[i] = shown
+		}
 	}
 	return bound
 }

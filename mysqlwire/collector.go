@@ -1,6 +1,8 @@
 package mysqlwire
 
 import (
+	"cmp"
+
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
@@ -15,6 +17,8 @@ const maxCollectedBytes = 8 << 20
 type collector struct {
 	engine.Table
 	limit int
+	// room, if not 0, stands for maxCollectedBytes.
+	room int
 	// binary says that the rows answer COM_STMT_EXECUTE.
 	binary bool
 	// cut says that a row was left out.
@@ -67,7 +71,7 @@ func (c *collector) wants(size int) bool {
 		return false
 	}
 	c.bytes += size
-	c.cut = c.cut || len(c.Rows) >= c.limit || c.bytes > maxCollectedBytes
+	c.cut = c.cut || len(c.Rows) >= c.limit || c.bytes > cmp.Or(c.room, maxCollectedBytes)
 	return !c.cut
 }
 

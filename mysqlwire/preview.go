@@ -3,7 +3,6 @@ package mysqlwire
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -14,7 +13,7 @@ import (
 )
 
 const (
-	maxPreviewRows = 10_000
+	maxPreviewRows = 20_000
 	// stallTime is how long the database has to give the session back once a preview is not wanted.
 	stallTime     = killTime
 	noSelectLimit = "18446744073709551615"
@@ -45,17 +44,14 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 	if !sameEnv(r.env, s.env) {
 		return nil, errors.New("the session's settings have changed since the statement was prepared")
 	}
-	values := make([]codec.Value, len(params))
-	for i, index := range params {
-		if index < 0 || index >= len(r.call.values) {
-			return nil, fmt.Errorf("the request has no value %d", index)
-		}
-		values[i] = r.call.values[index]
+	values, err := r.call.pick(params)
+	if err != nil {
+		return nil, err
 	}
 
 	defer p.limit(ctx)()
 	x := exchange{mute: true, table: &collector{limit: maxPreviewRows, binary: len(values) > 0}}
-	err := p.liftSelectLimit()
+	err = p.liftSelectLimit()
 	if err == nil {
 		err = s.guard.Preview(func() (guard.Reply, error) {
 			err := p.read(ctx, &x, sql, values)

@@ -48,6 +48,8 @@ type exchange struct {
 	guard.Reply
 	// rows counts rows returned, and affected those that OK packets report.
 	rows, affected int64
+	// insertID is the first key that the statement generated.
+	insertID uint64
 	// rowCount is what ROW_COUNT() now gives.
 	rowCount int64
 	// statement and params describe a statement that was prepared.
@@ -216,7 +218,7 @@ func (s *session) relayEnd(x *exchange) error {
 	x.warningsAt = 1
 	if payload[0] == mysql.OK_HEADER || s.login.Can(mysql.CLIENT_DEPRECATE_EOF) {
 		affected := int64(f.Length())
-		f.Length()
+		x.insertID = f.Length()
 		statusAt = len(payload) - len(f.Rest)
 		x.warningsAt = statusAt + 2
 		if payload[0] == mysql.OK_HEADER {

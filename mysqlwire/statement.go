@@ -1,7 +1,6 @@
 package mysqlwire
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,6 +27,9 @@ type step struct {
 	preface string
 	// named is what a PREPARE will store.
 	named *named
+	// lent is the session as the permit has it, and stopped the permit's reason not to send the statement.
+	lent    lent
+	stopped *engine.Denial
 }
 
 func (t *step) replace(sql []byte) { t.sql, t.replaced = sql, true }
@@ -52,12 +54,16 @@ func (t *step) mayRunAnything() bool {
 type stepPermit struct {
 	permit          engine.Permit
 	part, statement int
-	rows            int64
+	reply           engine.Reply
+	session         *lent
 	undo            *engine.Denial
 }
 
 func (p *stepPermit) Count() *engine.Denial {
-	return cmp.Or(p.undo, p.permit.Wrote(p.part, p.statement, p.rows))
+	if p.undo != nil {
+		return p.undo
+	}
+	return p.permit.Wrote(p.part, p.statement, p.reply, p.session)
 }
 
 func (p *stepPermit) Learnt(outcome engine.TxOutcome) { p.permit.Learnt(p.part, p.statement, outcome) }
@@ -97,6 +103,13 @@ func (s *session) runStatement(r *request, i int) error {
 	}
 	if limit := s.gate.CaptureRows(); limit > 0 && r.outcome.Output == nil {
 		x.table = &collector{limit: limit, binary: r.call.statement != nil}
+	}
+	t.lent = lent{session: s, request: r}
+	if t.bounded(r) {
+		t.stopped = r.permit.Before(r.part, i, &t.lent)
+		if t.lent.broken != nil {
+			return t.unsent(r, i, t.lent.broken)
+		}
 	}
 	if asks {
 		s.left.restate(&t, &x, s.env)
@@ -184,6 +197,15 @@ func (s *session) right(r *request, t *step) guard.Right {
 
 // send has the server run a statement. It gives the cause of a cancel that reached it.
 func (s *session) send(r *request, t *step, x *exchange) (*engine.Denial, error) {
+	if t.lent.failure != nil {
+		s.substitute(x, t.lent.failure)
+		return nil, nil
+	}
+	if t.stopped != nil {
+		failure, _ := guard.Failure(t.stopped)
+		s.substitute(x, failure)
+		return t.stopped, nil
+	}
 	if err := s.beginStatement(); err != nil {
 		cause, cancelled := errors.AsType[*engine.Denial](err)
 		if !cancelled {
@@ -261,9 +283,12 @@ func (s *session) crashesAtFetch(t *step) bool {
 func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *engine.Denial) error {
 	var permit guard.Permit
 	if t.covered {
-		permit = &stepPermit{r.permit, r.part, i, x.touched(), undo}
+		permit = &stepPermit{r.permit, r.part, i, engine.Reply{Rows: x.touched(), InsertID: x.insertID}, &t.lent, undo}
 	}
 	refusal := s.guard.After(x.Reply, permit)
+	if t.lent.broken != nil {
+		return t.lent.broken
+	}
 	if _, refused := guard.Failure(refusal); refusal != nil && !refused {
 		return refusal
 	}

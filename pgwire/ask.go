@@ -24,6 +24,14 @@ type grant struct {
 	waiting map[*portal]bool
 	// fetched says that SQL may have run a waiting portal, as a cursor.
 	fetched bool
+	// bound has the values of each part, if the permit may need them.
+	bound map[int]binding
+}
+
+// binding is a statement with the values of one Bind.
+type binding struct {
+	statement *statement
+	arguments codec.Arguments
 }
 
 // covering gives the grant if it covers a statement, and nil otherwise.
@@ -76,7 +84,7 @@ func (r *run) askGate() {
 	}
 	r.denial = denial
 	if permit != nil {
-		r.permitted = &grant{permit: permit, request: r.request, waiting: map[*portal]bool{}}
+		r.permitted = &grant{permit: permit, request: r.request, waiting: map[*portal]bool{}, bound: map[int]binding{}}
 		r.session.grant = r.permitted
 	}
 	r.apply()

@@ -95,6 +95,14 @@ func (r *run) bind(m *message) {
 	}
 	if by != nil {
 		by.waiting[p] = true
+		if by.permit.Bounded() {
+			// The portal may be executed in a later batch, when these bytes have gone.
+			kept, _ := codec.ParseBind(bytes.Clone(r.bytes(m)[codec.HeaderBytes:]))
+			by.bound[p.part] = binding{m.statement, kept.Arguments}
+			if kept.Count > 0 && r.firstBind[m.statement] == m {
+				r.session.sendAs(reply{show: showErrors, statement: m.statement}, codec.MsgDescribe, []byte{codec.OfStatement}, codec.CString(m.statement.name))
+			}
+		}
 	}
 	var text string
 	edited := p.grant != nil && p.grant.request.Parts[p.part].Edited
@@ -192,7 +200,7 @@ func (r *run) executeFirst(m *message, owed reply, statement *classify.Statement
 	if by != nil {
 		delete(by.waiting, p)
 		owed.result, owed.verdict = r.session.watch(by), nil
-		if by.permit.Bounded() && statement.Is(classify.Counted) {
+		if by.permit.Bounded() && (statement.Is(classify.Counted) || statement.Kind == classify.Edit && !statement.Is(classify.Rowless)) {
 			// A suspended portal does not say how many rows it changed.
 			limit = rowLimit(message)
 			message = append(bytes.Clone(message[:len(message)-4]), allRows...)

@@ -66,6 +66,11 @@ type result struct {
 	// keep is how many rows to gather in table.
 	keep  int
 	table *engine.Table
+	// room, if positive, is how many more bytes of rows to gather, each row whole. It is negative once
+	// a row has been left out.
+	room int
+	// denial is what stood in for the server's error, if anything did.
+	denial *engine.Denial
 }
 
 // sentState is what the server needs before it has answered all that it was sent.

@@ -24,6 +24,13 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 	if !r.session.link.drain() {
 		return nil, nil
 	}
+	session := lent{r, by, part}
+	if bounded {
+		if denial := by.permit.Before(part, number, session); denial != nil {
+			r.session.fail(denial)
+			return nil, nil
+		}
+	}
 	tagged := owed.show != showRows && owed.to != codec.MsgFunctionCall
 	if bounded && !uploads {
 		r.session.out.hold()
@@ -45,7 +52,7 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 		r.session.out.send(held)
 		return nil, nil
 	}
-	if denial := by.permit.Wrote(part, number, owed.result.rows); denial != nil {
+	if denial := by.permit.Wrote(part, number, engine.Reply{Rows: owed.result.rows}, session); denial != nil {
 		r.session.fail(denial)
 		return nil, nil
 	}

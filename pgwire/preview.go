@@ -17,12 +17,16 @@ import (
 )
 
 const (
-	maxPreviewRows = 1000
+	maxPreviewRows = 20_000
 	// describeTime bounds the wait for a statement's types, which takes locks on its tables.
 	describeTime = 2 * time.Second
 )
 
-var errNoAside = errors.New("the transaction has failed, or cannot be stepped out of")
+var (
+	errNoAside     = errors.New("the transaction has failed, or cannot be stepped out of")
+	errNoValue     = errors.New("the statement has a placeholder with no value")
+	errUnspellable = errors.New("a name cannot be written in the session's encoding")
+)
 
 // preview is engine.Database for a request that is being decided.
 type preview struct {
@@ -86,17 +90,24 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 		return nil, err
 	}
 	source := p.run.sources[part]
-	arguments := p.run.arguments(source)
-	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= arguments.Count || source.statement == nil }) {
-		return nil, errors.New("the statement has a placeholder with no value")
+	if source.statement != nil && slices.ContainsFunc(params, func(i int) bool { return i >= 0 && source.statement.ParamType(i) == 0 }) {
+		p.run.session.learnTypes(ctx, source.statement)
 	}
-	var types []uint32
-	tail := binary.BigEndian.AppendUint16(nil, uint16(len(params)))
+	types, tail, err := boundValues(source.statement, p.run.arguments(source), params)
+	if err != nil {
+		return nil, err
+	}
+	return p.read(ctx, &plainRead, sql, types, tail)
+}
+
+// boundValues gives the types of some of a statement's values, and a Bind of them from after its names.
+func boundValues(of *statement, arguments codec.Arguments, params []int) (types []uint32, tail []byte, err error) {
+	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= arguments.Count || of == nil }) {
+		return nil, nil, errNoValue
+	}
+	tail = binary.BigEndian.AppendUint16(nil, uint16(len(params)))
 	for _, i := range params {
-		if source.statement.ParamType(i) == 0 {
-			p.run.session.learnTypes(ctx, source.statement)
-		}
-		types = append(types, source.statement.ParamType(i))
+		types = append(types, of.ParamType(i))
 		tail = append(tail, 0, 0)
 		if arguments.Formats.Binary(i) {
 			tail[len(tail)-1] = 1
@@ -111,7 +122,7 @@ func (p preview) query(ctx context.Context, sql string, part int, params []int) 
 		}
 		tail = append(binary.BigEndian.AppendUint32(tail, uint32(length)), values[i]...)
 	}
-	return p.read(ctx, &plainRead, sql, types, append(tail, 0, 0))
+	return types, append(tail, 0, 0), nil
 }
 
 // maySnapshot says why a preview must not run ahead of the request. A transaction's first query

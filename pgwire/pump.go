@@ -90,7 +90,7 @@ func (p *pump) relay() error {
 			p.rows++
 			p.hidden = r.show >= showNotices
 		} else {
-			if have < min(size, maxInspectedBytes) {
+			if have < min(size, maxInspectedBytes) || have < size && size < p.outcome.room {
 				break
 			}
 			var err error
@@ -156,6 +156,11 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 			body = instead[codec.HeaderBytes:]
 		}
 		p.rows++
+		if p.outcome.room > 0 {
+			if p.outcome.room -= len(message); p.outcome.room <= 0 || !whole {
+				p.outcome.room, p.outcome.keep = -1, 0
+			}
+		}
 		p.capture(body)
 	case codec.MsgCopyInResponse:
 		p.session.link.update(func() { p.session.link.copying = true })
@@ -210,7 +215,7 @@ func (p *pump) begin() bool {
 	}
 	p.current, p.outcome, p.rows = r, result{}, 0
 	if r.result != nil {
-		p.outcome.keep = r.result.keep
+		p.outcome.keep, p.outcome.room = r.result.keep, r.result.room
 	} else if r.verdict != nil {
 		p.outcome.keep = p.session.captureRows
 	}
@@ -246,7 +251,7 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 		}
 		p.outcome.code = string(reportField(body, 'C'))
 		if denial != nil {
-			p.outcome.err = denial.Error()
+			p.outcome.err, p.outcome.denial = denial.Error(), denial
 		} else {
 			p.outcome.err = fmt.Sprintf("%s (SQLSTATE %s)", charset.Decode(reportField(body, 'M')), p.outcome.code)
 		}
@@ -279,7 +284,7 @@ func (p *pump) end(ok bool, status guard.Status) {
 	if r.verdict != nil && (!ok || r.to != codec.MsgParse && r.to != codec.MsgBind) {
 		p.record(r, false)
 	}
-	p.current, p.outcome.keep = nil, 0
+	p.current, p.outcome.keep, p.outcome.room = nil, 0, 0
 	p.resting = p.session.link.answered(ok, status)
 }
 

@@ -177,10 +177,11 @@ func (p deletePermit) Check(int, int, bool) *engine.Denial {
 	return nil
 }
 
-func (deletePermit) Learnt(int, int, engine.TxOutcome)    {}
-func (deletePermit) Bounded() bool                        { return false }
-func (deletePermit) Wrote(int, int, int64) *engine.Denial { return nil }
-func (deletePermit) Finish(engine.Result)                 {}
+func (deletePermit) Learnt(int, int, engine.TxOutcome)                        {}
+func (deletePermit) Bounded() bool                                            { return false }
+func (deletePermit) Before(int, int, engine.Lent) *engine.Denial              { return nil }
+func (deletePermit) Wrote(int, int, engine.Reply, engine.Lent) *engine.Denial { return nil }
+func (deletePermit) Finish(engine.Result)                                     {}
 
 // scene is one session between a scripted client and a scripted server.
 type scene struct {

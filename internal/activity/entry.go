@@ -9,6 +9,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/engine"
+	"writegate/internal/impact/capture"
 )
 
 // Status is where a request stands.
@@ -167,6 +168,10 @@ type Impact struct {
 	// when Rows is, and for a schema change.
 	TotalRows *int64      `json:"total_rows,omitempty"`
 	Cascaded  []TableRows `json:"cascaded,omitempty"`
+	// Keys are those of the rows that an exact count stands for. Only a request's terms store them.
+	Keys capture.Keys `json:"-"`
+	// Missing says that none of a schema change's tables exists.
+	Missing bool `json:"-"`
 	// Exact says that Rows is what the server would report, were the statement to run now.
 	Exact bool `json:"exact"`
 	// Estimate says that Rows is the planner's.

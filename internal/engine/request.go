@@ -109,9 +109,12 @@ type Permit interface {
 	// Bounded reports whether Wrote may deny. If so, a covered statement must be one that can be
 	// rolled back, and its result is kept from the client until Wrote has answered.
 	Bounded() bool
-	// Wrote reports a covered statement's success, in order. On a denial the statement is rolled
-	// back and the request goes no further.
-	Wrote(part, statement int, rows int64) *Denial
+	// Before lends the session just before a covered statement of a Bounded permit is executed. On a
+	// denial the statement is not sent.
+	Before(part, statement int, session Lent) *Denial
+	// Wrote reports a covered statement's success, in order, and lends the session again. On a denial the
+	// statement is rolled back and the request goes no further.
+	Wrote(part, statement int, reply Reply, session Lent) *Denial
 	// Finish is called exactly once, before the client learns that the request has ended.
 	Finish(result Result)
 }

@@ -2,8 +2,11 @@ package impact
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
+
+	"writegate/internal/activity"
 )
 
 // maxCountedBytes is the size past which a table's rows are estimated without trying to count them.
@@ -78,8 +81,11 @@ func (p *preview) examineAlteration(a *alteration, f *finding) {
 	if p.earlier.settings || p.earlier.anything || len(p.earlier.tables) > 0 {
 		f.say("This is how things stand before the request's earlier statements.")
 	}
+	f.Missing = true
 	for _, name := range a.names {
-		if err := p.measure(a, name, f); err != nil {
+		err := p.measure(a, name, f)
+		f.Missing = f.Missing && errors.Is(err, errNoTable)
+		if err != nil {
 			f.say(strings.Join(name, ".") + " could not be measured: " + explain(err) + ".")
 		}
 	}
@@ -106,7 +112,7 @@ func (p *preview) measure(a *alteration, name []string, f *finding) error {
 	if a.verb == "truncate" {
 		emptied := action{table: t, events: onTruncate}
 		if a.rest.has("cascade") {
-			_, err = p.follow(emptied, f)
+			err = p.countEmptied(emptied, f)
 		} else {
 			emptied.listTriggers(f)
 		}
@@ -114,11 +120,36 @@ func (p *preview) measure(a *alteration, name []string, f *finding) error {
 			f.say("Not all triggers and cascades are listed: " + explain(err) + ".")
 		}
 	}
-	size, err := p.dialect.footprint(t)
+	size, estimated, err := p.size(t)
 	if a.noun == "index" {
 		size.dependents = nil
 	}
-	estimated := true
+	f.add(size, estimated)
+	return err
+}
+
+// countEmptied counts the rows of the tables that TRUNCATE CASCADE empties besides its own.
+func (p *preview) countEmptied(emptied action, f *finding) error {
+	reached, err := p.follow(emptied, f)
+	for _, t := range reached {
+		if t.is(emptied.table) || slices.ContainsFunc(f.Cascaded, func(known activity.TableRows) bool { return known.Table == t.label }) {
+			continue
+		}
+		size, estimated, err := p.size(t)
+		if err != nil {
+			return err
+		}
+		if f.Estimate = f.Estimate || estimated; size.rows != nil {
+			f.Cascaded = addRows(f.Cascaded, t.label, *size.rows)
+		}
+	}
+	return err
+}
+
+// size counts a table's rows, unless it is large or that fails.
+func (p *preview) size(t *table) (size footprint, estimated bool, err error) {
+	size, err = p.dialect.footprint(t)
+	estimated = true
 	if t.rowless {
 		size.rows = nil
 	} else if size.bytes == nil || *size.bytes <= maxCountedBytes {
@@ -127,8 +158,7 @@ func (p *preview) measure(a *alteration, name []string, f *finding) error {
 			size.rows, estimated = &counts[0], false
 		}
 	}
-	f.add(size, estimated)
-	return err
+	return size, estimated, err
 }
 
 func (f *finding) add(size footprint, estimated bool) {

@@ -58,6 +58,7 @@ func (p *preview) examineWrite(w *write, f *finding) {
 	if err != nil {
 		if w.rows != nil {
 			f.Rows = new(int64(len(w.rows)) + w.moreRows)
+			f.TotalRows = f.Rows
 			f.doubt("The table could not be examined: " + explain(err) + ".")
 		} else {
 			f.uncounted(err)
@@ -76,8 +77,12 @@ func (p *preview) examineWrite(w *write, f *finding) {
 	if err := p.countAll(selections, f); err != nil {
 		f.Rows, f.Estimate = nil, false
 		f.uncounted(err)
-	} else if *f.Rows > 0 || f.Estimate {
-		p.sample(selections[0], f)
+	} else {
+		p.countCascades(selections, f)
+		p.tie(selections, f)
+		if *f.Rows > 0 || f.Estimate {
+			p.sample(selections[0], f)
+		}
 	}
 	for _, s := range selections {
 		p.earlier.wrote(s)

@@ -85,6 +85,13 @@ type preview struct {
 	// part is the part whose bound values the reads take.
 	part int
 
+	// measuring says that the reads run in a write's own transaction, and locks that they lock its rows.
+	measuring, locks bool
+	// wholeLists keeps every row of a VALUES list that is not too long.
+	wholeLists bool
+
+	// used has the tables that have been asked for.
+	used        map[string]*table
 	tables      map[string]described
 	foreignKeys map[*table][]foreignKey
 	defined     map[string][]definition
@@ -96,7 +103,7 @@ type preview struct {
 func newPreview(ctx context.Context, job Job) *preview {
 	p := &preview{
 		Job: job, clock: startClock(ctx, job.Timeout),
-		tables: map[string]described{}, foreignKeys: map[*table][]foreignKey{}, defined: map[string][]definition{},
+		used: map[string]*table{}, tables: map[string]described{}, foreignKeys: map[*table][]foreignKey{}, defined: map[string][]definition{},
 	}
 	p.rows = p.session
 	if job.Dialect == classify.MySQL {
@@ -190,9 +197,18 @@ func (p *preview) read(i int) text {
 	part := &p.Request.Parts[p.part]
 	// MySQL's verdicts give offsets in the client's bytes, and PostgreSQL's in UTF-8.
 	if p.Dialect == classify.MySQL {
-		return collect(p.dialect.tokens(p.decode(part.Verdict.Text(part.SQL, i))))
+		return p.collect(p.decode(part.Verdict.Text(part.SQL, i)))
 	}
-	return collect(p.dialect.tokens(part.Verdict.Text(p.decode(part.SQL), i)))
+	return p.collect(part.Verdict.Text(p.decode(part.SQL), i))
+}
+
+func (p *preview) collect(sql string) text {
+	if p.wholeLists {
+		if s := collectRows(p.dialect.tokens(sql), maxTokens); !s.tooLong {
+			return s
+		}
+	}
+	return collect(p.dialect.tokens(sql))
 }
 
 // executed gives the statement that an EXECUTE runs, with its arguments in place.
@@ -212,7 +228,7 @@ func (p *preview) executed(execute text, statement *classify.Statement, f *findi
 
 func (p *preview) body(execute *classify.Statement) text {
 	if p.Dialect == classify.MySQL {
-		return collect(p.dialect.tokens(p.decode(execute.Body)))
+		return p.collect(p.decode(execute.Body))
 	}
-	return collect(p.dialect.tokens(execute.Body))
+	return p.collect(execute.Body)
 }

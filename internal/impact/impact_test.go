@@ -14,6 +14,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
+	"writegate/internal/impact/capture"
 )
 
 func TestOrdinaryWritesAreExactAndSampled(t *testing.T) {
@@ -97,6 +98,9 @@ func TestNothingButReadsIsSent(t *testing.T) {
 		}
 		assert.Equal(t, "0", d.Value(t, "SELECT count(*) FROM notes"))
 		for _, sql := range d.sent {
+			for _, setting := range capture.PostgresSettings { // which a read of keys sets and puts back
+				sql = strings.ReplaceAll(sql, "pg_catalog.set_config('"+setting[0]+"'", "")
+			}
 			assert.NotRegexp(t, `add_note\(|nextval\(|NEXT VALUE|set_config\(|advisory_lock\(|:=|LAST_INSERT_ID\(7`, sql)
 		}
 	})
@@ -132,7 +136,7 @@ func TestRowsOfTheServersChoiceAreNotExact(t *testing.T) {
 		assert.False(t, impact.Exact)
 		assert.Contains(t, impact.Note, "no ORDER BY")
 		d.exact(6, fmt.Sprintf(remove, "customer_id", "customers ORDER BY id"))
-		d.exact(2, fmt.Sprintf(remove, "id", "orders WHERE status = 'paid'"))
+		d.inexact(2, "LIMIT and no ORDER BY", fmt.Sprintf(remove, "id", "orders WHERE status = 'paid'"))
 		d.exact(10, "DELETE FROM orders WHERE EXISTS (SELECT 1 FROM customers LIMIT 1)")
 		d.exact(2, "INSERT INTO notes (body) (SELECT name FROM customers LIMIT 2)")
 	})

@@ -67,7 +67,7 @@ func (w *write) parseConflict(c code) {
 	sets, condition := update.from(1).cut("where")
 	if update != nil {
 		w.events |= onUpdate
-		w.sets = parseAssignments(sets.skip("set"))
+		w.sets = slices.DeleteFunc(parseAssignments(sets.skip("set")), assignment.keepsValue)
 	}
 	switch {
 	case c.starts("on", "duplicate"):
@@ -75,6 +75,15 @@ func (w *write) parseConflict(c code) {
 	case update == nil || condition != nil:
 		w.doubt("Rows that exist already may be skipped, so the count is the most that can be written.")
 	}
+}
+
+// keepsValue spots id = id and id = LAST_INSERT_ID(id), with which an upsert leaves a row as it is.
+func (a assignment) keepsValue() bool {
+	value := a.value
+	if value.starts("last_insert_id", "(") && len(value) == 4 {
+		value = value[2:3]
+	}
+	return len(value) == 1 && value[0].isName() && value[0].name == a.column
 }
 
 // expandSets makes a query of a lone VALUES row that calls a set-returning function.

@@ -17,6 +17,8 @@ var tableEngine = regexp.MustCompile(`(?m)^\) ENGINE=(\w+)`)
 // derivedColumn finds, in a column's EXTRA, that the server computes it.
 var derivedColumn = regexp.MustCompile(`(?i)virtual|stored|on update`)
 
+var generatedColumn = regexp.MustCompile(`(?i)virtual|stored|row start|row end`)
+
 // about is SQL that picks a table out of one of information_schema's.
 func about(schemaColumn, nameColumn string, t *table) string {
 	return schemaColumn + " = " + mysqlString(t.schema) + " AND " + nameColumn + " = " + mysqlString(t.name)
@@ -103,8 +105,10 @@ func (t *table) addColumns(rows [][]string, err error) error {
 		charset, _, _ := strings.Cut(row[2], "_")
 		c := column{
 			name: row[0], sqlType: row[1], charset: charset, required: row[3] == "NO", key: row[4] == "PRI",
-			hidden:  strings.Contains(row[6], "INVISIBLE"),
-			derived: derivedColumn.MatchString(row[6]),
+			hidden:    strings.Contains(row[6], "INVISIBLE"),
+			derived:   derivedColumn.MatchString(row[6]),
+			generated: generatedColumn.MatchString(row[6]),
+			serial:    strings.Contains(row[6], "auto_increment"),
 		}
 		if t.columns = append(t.columns, c); c.key {
 			t.identity = append(t.identity, c.name)

@@ -38,6 +38,11 @@ func (t mysqlType) isBytes() bool {
 	return t.name == "binary" || t.name == "varbinary" || strings.HasSuffix(t.name, "blob")
 }
 
+// isShape spots a geometry or a vector, whose values are bytes too.
+func (t mysqlType) isShape() bool {
+	return slices.ContainsFunc([]string{"geom", "point", "linestring", "polygon", "vector"}, func(shape string) bool { return strings.Contains(t.name, shape) })
+}
+
 func (t mysqlType) isTime() bool {
 	return slices.Contains([]string{"date", "time", "datetime", "timestamp"}, t.name)
 }
@@ -86,8 +91,7 @@ func (*mysqlDialect) cell(value code, c column) code {
 	switch {
 	case t.name == "bit":
 		value = compose("CAST(% AS UNSIGNED)", value)
-	case t.isBytes(), t.name == "vector", slices.ContainsFunc([]string{"geom", "point", "linestring", "polygon"},
-		func(shape string) bool { return strings.Contains(t.name, shape) }):
+	case t.isBytes(), t.isShape():
 		value = compose("CONCAT('0x', HEX(LEFT(%, %)))", value, number(comparedLength/2))
 	}
 	return compose("LEFT(CONVERT(% USING utf8mb4), %)", value, number(comparedLength+1))

@@ -47,7 +47,7 @@ func (d *mysqlDialect) readSession() error {
 	if rows, err = d.p.lookup("SELECT @@%s LIMIT 1", isolation); err != nil {
 		return err
 	}
-	if session.serializable = rows[0][0] == "SERIALIZABLE"; session.serializable {
+	if session.serializable = rows[0][0] == "SERIALIZABLE"; session.serializable && !d.p.measuring {
 		d.p.rows = d.readLatest
 	}
 	d.session = session

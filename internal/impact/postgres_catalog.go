@@ -37,9 +37,10 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 			EXISTS (SELECT FROM family f JOIN pg_catalog.pg_foreign_table t ON t.ftrelid = f.oid),
 			(SELECT pg_catalog.string_agg(r.ev_type::pg_catalog.text, '') FROM pg_catalog.pg_rewrite r
 				WHERE r.ev_class = c.oid AND r.ev_enabled <> 'D'),
-			EXISTS (SELECT FROM pg_catalog.pg_policy y WHERE y.polrelid = c.oid AND y.polcmd IN ('r', 'w', 'd'))
+			EXISTS (SELECT FROM pg_catalog.pg_policy y WHERE y.polrelid = c.oid AND y.polcmd IN ('r', 'w', 'd')),
+			%[2]s, c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid), c.relpersistence = 't'
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		WHERE c.oid = pg_catalog.to_regclass(%[1]s)`, d.literal(d.p.quote(name...)))
+		WHERE c.oid = pg_catalog.to_regclass(%[1]s)`, d.literal(d.p.quote(name...)), postgresStamp(d.literal(d.p.quote(name...))))
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +50,7 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 	row := rows[0]
 	oid, kind, inherits, foreign, rules := row[0], row[4], row[6] == "t", row[8] == "t", row[9]
 	t := &table{schema: row[1], name: row[2], label: row[3], family: row[5], rowless: strings.Contains("viI", kind)}
+	t.stamp, t.inherited, t.temporary = row[11], row[12] == "t", row[13] == "t"
 	t.aliased = inherits || t.family != oid
 	t.secured, t.splitPolicies = row[7] == "t", row[10] == "t"
 	for code, e := range map[string]event{"2": onUpdate, "3": onInsert, "4": onDelete} {
@@ -75,11 +77,11 @@ func (d postgresDialect) columns(oid string) (columns []column, err error) {
 	rows, err := d.p.lookup(`SELECT a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod),
 			EXISTS (SELECT FROM pg_catalog.pg_constraint k
 				WHERE k.conrelid = a.attrelid AND k.contype = 'p' AND a.attnum = ANY (k.conkey)),
-			a.attgenerated <> ''
+			a.attgenerated <> '', pg_catalog.pg_get_serial_sequence(a.attrelid::pg_catalog.regclass::pg_catalog.text, a.attname) IS NOT NULL
 		FROM pg_catalog.pg_attribute a
 		WHERE a.attrelid = %s AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, d.literal(oid))
 	for _, row := range rows {
-		columns = append(columns, column{name: row[0], sqlType: row[1], key: row[2] == "t", derived: row[3] == "t"})
+		columns = append(columns, column{name: row[0], sqlType: row[1], key: row[2] == "t", derived: row[3] == "t", generated: row[3] == "t", serial: row[4] == "t"})
 	}
 	return columns, err
 }
@@ -105,6 +107,9 @@ func (d postgresDialect) triggers(family string) (triggers []trigger, err error)
 	for _, row := range rows {
 		bits, _ := strconv.Atoi(row[1])
 		t := trigger{name: row[0], timing: "AFTER", columns: namesIn(row[2]), eachRow: bits&triggerEachRow != 0}
+		if row[3] != "" {
+			t.mentions = mentionsOf(collect(d.tokens(row[3])).code)
+		}
 		if bits&triggerBefore != 0 {
 			t.timing, t.passes = "BEFORE", passes(collect(d.tokens(row[3])).code)
 		} else if bits&triggerInstead != 0 {

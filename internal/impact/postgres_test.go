@@ -34,7 +34,7 @@ func TestPostgresForms(t *testing.T) {
 	}
 	assert.Equal(t, []string{"orders: is emptied (orders_customer_id_fkey, from customers)"}, d.preview("TRUNCATE customers CASCADE").Cascades)
 
-	d.exact(3, "DELETE FROM orders WHERE ctid IN (SELECT ctid FROM orders o LIMIT 3 FOR UPDATE)")
+	d.inexact(3, "LIMIT and no ORDER BY", "DELETE FROM orders WHERE ctid IN (SELECT ctid FROM orders o LIMIT 3 FOR UPDATE)")
 	assert.Len(t, d.exact(7, "WITH a AS (SELECT) INSERT INTO notes VALUES (1), (2), (3), (4), (5), (6), (7)").Sample.Rows, sampleRows)
 
 	const before = "DELETE FROM orders WHERE TIMESTAMP '2020-01-01' < "

@@ -90,11 +90,8 @@ func (p *preview) encode(sql string) (string, error) {
 	return encoded, nil
 }
 
-// vet spells a query, if the classifier finds it to be a plain read.
-func (p *preview) vet(query code) (sql string, params []int, err error) {
-	if query.size() > maxQueryBytes {
-		return "", nil, errTooLong
-	}
+// spell gives a query's text, and the bound value that each of its placeholders takes.
+func (p *preview) spell(query code) (sql string, params []int) {
 	numbers := map[int]int{}
 	sql = query.spell(func(t token) string {
 		if p.Dialect == classify.MySQL {
@@ -107,6 +104,15 @@ func (p *preview) vet(query code) (sql string, params []int, err error) {
 		}
 		return "$" + strconv.Itoa(numbers[t.param])
 	})
+	return sql, params
+}
+
+// vet spells a query, if the classifier finds it to be a plain read.
+func (p *preview) vet(query code) (sql string, params []int, err error) {
+	if query.size() > maxQueryBytes {
+		return "", nil, errTooLong
+	}
+	sql, params = p.spell(query)
 	bound := len(p.Request.Parts[p.part].Params)
 	if slices.ContainsFunc(params, func(i int) bool { return i < 0 || i >= bound }) {
 		return "", nil, obstacle("a placeholder has no value")
@@ -154,6 +160,13 @@ func (p *preview) send(ctx context.Context, to source, query code) (*engine.Tabl
 // repeated in the grace, since an estimate needs it too.
 func (p *preview) lookup(format string, args ...any) ([][]string, error) {
 	query, ctx := raw(fmt.Sprintf(format, args...)), p.current()
+	if p.measuring { // the text is this package's own, and the transaction may write already
+		result, err := p.session(ctx, query.String(), nil)
+		if err != nil {
+			return nil, err
+		}
+		return texts(result), nil
+	}
 	result, err := p.send(ctx, p.session, query)
 	if errors.Is(err, errTimeUp) && ctx == p.counting {
 		result, err = p.send(p.current(), p.session, query)
@@ -183,6 +196,10 @@ func (p *preview) numbers(to source, query code) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	return numbersOf(result)
+}
+
+func numbersOf(result *engine.Table) ([]int64, error) {
 	if len(result.Rows) != 1 {
 		return nil, errUnreadable
 	}

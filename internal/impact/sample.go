@@ -84,7 +84,7 @@ func (p *preview) sample(s *selection, f *finding) {
 	case err != nil:
 		f.say("There is no sample: " + explain(err) + ".")
 	case len(sample.Columns) > 0 && len(sample.Rows) > 0:
-		f.Sample = sample
+		f.Sample, sample.OmittedColumns = sample, max(0, len(s.target.columns)-len(sample.Columns))
 		if s.verb != onDelete && slices.ContainsFunc(s.target.triggers, func(t trigger) bool {
 			return t.eachRow && t.timing == "BEFORE" && s.target.action(s.write).fires(t)
 		}) {

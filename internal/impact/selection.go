@@ -109,25 +109,10 @@ func (s *selection) picksFreely(c code) bool {
 		case t.is(")"):
 			q := open[top]
 			open = open[:top]
-			if body := c[q.start+1 : i]; q.limited && !q.ordered && body.isQuery() && !c.at(q.start-1).is("exists") && !s.selectsKey(body) {
+			if body := c[q.start+1 : i]; q.limited && !q.ordered && body.isQuery() && !c.at(q.start-1).is("exists") {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// selectsKey spots the way to write to any n of a table's rows: SELECT key FROM target ... LIMIT n.
-func (s *selection) selectsKey(query code) bool {
-	key, rest := query.from(1).qualified()
-	if key == nil || !rest.starts("from") {
-		return false
-	}
-	name, rest := rest[1:].qualified()
-	from, _ := rest.cut("where", "limit", "offset", "fetch")
-	t := s.target
-	keys := slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return !c.key })
-	c, _ := t.column(key[len(key)-1])
-	return slices.Equal(name, t.reference.name) && len(from.skip("as")) <= 1 && !t.aliased &&
-		(c.key && len(keys) == 1 || c.name == "ctid")
 }

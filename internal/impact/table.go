@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"writegate/classify"
 )
 
 // maxListed bounds each list on a card.
@@ -48,6 +50,10 @@ type table struct {
 	behind []*table
 	// aliased says that its rows go by other names too: it is a view, or takes part in inheritance.
 	aliased bool
+	// inherited says that its key does not cover the tables that inherit from it.
+	inherited bool
+	// stamp changes with a PostgreSQL table's definition.
+	stamp string
 	// secured says that row security is in force, and splitPolicies that some policy is for reads or
 	// for writes alone.
 	secured, splitPolicies bool
@@ -70,6 +76,8 @@ type column struct {
 	hidden bool
 	// derived says that an UPDATE of other columns may change it.
 	derived bool
+	// generated says that the server computes it, and serial that the server counts it up for new rows.
+	generated, serial bool
 }
 
 func (t *table) column(name string) (column, bool) {
@@ -91,6 +99,13 @@ type trigger struct {
 	eachRow bool
 	// passes are the events for which it is known never to skip a row.
 	passes event
+	// mentions are the words of a PL/pgSQL trigger, and nil for any other.
+	mentions mentions
+}
+
+// mayWrite reports whether a PostgreSQL trigger may change other rows than the one that fired it.
+func (t trigger) mayWrite() bool {
+	return t.mentions == nil || t.mentions.any([]string{"insert", "update", "delete", "merge", "execute", "perform", "call"}) != ""
 }
 
 type foreignKey struct {
@@ -113,6 +128,9 @@ func (p *preview) table(name []string) (*table, error) {
 	if !ok {
 		d.table, d.err = p.dialect.describe(name)
 		p.tables[key] = d
+	}
+	if d.err == nil {
+		p.used[key] = d.table
 	}
 	return d.table, d.err
 }
@@ -179,6 +197,11 @@ func (p *preview) follow(first action, f *finding) (reached []*table, err error)
 		a := queue[0]
 		if len(reached) == 0 || p.dialect.vocabulary().cascadesFireTriggers {
 			a.listTriggers(f)
+		}
+		for _, t := range a.table.triggers {
+			if p.Dialect == classify.Postgres && a.fires(t) && t.mayWrite() {
+				f.doubt("The trigger " + t.name + " may change more rows, which count too.")
+			}
 		}
 		if a.events == onInsert {
 			continue

@@ -18,7 +18,9 @@ type text struct {
 }
 
 // collect reads one statement. Past the rows that a sample shows, a VALUES list is only counted.
-func collect(tokens iter.Seq[token]) (s text) {
+func collect(tokens iter.Seq[token]) text { return collectRows(tokens, sampleRows) }
+
+func collectRows(tokens iter.Seq[token], rows int) (s text) {
 	var depth, commas int
 	var listing bool
 	for t := range tokens {
@@ -29,7 +31,7 @@ func collect(tokens iter.Seq[token]) (s text) {
 			case t.is("values", "value") && s.code.at(0).is("insert", "replace"):
 				listing, commas = true, 0
 			case listing && t.is(","):
-				if commas++; commas >= sampleRows {
+				if commas++; commas >= rows {
 					s.moreRows++
 				}
 			case !t.is("(", "row"):
@@ -37,7 +39,7 @@ func collect(tokens iter.Seq[token]) (s text) {
 			}
 		}
 		depth += t.nesting()
-		if listing && commas >= sampleRows {
+		if listing && commas >= rows {
 			continue
 		}
 		if len(s.code) == maxTokens {

@@ -88,6 +88,9 @@ func parseWrite(s text, dialect classify.Dialect) *write {
 	case verb.is("load"):
 		_, into := c.cut("table")
 		w.parseUncounted(into.from(1), onInsert, "the rows are not part of the statement")
+		if c.has("replace", "into") {
+			w.events |= onDelete
+		}
 	}
 	if len(w.tables) == 0 {
 		return nil
@@ -231,6 +234,9 @@ func (w *write) parseUncounted(c code, events event, why obstacle) {
 		w.tables = []reference{{name: name, alias: name}}
 	}
 	w.events, w.uncounted = events, why
+	if events == onInsert {
+		w.verb = onInsert
+	}
 }
 
 // assignment is one column of a SET clause.

@@ -10,6 +10,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
+	"writegate/internal/impact"
 	"writegate/internal/store"
 )
 
@@ -24,6 +25,11 @@ type permit struct {
 	began   time.Time
 	// secret says that the request holds a password, which an error might quote.
 	secret bool
+	// job describes the request to a measurement, of which there is one while a statement runs.
+	job         impact.Job
+	measurement *impact.Measurement
+	// keep is the most rows of a statement to keep before and after. With 0, none are.
+	keep int64
 }
 
 // permitAtOnce permits a request by the mode or a rule.
@@ -39,6 +45,9 @@ func (a *admission) permitAtOnce(by string, limit bound) engine.Answer {
 // a compare-and-swap, so an approval is used once, and never after a lock.
 func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer {
 	s := a.session
+	if denial := a.outgrown(&limit); denial != nil {
+		return a.deny(activity.Withdrawn, denial)
+	}
 	statements, secret := a.maskedStatements()
 	if a.entry.Original != nil {
 		status := record.Status
@@ -60,6 +69,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	s.temporary = s.temporary || a.makesTemporary()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
+		job: a.impactJob(),
 	}}
 }
 
@@ -83,12 +93,7 @@ func (p *permit) Learnt(part, statement int, outcome engine.TxOutcome) {
 }
 
 // Bounded implements engine.Permit.
-func (p *permit) Bounded() bool { return p.bounded }
-
-// Wrote implements engine.Permit.
-func (p *permit) Wrote(part, statement int, rows int64) *engine.Denial {
-	return p.bound.judge(p.outline.first[part]+statement, rows, p.undone)
-}
+func (p *permit) Bounded() bool { return p.bounded || p.keep > 0 }
 
 // undone says what a denial at step i takes back, which is what a database's error there would.
 func (p *permit) undone(i int) string {

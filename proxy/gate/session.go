@@ -13,6 +13,7 @@ import (
 	"writegate/internal/audit"
 	"writegate/internal/catalog"
 	"writegate/internal/engine"
+	"writegate/internal/impact"
 	"writegate/locks"
 	"writegate/metrics"
 )
@@ -45,6 +46,8 @@ type Session struct {
 	key []byte
 	// temporary says that a permitted request may have made a temporary table.
 	temporary bool
+	// known is what its writes have learnt of their tables.
+	known impact.Known
 
 	// upstream is set once the session has logged in to the database.
 	upstream atomic.Pointer[upstream]

@@ -53,7 +53,7 @@ func TestImpactShowsRowsToOperatorsOnly(t *testing.T) {
 		_, impact := impactCard(t, p)
 		sample, err := json.Marshal(impact.Sample)
 		require.NoError(t, err)
-		assert.JSONEq(t, `{"columns": ["id", "email"], "rows": [
+		assert.JSONEq(t, `{"columns": ["id", "email"], "omitted_columns": 1, "rows": [
 			{"before": ["1", "acorn@example.com"], "after": ["1", "Acorn Ltd!"]},
 			{"before": ["2", "birch@example.com"], "after": ["2", "Birch & Co!"]}]}`, string(sample))
 		assert.Contains(t, p.Run(t, "show", id), "acorn@example.com")
