@@ -60,7 +60,7 @@ func (s *session) beside(work func(conn *client.Conn, id uint32) error) error {
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	for range maxKillDials {
-		conn, err := dial.Connect(ctx, s.protocol.upstream)
+		conn, err := dial.Connect(ctx, s.gate.Upstream)
 		if err != nil {
 			return err
 		}

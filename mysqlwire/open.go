@@ -59,7 +59,7 @@ func (s *session) welcome() error {
 }
 
 func (s *session) dial() error {
-	conn, extensions, err := s.protocol.dial(s.ctx, s.login.Extensions, s.mirror)
+	conn, extensions, err := dialExtended(s.ctx, s.gate.Upstream, s.login.Extensions, s.mirror)
 	if err != nil {
 		return err
 	}

@@ -94,7 +94,7 @@ func (p *protocol) describe(ctx context.Context, host engine.Host) (*server, boo
 }
 
 func (p *protocol) probe(ctx context.Context) (*server, error) {
-	conn, extensions, err := p.dial(ctx, 0, func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_SESSION_TRACK) })
+	conn, extensions, err := dialExtended(ctx, p.upstream, 0, func(c *client.Conn) error { return c.SetCapability(mysql.CLIENT_SESSION_TRACK) })
 	if err != nil {
 		return nil, err
 	}
@@ -130,10 +130,10 @@ func (p *protocol) probe(ctx context.Context) (*server, error) {
 	return known, err
 }
 
-// dial logs in to the database with the wanted extensions, and gives those that it offers.
-func (p *protocol) dial(ctx context.Context, wanted uint32, option client.Option) (*client.Conn, uint32, error) {
+// dialExtended logs in to the database with the wanted extensions, and gives those that it offers.
+func dialExtended(ctx context.Context, as config.Upstream, wanted uint32, option client.Option) (*client.Conn, uint32, error) {
 	var last *extender
-	conn, err := dial.ConnectThrough(ctx, p.upstream, func(conn net.Conn) net.Conn {
+	conn, err := dial.ConnectThrough(ctx, as, func(conn net.Conn) net.Conn {
 		layer := &extender{Conn: conn, wanted: wanted}
 		last = layer
 		return layer

@@ -148,7 +148,7 @@ func (*scriptedGate) Close()                     {}
 func (g *scriptedGate) Open(_ string, peer engine.Peer) (*engine.Session, *engine.Denial) {
 	g.session = peer.(*session)
 	opened := enginetest.NewSession(g)
-	opened.Tx = g.tx
+	opened.Tx, opened.Upstream = g.tx, g.session.protocol.upstream
 	return opened, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/socket"
 	"writegate/pgwire/codec"
@@ -26,7 +27,7 @@ import (
 func (s *session) dial(l *login) error {
 	ctx, cancel := context.WithTimeout(s.ctx, engine.MaxLoginTime)
 	defer cancel()
-	upstream, server, err := s.protocol.connect(ctx, l.startup.settings)
+	upstream, server, err := s.protocol.connect(ctx, s.gate.Upstream, l.startup.settings)
 	if err != nil {
 		return s.dialFailed(err)
 	}
@@ -51,8 +52,8 @@ func (s *session) setGuard(l *login) {
 	s.guard = guard.New(ownStatements{s}, guardTx{s.gate.Tx, s}, l.startup.readOnly)
 }
 
-func (p *Protocol) connect(ctx context.Context, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
-	login, err := dial.Config(p.upstream)
+func (p *Protocol) connect(ctx context.Context, as config.Upstream, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
+	login, err := dial.Config(as)
 	if err != nil {
 		return nil, "", err
 	}

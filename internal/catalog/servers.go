@@ -49,6 +49,7 @@ type Servers struct {
 	upstream    config.Upstream
 	vouched     classify.Vouched
 	log         *slog.Logger
+	inUse       func() []string
 	generations atomic.Uint64
 	latest      atomic.Pointer[Cache]
 	// caches is replaced whole, so that finding one takes no lock.
@@ -60,9 +61,10 @@ type Servers struct {
 	running sync.WaitGroup
 }
 
-// NewServers starts to load the catalog of whichever server answers. The caller must call Run.
-func NewServers(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *Servers {
-	s := &Servers{upstream: upstream, vouched: vouched, log: log}
+// NewServers starts to load the catalog of whichever server answers. inUse lists the servers that
+// sessions are on. The caller must call Run.
+func NewServers(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger, inUse func() []string) *Servers {
+	s := &Servers{upstream: upstream, vouched: vouched, log: log, inUse: inUse}
 	s.caches.Store(new([]*Cache))
 	s.latest.Store(s.add(Latest))
 	return s
@@ -140,9 +142,8 @@ func (s *Servers) add(server string) *Cache {
 	return c
 }
 
-// Run drops the caches that are no longer needed, until ctx ends, and then closes the rest. inUse
-// lists the servers that sessions are on.
-func (s *Servers) Run(ctx context.Context, inUse func() []string) {
+// Run drops the caches that are no longer needed, until ctx ends, and then closes the rest.
+func (s *Servers) Run(ctx context.Context) {
 	defer s.close()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -151,12 +152,12 @@ func (s *Servers) Run(ctx context.Context, inUse func() []string) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			s.prune(inUse)
+			s.prune()
 		}
 	}
 }
 
-func (s *Servers) prune(list func() []string) {
+func (s *Servers) prune() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A server that has gone, or restarted, gives way to whichever answers now.
@@ -164,7 +165,7 @@ func (s *Servers) prune(list func() []string) {
 		s.latest.Store(s.add(Latest))
 	}
 	var kept []*Cache
-	inUse := list()
+	inUse := s.inUse()
 	for _, c := range *s.caches.Load() {
 		server := c.server.server.Load()
 		if c == s.latest.Load() || server != nil && slices.Contains(inUse, *server) {

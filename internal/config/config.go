@@ -50,6 +50,8 @@ type Connection struct {
 	StatementTimeout       time.Duration
 	IdleTransactionTimeout time.Duration
 	MaxSessions            int
+	// Accounts has, by agent, the logins of the agents that do not use the upstream's.
+	Accounts map[string]Account
 }
 
 // Agent is a login to the proxy.

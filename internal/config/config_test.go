@@ -40,12 +40,12 @@ func TestLoadReadsEveryKey(t *testing.T) {
 		Connections: map[string]Connection{
 			"shop": {
 				Name: "shop", Listen: "127.0.0.1:6543", StatementTimeout: 30 * time.Second, MaxSessions: 7,
-				Upstream: Upstream{classify.Postgres, "localhost", 5432, "gate", "hunter2", "shop", none},
+				Upstream: Upstream{Dialect: classify.Postgres, Host: "localhost", Port: 5432, User: "gate", Password: "hunter2", Database: "shop", Params: none},
 				Vouched:  classify.Vouched{Functions: []string{"my_report"}, Settings: []string{"app.tenant"}},
 			},
 			"blog": {
 				Name: "blog", Listen: "0.0.0.0:6033", IdleTransactionTimeout: 10 * time.Minute, MaxSessions: 100,
-				Upstream: Upstream{classify.MySQL, "db.internal", 3306, "gate", "hunter2", "blog", none},
+				Upstream: Upstream{Dialect: classify.MySQL, Host: "db.internal", Port: 3306, User: "gate", Password: "hunter2", Database: "blog", Params: none},
 			},
 		},
 		Agents:    map[string]Agent{"coder": {"coder", "hunter2", []string{"shop", "blog"}, true}},

@@ -138,12 +138,17 @@ func (d *decoder) upstream(v value) Upstream {
 
 func (d *decoder) agent(name string, v value, c *Config) Agent {
 	a := Agent{Name: name}
+	var accounts map[string]Account
 	seen := d.fields(v, fields{
 		"password":    func(v value) { a.Password = d.text(v) },
 		"connections": func(v value) { a.Connections = d.connectionNames(v, c) },
+		"accounts":    func(v value) { accounts = d.accounts(v, &a) },
 		"read_only":   func(v value) { a.ReadOnly = d.boolean(v) },
 	}, "password", "connections")
 	d.afterwards(func() {
+		for connection, account := range accounts {
+			c.addAccount(connection, name, account)
+		}
 		if operator, ok := c.Operator(a.Password); ok {
 			d.fail(seen["password"], "is also the token of operator %s, so the agent could approve its own writes", operator)
 		}

@@ -29,6 +29,8 @@ type Upstream struct {
 	Host                     string
 	Port                     int
 	User, Password, Database string
+	// PasswordSource, if given, supplies Password at each login.
+	PasswordSource PasswordSource
 	// Params are the URL's parameters, checked, with paths made absolute.
 	Params map[string]string
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"writegate/classify"
+	"writegate/internal/config"
 )
 
 // Limits that both protocols keep.
@@ -64,6 +65,8 @@ type Host interface {
 type Session struct {
 	Gate
 	Tx Tx
+	// Upstream is the database, with the agent's account. Every login for the session must use it.
+	Upstream config.Upstream
 	// Withdraw denies the request that this session has held, and reports whether there was one.
 	Withdraw func() bool
 	// Memory counts what the session keeps for its client.

@@ -142,7 +142,7 @@ func (a *admission) detachedEnv() classify.Env {
 func (a *admission) impactJob() impact.Job {
 	s := a.session
 	job := impact.Job{
-		Dialect: s.connection.Upstream.Dialect, Upstream: s.connection.Upstream, Request: a.request,
+		Dialect: s.connection.Upstream.Dialect, Upstream: s.account.upstream, Request: a.request,
 		Timeout: s.gate().Config().Approvals.ImpactTimeout, Redefined: s.tx.definedCode() != classify.Read,
 	}
 	if snapshot := s.catalog().Current(); snapshot != nil {

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"writegate/classify"
-	"writegate/internal/catalog"
 	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/locks"
@@ -26,10 +24,11 @@ type Connection struct {
 	Log      *slog.Logger
 	Meter    *metrics.Connection
 
-	gate     *Gate
-	settings atomic.Pointer[config.Connection]
-	catalog  atomic.Pointer[catalogRun]
-	verdicts *lru.Cache[string, *classify.Verdict]
+	gate        *Gate
+	settings    atomic.Pointer[config.Connection]
+	accounts    atomic.Pointer[accounts]
+	catalogRuns atomic.Uint64
+	verdicts    *lru.Cache[string, *classify.Verdict]
 	// recent maps a digest of each request lately held to when it was.
 	recent *lru.Cache[digest, heldBefore]
 
@@ -40,13 +39,6 @@ type Connection struct {
 	// changing orders changes to the access. seen is the access last announced.
 	changing sync.Mutex
 	seen     locks.Access
-}
-
-// catalogRun holds the catalogs and their timers. A change to what is vouched for makes a new one.
-type catalogRun struct {
-	*catalog.Servers
-	serial uint64
-	stop   context.CancelFunc
 }
 
 // NewConnection starts to guard a database.
@@ -73,19 +65,8 @@ func (c *Connection) Settings() *config.Connection { return c.settings.Load() }
 
 // Configure takes new settings for the same upstream.
 func (c *Connection) Configure(settings config.Connection) {
-	old := c.settings.Swap(&settings)
-	if old != nil && slices.Equal(old.Vouched.Functions, settings.Vouched.Functions) &&
-		slices.Equal(old.Vouched.Settings, settings.Vouched.Settings) {
-		return
-	}
-	ctx, stop := context.WithCancel(c.gate.ctx)
-	run := &catalogRun{Servers: catalog.NewServers(c.Upstream, settings.Vouched, c.Log), stop: stop}
-	c.gate.background.Go(func() { run.Run(ctx, c.reachedServers) })
-	if before := c.catalog.Load(); before != nil {
-		run.serial = before.serial + 1
-		defer before.stop()
-	}
-	c.catalog.Store(run)
+	c.settings.Store(&settings)
+	c.configureAccounts(settings)
 }
 
 // Reconsider holds the sessions to a config that has just come into force.
@@ -106,11 +87,13 @@ func (c *Connection) Retire() {
 	for _, s := range c.Sessions() {
 		s.End(errReconfigured)
 	}
-	c.catalog.Load().stop()
+	for _, a := range c.accounts.Load().all {
+		a.catalog.Load().stop()
+	}
 }
 
 // Up reports whether the database can be reached.
-func (c *Connection) Up() bool { return c.catalog.Load().Up() }
+func (c *Connection) Up() bool { return c.ownAccount().catalog.Load().Up() }
 
 // Sessions lists the open sessions, oldest first.
 func (c *Connection) Sessions() []*Session {
@@ -138,19 +121,5 @@ func (c *Connection) enrol(s *Session) *engine.Denial {
 	return nil
 }
 
-// reachedServers lists the servers that the sessions are on.
-func (c *Connection) reachedServers() (servers []string) {
-	for _, s := range c.open() {
-		servers = append(servers, s.server())
-	}
-	return servers
-}
-
 // Vouched implements engine.Catalog.
 func (c *Connection) Vouched() classify.Vouched { return c.Settings().Vouched }
-
-// FunctionName implements engine.Catalog.
-func (c *Connection) FunctionName(ctx context.Context, server string, oid uint32) (string, bool) {
-	name, _, ok := c.catalog.Load().Of(server).FunctionName(ctx, oid)
-	return name, ok
-}

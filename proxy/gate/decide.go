@@ -99,7 +99,7 @@ func (c *Connection) validate(request *approvals.Request, decision approvals.Dec
 	case decision.Always && len(terms.Rules) == 0:
 		return nil, errors.New("this request cannot be always-allowed, since no rule could describe it; approve it once")
 	case decision.SQL != "":
-		part, err := c.readEdit(catalog.Latest, decision.SQL, terms.Edit)
+		part, err := c.accountOf(request.Agent).readEdit(catalog.Latest, decision.SQL, terms.Edit)
 		if err != nil {
 			return nil, err
 		}

@@ -49,7 +49,7 @@ func (a *admission) editTerms(part *engine.Part) *approvals.EditTerms {
 
 // readEdit gives an operator's text in the client's encoding, judged by one server's catalog. It makes sure
 // that the client, which expects its own statement, can follow the edit.
-func (c *Connection) readEdit(server, sql string, terms *approvals.EditTerms) (part engine.Part, err error) {
+func (a *account) readEdit(server, sql string, terms *approvals.EditTerms) (part engine.Part, err error) {
 	switch {
 	case terms == nil:
 		return part, errors.New("this request cannot be edited, because it is a batch of different statements or not SQL; reject it with a reason")
@@ -64,7 +64,7 @@ func (c *Connection) readEdit(server, sql string, terms *approvals.EditTerms) (p
 			return part, errors.New("the edit has a character that the client's character set lacks")
 		}
 	}
-	edit, _ := c.classify(server, sql, classify.Env{Database: terms.Database, Charset: terms.Charset, Mode: terms.Mode})
+	edit, _ := a.classify(server, sql, classify.Env{Database: terms.Database, Charset: terms.Charset, Mode: terms.Mode})
 	edit = withUncommittedCode(edit, terms.Uncommitted)
 	switch {
 	case edit.Fault != nil && (!edit.Unparsed || !terms.Unparsed):
@@ -83,7 +83,7 @@ func (c *Connection) readEdit(server, sql string, terms *approvals.EditTerms) (p
 
 // withEdit gives the request as it would be with an operator's text in place of the agent's.
 func (a *admission) withEdit(sql string, terms *approvals.EditTerms) (*engine.Request, *outline, error) {
-	edit, err := a.session.connection.readEdit(a.session.server(), sql, terms)
+	edit, err := a.session.account.readEdit(a.session.server(), sql, terms)
 	if err != nil {
 		return nil, nil, err
 	}

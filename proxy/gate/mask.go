@@ -47,7 +47,7 @@ func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 			}
 			statement = activity.Statement{SQL: display(a.request, s.part.Verdict.Masked)}
 		} else if statement.Body != "" {
-			if verdict, _ := a.session.connection.classify(a.session.server(), s.Body, a.detachedEnv()); verdict.Masked != "" {
+			if verdict, _ := a.session.account.classify(a.session.server(), s.Body, a.detachedEnv()); verdict.Masked != "" {
 				statement.Body, hidden = display(a.request, verdict.Masked), true
 			}
 		}

@@ -36,6 +36,7 @@ type Session struct {
 	Started time.Time
 
 	connection *Connection
+	account    *account
 	peer       recoveringPeer
 	meter      *metrics.Agent
 	reads      *audit.ReadRecorder
@@ -73,7 +74,7 @@ type upstream struct {
 func (c *Connection) Open(client Client, peer engine.Peer) (*engine.Session, *engine.Denial) {
 	s := &Session{
 		ID: c.gate.lastSession.Add(1), Client: client, Address: client.Conn.RemoteAddr().String(), Started: time.Now(),
-		connection: c, meter: c.Meter.Agent(client.Agent), memory: c.gate.memory.NewBudget(),
+		connection: c, account: c.accountOf(client.Agent), meter: c.Meter.Agent(client.Agent), memory: c.gate.memory.NewBudget(),
 		cancelling: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	s.peer, s.tx.session = recoveringPeer{peer, s}, s
@@ -86,7 +87,7 @@ func (c *Connection) Open(client Client, peer engine.Peer) (*engine.Session, *en
 	}
 	c.gate.Changed()
 	captureRows := func() int { return c.gate.Config().Activity.CaptureRows }
-	return &engine.Session{Gate: s, Tx: &s.tx, Withdraw: s.peer.Withdraw, Memory: s.memory, CaptureRows: captureRows}, nil
+	return &engine.Session{Gate: s, Upstream: s.account.upstream, Tx: &s.tx, Withdraw: s.peer.Withdraw, Memory: s.memory, CaptureRows: captureRows}, nil
 }
 
 func (s *Session) gate() *Gate { return s.connection.gate }
@@ -96,7 +97,8 @@ func (s *Session) log() *slog.Logger { return s.connection.Log }
 // stillValid reports whether the session's login would succeed under today's config.
 func (s *Session) stillValid() bool {
 	agent, ok := s.gate().Config().Agents[s.Client.Agent]
-	return ok && agent.MayUse(s.connection.Name) && agent.Password == s.Client.Password
+	return ok && agent.MayUse(s.connection.Name) && agent.Password == s.Client.Password &&
+		s.account == s.connection.accountOf(s.Client.Agent)
 }
 
 func (s *Session) readOnlyAgent() bool {
@@ -117,7 +119,7 @@ func (s *Session) whyNotWriting(access locks.Access) *engine.Denial {
 // Connected implements engine.Gate.
 func (s *Session) Connected(server string, watch net.Conn) {
 	s.upstream.Store(&upstream{server, watch})
-	s.connection.catalog.Load().Follow(server)
+	s.account.catalog.Load().Follow(server)
 }
 
 // server identifies the server that the session is on.

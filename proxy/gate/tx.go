@@ -235,7 +235,7 @@ func (t *Tx) end(outcome engine.TxOutcome) {
 	// The session's next statement must be judged by what this one made. If the catalog cannot be
 	// read now, its timer tries again.
 	if slices.ContainsFunc(effects, func(e *effect) bool { return e.write.changesCatalog && (outcome != engine.RolledBack || !e.atomic) }) {
-		_ = t.session.connection.refresh(t.session.server())
+		_ = t.session.account.refresh(t.session.server())
 	}
 }
 

@@ -30,14 +30,14 @@ var unproven = &classify.Verdict{
 }
 
 // catalog is the catalog of the session's own server.
-func (s *Session) catalog() *catalog.Cache { return s.connection.catalog.Load().Of(s.server()) }
+func (s *Session) catalog() *catalog.Cache { return s.account.catalog.Load().Of(s.server()) }
 
 // Refresh implements engine.Gate.
-func (s *Session) Refresh() { _ = s.connection.refresh(s.server()) }
+func (s *Session) Refresh() { _ = s.account.refresh(s.server()) }
 
 // Generation implements engine.Gate.
 func (s *Session) Generation() uint64 {
-	run := s.connection.catalog.Load()
+	run := s.account.catalog.Load()
 	return run.generation(run.Of(s.server()).Current()) | uint64(s.tx.definedCode())<<60
 }
 
@@ -56,10 +56,10 @@ func (s *Session) Classify(sql []byte, env classify.Env) *classify.Verdict {
 // recall goes through the cache, whose key holds all that a cacheable verdict depends on.
 func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 	c := s.connection
-	run := c.catalog.Load()
+	run := s.account.catalog.Load()
 	snapshot := run.Of(s.server()).Current()
 	if snapshot == nil || len(sql) > maxShapedBytes {
-		verdict, _ := c.classify(s.server(), string(sql), env)
+		verdict, _ := s.account.classify(s.server(), string(sql), env)
 		return verdict
 	}
 	key := binary.LittleEndian.AppendUint64(s.key[:0], run.generation(snapshot))
@@ -81,7 +81,7 @@ func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 		}
 	}
 	c.Meter.CacheMisses.Inc()
-	verdict, by := c.classify(s.server(), string(sql), env)
+	verdict, by := s.account.classify(s.server(), string(sql), env)
 	if shaped && by == snapshot && verdict.Cacheable && !verdict.Missing && verdict.Masked == "" {
 		c.verdicts.Add(string(key), verdict)
 	}
@@ -92,8 +92,9 @@ func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 func (c *Connection) Classify(sql string) (*classify.Verdict, error) {
 	ctx, done := context.WithTimeout(c.gate.ctx, refreshTime)
 	defer done()
-	c.catalog.Load().Locate(ctx)
-	verdict, _ := c.classify(catalog.Latest, sql, classify.Env{Database: c.Upstream.Database, Charset: "utf8mb4"})
+	own := c.ownAccount()
+	own.catalog.Load().Locate(ctx)
+	verdict, _ := own.classify(catalog.Latest, sql, classify.Env{Database: c.Upstream.Database, Charset: "utf8mb4"})
 	if verdict == unproven {
 		return nil, errNoCatalog
 	}
@@ -102,35 +103,35 @@ func (c *Connection) Classify(sql string) (*classify.Verdict, error) {
 
 // classify judges a text by one server's catalog, with a fresher copy if it names something unknown.
 // It also gives the snapshot that it used.
-func (c *Connection) classify(server, sql string, env classify.Env) (*classify.Verdict, *catalog.Snapshot) {
+func (a *account) classify(server, sql string, env classify.Env) (*classify.Verdict, *catalog.Snapshot) {
 	var verdict *classify.Verdict
-	snapshot := c.catalog.Load().Of(server).Current()
+	snapshot := a.catalog.Load().Of(server).Current()
 	if snapshot != nil {
-		if verdict = c.gate.judge(snapshot, sql, env); !verdict.Missing {
+		if verdict = a.connection.gate.judge(snapshot, sql, env); !verdict.Missing {
 			return verdict, snapshot
 		}
 	}
-	if err := c.refresh(server); err != nil {
+	if err := a.refresh(server); err != nil {
 		if verdict != nil && verdict.Kind != classify.Read {
 			return verdict, nil
 		}
 		return unproven, nil
 	}
-	fresh := c.catalog.Load().Of(server).Current()
+	fresh := a.catalog.Load().Of(server).Current()
 	switch {
 	case fresh == nil:
 		return unproven, nil
 	case fresh != snapshot:
-		return c.gate.judge(fresh, sql, env), fresh
+		return a.connection.gate.judge(fresh, sql, env), fresh
 	default:
 		return verdict, snapshot
 	}
 }
 
-func (c *Connection) refresh(server string) error {
-	ctx, done := context.WithTimeout(c.gate.ctx, refreshTime)
+func (a *account) refresh(server string) error {
+	ctx, done := context.WithTimeout(a.connection.gate.ctx, refreshTime)
 	defer done()
-	return c.catalog.Load().Of(server).Refresh(ctx)
+	return a.catalog.Load().Of(server).Refresh(ctx)
 }
 
 // judge has large texts take turns, since a syntax tree is many times the size of its text.
