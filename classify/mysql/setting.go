@@ -18,6 +18,8 @@ func (p *parser) assign(name string, reach scope, v value) {
 		p.assignReadOnly(reach, v)
 	case reach == globalScope:
 		p.raise(classify.Admin, "changes "+name+" for the whole server")
+	case p.claimsMemory(plain, v):
+		p.raise(classify.Admin, classify.MemoryReason(name))
 	case p.ownRule(plain, reach, v):
 	case readSettings[name], p.c.settings[name]:
 	case adminSettings[plain]:

@@ -59,6 +59,7 @@ func (w *walker) setting(name string, value func() (string, bool)) {
 		}
 	default:
 		w.ordinarySetting(name)
+		w.memorySetting(name, value)
 	}
 }
 
@@ -133,6 +134,11 @@ func (w *walker) variableSet(n *node) {
 			}
 			return
 		}
+	}
+	if _, claims := memorySettings[name]; claims && n.str("kind") != "VAR_SET_VALUE" {
+		w.traits |= classify.Settings
+		w.ordinarySetting(name)
+		return
 	}
 	if name == "role" {
 		if value, _ := w.setValue(n)(); value == "none" {
