@@ -81,6 +81,7 @@ func (s *session) dial() error {
 	}
 	_ = s.upstream.SetDeadline(time.Time{})
 	s.gate.Connected(server, s.upstream)
+	s.gate.SetBackend(uint64(conn.GetConnectionID()))
 	return s.ctx.Err()
 }
 

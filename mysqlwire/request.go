@@ -114,6 +114,7 @@ func (s *session) runRead(r *request) error {
 // run sends the statements one by one, until one fails, and notes the outcome.
 func (s *session) run(r *request) error {
 	for i := range max(1, len(r.verdict.Statements)) {
+		s.gate.SetStatement(r.sql, r.verdict)
 		if err := s.runStatement(r, i); err != nil {
 			if failure, ok := guard.Failure(err); ok {
 				r.outcome.Error = failure.Message

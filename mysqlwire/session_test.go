@@ -54,9 +54,11 @@ func (*readGate) Decide(context.Context, *engine.Request) engine.Answer {
 	return engine.Answer{Denial: engine.Deny(engine.Rejected, "no")}
 }
 
-func (*readGate) Generation() uint64         { return 0 }
-func (*readGate) SetPhase(engine.Phase)      {}
-func (g *readGate) Record(read *engine.Read) { g.rows += read.Rows }
+func (*readGate) Generation() uint64                     { return 0 }
+func (*readGate) SetStatement([]byte, *classify.Verdict) {}
+func (*readGate) SetBackend(uint64)                      {}
+func (*readGate) SetPhase(engine.Phase)                  {}
+func (g *readGate) Record(read *engine.Read)             { g.rows += read.Rows }
 
 // scriptedServer answers each command with a fixed reply.
 type scriptedServer struct {

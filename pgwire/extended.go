@@ -184,6 +184,9 @@ func (r *run) execute(m *message) error {
 	if p.started && by != nil || by == nil && statement.Control == classify.NoControl {
 		p.started = true
 		r.session.link.send(owed, message)
+		if r.batch.binds > 1 {
+			r.session.link.write(flushBytes)
+		}
 		r.session.touch(m)
 		return nil
 	}

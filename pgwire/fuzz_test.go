@@ -72,9 +72,10 @@ var bareClassifier = postgres.New(nil, classify.Vouched{})
 func (builtIns) Classify(sql []byte, env classify.Env) *classify.Verdict {
 	return bareClassifier.Classify(string(sql), env)
 }
-func (builtIns) Generation() uint64        { return 1 }
-func (builtIns) SetPhase(engine.Phase)     {}
-func (builtIns) Vouched() classify.Vouched { return classify.Vouched{} }
+func (builtIns) Generation() uint64                     { return 1 }
+func (builtIns) SetStatement([]byte, *classify.Verdict) {}
+func (builtIns) SetPhase(engine.Phase)                  {}
+func (builtIns) Vouched() classify.Vouched              { return classify.Vouched{} }
 
 func (builtIns) FunctionName(_ context.Context, _ string, oid uint32) (string, bool) {
 	return `"pg_catalog"."lo_open"`, oid%2 == 0

@@ -152,6 +152,7 @@ func (l *link) expectLocked(r *reply) {
 	l.owed++
 	if l.head == nil {
 		l.head = node
+		l.announce()
 		if !l.driven {
 			l.gate.SetPhase(engine.Running)
 		}
@@ -252,12 +253,17 @@ func (l *link) answered(ok bool, status guard.Status) bool {
 			l.failure = ""
 		}
 	}
+	// A statement's Parse, Bind and Execute share one clock.
+	ran := l.head.to == codec.MsgExecute || l.head.verdict == nil || codec.EndsRequest(l.head.to)
 	l.pop(ok)
 	if !ok && status == 0 {
 		for l.head != nil && l.head.to != codec.MsgSync {
 			l.pop(false)
 		}
 		l.skipping = l.head == nil
+	}
+	if ran && l.head != nil {
+		l.announce()
 	}
 	switch {
 	case l.driven:
@@ -270,6 +276,17 @@ func (l *link) answered(ok bool, status guard.Status) bool {
 		l.changed.Broadcast()
 	}
 	return l.head == nil
+}
+
+// announce tells the gate of the read that the server starts on with the front reply, if there is one.
+func (l *link) announce() {
+	switch r := l.head; {
+	case r.verdict == nil:
+	case r.statement != nil:
+		l.gate.SetStatement(r.statement.sql, r.verdict)
+	default:
+		l.gate.SetStatement(r.text, r.verdict)
+	}
 }
 
 func restingPhase(status guard.Status) engine.Phase {

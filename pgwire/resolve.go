@@ -59,12 +59,27 @@ func (s *session) resolveQuery(b *batch, m *message, f codec.Fields) (denial *en
 	m.verdict = s.gate.Classify(m.text, s.env)
 	s.tick++
 	b.note(m.verdict)
+	if hasSeveralQueries(m.verdict) {
+		b.need(routeStep)
+	}
 	for i := range m.verdict.Statements {
 		if s.recodes(&m.verdict.Statements[i]) {
 			s.encoding = max(s.encoding, encodingChanged)
 		}
 	}
 	return nil
+}
+
+// hasSeveralQueries reports whether more than one statement of a text may take long. The server answers them
+// all at once, so they are sent one by one, for each to be timed.
+func hasSeveralQueries(verdict *classify.Verdict) bool {
+	queries := 0
+	for i := range verdict.Statements {
+		if s := &verdict.Statements[i]; s.Control == classify.NoControl && s.Verb != "SET" && s.Verb != "RESET" && s.Verb != "SHOW" || s.Control == classify.Execute {
+			queries++
+		}
+	}
+	return queries > 1
 }
 
 // note records what a text that is about to run needs.

@@ -276,3 +276,5 @@ func (s *scene) lock() {
 	session.turn.Unlock()
 	session.RollBack()
 }
+
+func (*scriptedGate) SetBackend(uint64) {}

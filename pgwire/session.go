@@ -180,11 +180,27 @@ func (s *session) dispatch(b *batch) error {
 	}
 	crowded := s.link.owed > maxOwedReplies
 	s.link.mu.Unlock()
-	s.link.write(raw)
+	s.forward(b, raw)
 	if crowded {
 		s.link.drain()
 	}
 	return nil
+}
+
+var flushBytes = codec.AppendMessage(nil, codec.MsgFlush)
+
+// forward writes a batch with a Flush between its statements. The server would otherwise keep their answers
+// until the end, and they could not be timed apart.
+func (s *session) forward(b *batch, raw []byte) {
+	from := 0
+	for i := 1; b.binds > 1 && i < len(b.messages); i++ {
+		if m := &b.messages[i]; b.messages[i-1].kind == codec.MsgExecute && m.kind != codec.MsgSync && m.kind != codec.MsgFlush {
+			s.link.write(raw[from:m.start])
+			s.link.write(flushBytes)
+			from = m.start
+		}
+	}
+	s.link.write(raw[from:])
 }
 
 func (s *session) passes(b *batch) bool {

@@ -30,6 +30,9 @@ func (r *run) query(m *message) error {
 	piece := piece{part: part, index: index, original: r.bytes(m), kind: m.kind}
 	for i := range max(1, len(part.Verdict.Statements)) {
 		piece.number = i
+		if r.read != nil {
+			r.session.gate.SetStatement(r.read.SQL, part.Verdict)
+		}
 		if err := r.piece(&piece); err != nil || !r.session.link.drain() {
 			return err
 		}

@@ -35,6 +35,7 @@ func (s *session) dial(l *login) error {
 	s.pid.Store(upstream.PID)
 	s.server = server
 	s.gate.Connected(server, nil)
+	s.gate.SetBackend(uint64(upstream.PID))
 
 	reported := upstream.ParameterStatuses
 	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"

@@ -117,6 +117,7 @@ func (s *Server) Sessions() []control.Session {
 			list = append(list, control.Session{
 				ID: session.ID, Connection: c.Name, Agent: session.Client.Agent, Client: session.Address, Started: session.Started.UTC(),
 				State: phaseNames[phase], Since: since.UTC(), Uncommitted: session.Uncommitted(),
+				Backend: session.Backend(), SQL: session.SQL(),
 			})
 		}
 	}

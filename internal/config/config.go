@@ -49,7 +49,9 @@ type Connection struct {
 	Vouched                classify.Vouched
 	StatementTimeout       time.Duration
 	IdleTransactionTimeout time.Duration
-	MaxSessions            int
+	MaxBlocking            time.Duration
+	// MaxSessions is 0 if it follows the server's own limit.
+	MaxSessions int
 	// Accounts has, by agent, the logins of the agents that do not use the upstream's.
 	Accounts map[string]Account
 }
@@ -116,7 +118,7 @@ func Default() *Config {
 func NewConnection(name, listen string, upstream Upstream) Connection {
 	return Connection{
 		Name: name, Listen: listen, Upstream: upstream,
-		IdleTransactionTimeout: 10 * time.Minute, MaxSessions: 100,
+		StatementTimeout: 5 * time.Minute, IdleTransactionTimeout: 10 * time.Minute, MaxBlocking: 5 * time.Second,
 	}
 }
 

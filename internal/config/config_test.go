@@ -39,12 +39,12 @@ func TestLoadReadsEveryKey(t *testing.T) {
 		StateDir: stateDir, ConsoleListen: "127.0.0.1:7878", MetricsListen: "127.0.0.1:9478", ConsoleURL: "https://gate.example.com",
 		Connections: map[string]Connection{
 			"shop": {
-				Name: "shop", Listen: "127.0.0.1:6543", StatementTimeout: 30 * time.Second, MaxSessions: 7,
+				Name: "shop", Listen: "127.0.0.1:6543", StatementTimeout: 30 * time.Second, MaxSessions: 7, MaxBlocking: 5 * time.Second,
 				Upstream: Upstream{Dialect: classify.Postgres, Host: "localhost", Port: 5432, User: "gate", Password: "hunter2", Database: "shop", Params: none},
 				Vouched:  classify.Vouched{Functions: []string{"my_report"}, Settings: []string{"app.tenant"}},
 			},
 			"blog": {
-				Name: "blog", Listen: "0.0.0.0:6033", IdleTransactionTimeout: 10 * time.Minute, MaxSessions: 100,
+				Name: "blog", Listen: "0.0.0.0:6033", IdleTransactionTimeout: 10 * time.Minute, StatementTimeout: 5 * time.Minute, MaxBlocking: 5 * time.Second,
 				Upstream: Upstream{Dialect: classify.MySQL, Host: "db.internal", Port: 3306, User: "gate", Password: "hunter2", Database: "blog", Params: none},
 			},
 		},

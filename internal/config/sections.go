@@ -109,6 +109,7 @@ func (d *decoder) connection(name string, v value) Connection {
 		"read_settings":            func(v value) { c.Vouched.Settings = list(d, v, d.text) },
 		"statement_timeout":        func(v value) { c.StatementTimeout = d.timeout(v) },
 		"idle_transaction_timeout": func(v value) { c.IdleTransactionTimeout = d.timeout(v) },
+		"max_blocking":             func(v value) { c.MaxBlocking = d.timeout(v) },
 		"max_sessions":             func(v value) { c.MaxSessions = integer(d, v, 1, maxCount) },
 	}, "listen", "upstream")
 	return c

@@ -9,7 +9,7 @@ import (
 )
 
 // Gate makes one session's decisions. Calls for one request come from one goroutine at a time; SetPhase,
-// Record and Sibling may come from any.
+// SetStatement, Record and Sibling may come from any.
 type Gate interface {
 	// Connected names the server that the session's login led to, before the first call of Classify. The
 	// session is judged by that server's catalog alone. An engine that does not read from the database
@@ -30,6 +30,11 @@ type Gate interface {
 	// SetPhase says what the session is doing. The gate times phases, and ends a session whose client
 	// has gone while it was Running. Each call starts the clock again.
 	SetPhase(phase Phase)
+	// SetStatement says that a statement of a text begins, which starts its clock. It does not keep sql. With
+	// no verdict, the session goes on showing the text that it did.
+	SetStatement(sql []byte, verdict *classify.Verdict)
+	// SetBackend gives the server's own id for the session.
+	SetBackend(id uint64)
 	// Sibling finds the session of the same agent and connection that clients know by id, which may be
 	// this one. It gives nil if there is none.
 	Sibling(id uint64) Sibling

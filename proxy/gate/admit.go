@@ -60,6 +60,7 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 		return a.refuse(activity.Refused, denial)
 	}
 
+	s.showRequest(request)
 	a.key = a.newKey()
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.errands = make(chan func(context.Context))

@@ -87,6 +87,7 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 		entry.Warnings = append(entry.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))
 	}
 	entry.Warnings = append(entry.Warnings, a.warnings()...)
+	entry.Warnings = append(entry.Warnings, a.session.holdings()...)
 	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
 		entry.Warnings = append(entry.Warnings, activity.ValidText(sentence))
 	}

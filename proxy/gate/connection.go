@@ -12,7 +12,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/config"
-	"writegate/internal/engine"
+	"writegate/internal/contention"
 	"writegate/locks"
 	"writegate/metrics"
 )
@@ -32,6 +32,9 @@ type Connection struct {
 	// recent maps a digest of each request lately held to when it was.
 	recent *lru.Cache[digest, heldBefore]
 
+	limits  serverLimits
+	lookout lookout
+
 	mu       sync.Mutex
 	sessions map[uint64]*Session
 	retired  bool
@@ -47,6 +50,7 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 		Name: settings.Name, Upstream: settings.Upstream, Log: g.Log.With("connection", settings.Name),
 		Meter: g.Metrics.Connection(settings.Name), gate: g, sessions: map[uint64]*Session{},
 	}
+	c.lookout.monitors = map[string]*contention.Monitor{}
 	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)
 	c.recent, _ = lru.New[digest, heldBefore](recentRequests)
 	if c.Access().Locked {
@@ -90,6 +94,7 @@ func (c *Connection) Retire() {
 	for _, a := range c.accounts.Load().all {
 		a.catalog.Load().stop()
 	}
+	c.gate.background.Go(c.lookout.close)
 }
 
 // Up reports whether the database can be reached.
@@ -104,21 +109,6 @@ func (c *Connection) open() []*Session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.sessions))
-}
-
-func (c *Connection) enrol(s *Session) *engine.Denial {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch most := c.Settings().MaxSessions; {
-	case c.gate.admitting.Err() != nil:
-		return ErrShutdown
-	case c.retired || !s.stillValid():
-		return errReconfigured
-	case len(c.sessions) >= most:
-		return engine.Deny(engine.TooManySessions, "connection %q already has its %d sessions; close one, or try again", c.Name, most)
-	}
-	c.sessions[s.ID] = s
-	return nil
 }
 
 // Vouched implements engine.Catalog.

@@ -24,7 +24,7 @@ func (g *Gate) Cards() []activity.Entry {
 			request, err = g.Store.Whole(g.ctx, request)
 		}
 		if err == nil && request.Pending() {
-			cards = append(cards, request.Shown())
+			cards = append(cards, g.withWaiters(request, request.Shown()))
 		}
 	}
 	_ = g.recorder.note(err)

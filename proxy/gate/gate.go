@@ -1,7 +1,7 @@
 // Package gate makes every decision, for both protocols: whether a request passes, is refused, is held or
 // is permitted, and what a lock takes back. Tx is the one owner of a transaction's state.
 //
-// Mutexes are taken in this order: Connection.changing, Tx.mu, write.mu, and then at most one of the rest,
+// Mutexes are taken in this order: Connection.changing, the lookout's, Tx.mu, write.mu, and then at most one of the rest,
 // none of which is held across a call to an engine.
 package gate
 
@@ -48,6 +48,9 @@ type Gate struct {
 	background          sync.WaitGroup
 
 	lastSession atomic.Uint64
+	// sessions maps an id to its open session. seating makes counting them and adding one a single step.
+	sessions sync.Map
+	seating  sync.Mutex
 	// holds maps a request's id to the hold of the call that waits for it.
 	holds sync.Map
 	// queueing makes counting an agent's cards and adding one a single step.

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"writegate/classify"
 	"writegate/internal/engine"
 	"writegate/internal/socket"
 )
@@ -19,6 +20,9 @@ const (
 type watch struct {
 	entered atomic.Pointer[entered]
 	checked time.Time
+	// statement is the count of the read that is being timed, and began when it was first seen.
+	statement uint64
+	began     time.Time
 	// writes is the client's count, and flowed when it was last not stuck in a Write.
 	writes uint64
 	flowed time.Time
@@ -41,9 +45,11 @@ func (w *watch) stalled(writes uint64, now time.Time) time.Duration {
 // Inspect enforces the sessions' time limits and notices a side that has gone. One goroutine calls it,
 // several times a second. It reports whether a session has changed phase.
 func (c *Connection) Inspect(now time.Time) (moved bool) {
-	for _, s := range c.open() {
+	sessions := c.open()
+	for _, s := range sessions {
 		moved = s.inspect(now) || moved
 	}
+	c.lookOut(sessions, now)
 	return moved
 }
 
@@ -52,12 +58,17 @@ func (s *Session) inspect(now time.Time) (moved bool) {
 	phase, seen := phaseOf(count), w.entered.Load()
 	if seen.count != count {
 		w.entered.Store(&entered{count, now})
-		w.checked = time.Time{}
+		w.checked, w.began = time.Time{}, now
 		return phaseOf(seen.count) != phase
 	}
 	lasted, due := now.Sub(seen.at), now.Sub(w.checked) >= recheckInterval
 	limits, stalled := s.connection.Settings(), w.stalled(s.Client.Writes.Load(), now)
-	overdue := phase == engine.Running && limits.StatementTimeout > 0 && lasted >= limits.StatementTimeout
+	statement := s.doing.statements.Load()
+	if statement != w.statement || s.writing() {
+		w.statement, w.began = statement, now
+	}
+	ran := now.Sub(w.began)
+	overdue := phase == engine.Running && limits.StatementTimeout > 0 && ran >= limits.StatementTimeout
 	if due && (overdue || phase != engine.Running) {
 		w.checked = now
 	}
@@ -70,12 +81,12 @@ func (s *Session) inspect(now time.Time) (moved bool) {
 	case limits.IdleTransactionTimeout > 0 && stalled >= limits.IdleTransactionTimeout:
 		s.End(engine.Deny(engine.IdleTooLong, "the client read nothing of its result for %s, so the session was ended; connect again",
 			limits.IdleTransactionTimeout))
-	case overdue && lasted >= limits.StatementTimeout+cancelTime:
+	case overdue && ran >= limits.StatementTimeout+cancelTime:
 		s.End(engine.Deny(engine.Cancelled, "the statement ran past the limit of %s and could not be cancelled, so the session was ended; connect again",
 			limits.StatementTimeout))
 	case overdue && due:
 		cause := engine.Deny(engine.Cancelled, "the statement ran past the limit of %s and was cancelled; make it cheaper", limits.StatementTimeout)
-		s.cancelInBackground(cause, func() bool { return s.phase.Load() == count })
+		s.cancelInBackground(cause, func() bool { return s.phase.Load() == count && s.doing.statements.Load() == statement && !s.writing() })
 	case phase == engine.IdleInTransaction && limits.IdleTransactionTimeout > 0 && lasted >= limits.IdleTransactionTimeout:
 		var lasting string
 		s.tx.locked(func() { lasting = s.tx.lasting() })
@@ -83,6 +94,11 @@ func (s *Session) inspect(now time.Time) (moved bool) {
 			limits.IdleTransactionTimeout, undoneText(lasting)))
 	}
 	return false
+}
+
+// writing reports whether a permitted request or its commit is under way. Neither has a time limit.
+func (s *Session) writing() bool {
+	return s.doing.running() != classify.Read || s.tx.state() == engine.TxCommitting
 }
 
 func (s *Session) databaseGone() bool {

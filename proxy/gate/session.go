@@ -56,6 +56,11 @@ type Session struct {
 	admission atomic.Pointer[admission]
 	// phase holds an engine.Phase in its low byte, and above it a count of calls to SetPhase.
 	phase atomic.Uint64
+	// inTransaction says whether the session was in a transaction when it last waited for its client.
+	inTransaction atomic.Bool
+	backend       atomic.Uint64
+	doing         doing
+	obstruction   obstruction
 	// watch belongs to the sweep, but for entered.
 	watch watch
 	// cancelling has room for one cancel under way.
@@ -139,8 +144,14 @@ func (s *Session) Record(read *engine.Read) {
 
 // SetPhase implements engine.Gate.
 func (s *Session) SetPhase(phase engine.Phase) {
-	if phase == engine.IdleInTransaction {
+	switch phase {
+	case engine.IdleInTransaction:
+		s.inTransaction.Store(true)
 		s.tx.idle()
+	case engine.Idle:
+		s.inTransaction.Store(false)
+		s.doing.rested.Store(true)
+	default:
 	}
 	s.phase.Store((s.phase.Load()>>8+1)<<8 | uint64(phase))
 }
@@ -239,6 +250,7 @@ func (s *Session) Close() {
 	c.mu.Lock()
 	delete(c.sessions, s.ID)
 	c.mu.Unlock()
+	c.gate.sessions.Delete(s.ID)
 	close(s.closed)
 	c.gate.Changed()
 }

@@ -73,8 +73,8 @@ func (t *Tx) State() (engine.TxState, *engine.Denial) {
 
 func (t *Tx) state() engine.TxState { return engine.StateOf(t) }
 
-// move is the only place where the state changes. It does nothing unless the state is one of from. The
-// caller holds mu.
+// move and revokeFor are the only places where the state changes. move does nothing unless the state is
+// one of from. The caller holds mu.
 func (t *Tx) move(to engine.TxState, from ...engine.TxState) {
 	state, revocation := t.State()
 	switch {
@@ -90,6 +90,10 @@ func (t *Tx) move(to engine.TxState, from ...engine.TxState) {
 
 // revoke dooms a transaction that has written and is not committing. The caller holds mu.
 func (t *Tx) revoke() { t.move(engine.TxRevoked, engine.TxWritten) }
+
+// revokeFor dooms any transaction, since even a read holds locks. The caller holds mu, and has seen that the
+// transaction is neither committing nor revoked.
+func (t *Tx) revokeFor(cause *engine.Denial) { t.standing.Store(&standing{engine.TxRevoked, cause}) }
 
 // MayWrite implements engine.Tx.
 func (t *Tx) MayWrite() bool { return t.session.mayWrite(t.session.connection.Access()) }
@@ -139,6 +143,7 @@ func (t *Tx) admit(e *effect, statement *classify.Statement) *engine.Denial {
 	if !e.atomic {
 		t.unstoppable = e
 	}
+	t.session.doing.beginWrite(statement)
 	t.holdsState = t.holdsState || statement.HoldsState()
 	return nil
 }
@@ -161,6 +166,7 @@ func (t *Tx) add(e *effect) {
 
 // requestFinished notes that a permitted request has ended, though its answer may still be on its way.
 func (t *Tx) requestFinished() {
+	t.session.doing.endWrite()
 	t.locked(func() { t.unstoppable, t.answering = nil, t.session.phase.Load() })
 }
 

@@ -76,4 +76,8 @@ type Session struct {
 	Since time.Time `json:"since"`
 	// Uncommitted counts the writes of its open transaction.
 	Uncommitted int `json:"uncommitted"`
+	// Backend is the database's own id for the session, or 0 during its login.
+	Backend uint64 `json:"backend"`
+	// SQL is the start of what it is running or last ran, with passwords hidden.
+	SQL string `json:"sql"`
 }

@@ -41,7 +41,7 @@ func (t Terminal) Connections(connections []control.Connection, now time.Time) [
 
 // Sessions lists open sessions.
 func (t Terminal) Sessions(sessions []control.Session, now time.Time) []string {
-	rows := [][]Cell{Header("ID", "CONNECTION", "AGENT", "CLIENT", "AGE", "STATE")}
+	rows := [][]Cell{Header("ID", "CONNECTION", "AGENT", "CLIENT", "BACKEND", "AGE", "STATE", "SQL")}
 	for _, s := range sessions {
 		state := Cell{Text: s.State + " for " + Span(now.Sub(s.Since))}
 		if s.Uncommitted > 0 {
@@ -49,10 +49,10 @@ func (t Terminal) Sessions(sessions []control.Session, now time.Time) []string {
 		}
 		rows = append(rows, []Cell{
 			{strconv.FormatUint(s.ID, 10), Strong}, {Text: s.Connection}, {Text: s.Agent}, {Text: s.Client},
-			{Text: Span(now.Sub(s.Started))}, state,
+			{Text: strconv.FormatUint(s.Backend, 10)}, {Text: Span(now.Sub(s.Started))}, state, {Text: s.SQL},
 		})
 	}
-	return Terminal{Color: t.Color}.Table(rows)
+	return t.Summaries(rows)
 }
 
 // Rule shows an always-allow rule, whole.

@@ -103,9 +103,10 @@ function drawRules(connection) {
 
 function drawSessions(sessions) {
   return section('Sessions', sessions.length ? `${sessions.length} open` : 'none',
-    sessions.length > 0 && table('Sessions', ['Id', 'Agent', 'Client', 'State', 'For', 'Uncommitted', 'Action'], sessions.map((session) =>
-      h('tr', h('th', { scope: 'row' }, session.id), h('td', session.agent), h('td', session.client), h('td', session.state),
+    sessions.length > 0 && table('Sessions', ['Id', 'Agent', 'Client', 'Backend', 'State', 'For', 'Uncommitted', 'SQL', 'Action'], sessions.map((session) =>
+      h('tr', h('th', { scope: 'row' }, session.id), h('td', session.agent), h('td', session.client), h('td', session.backend), h('td', session.state),
         h('td', age(session.since)), h('td', plural(session.uncommitted, 'write')),
+        h('td', h('code', { title: session.sql }, session.sql.length > 120 ? `${session.sql.slice(0, 120)}…` : session.sql)),
         h('td', h('button.quiet', { onclick: () => endSession(session) }, 'End…'))))));
 }
 
