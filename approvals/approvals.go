@@ -3,6 +3,7 @@
 package approvals
 
 import (
+	"slices"
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/locks"
@@ -40,6 +41,8 @@ type Request struct {
 type Card struct {
 	// Statements have their passwords and their sample rows.
 	Statements []activity.Statement
+	// Variables are warnings that give the values of MySQL's user variables, which may come from rows.
+	Variables []string
 	// Editable is the text that an edit replaces, or empty.
 	Editable string
 	// Edit is the operator's text, once one has been approved.
@@ -125,6 +128,7 @@ func (r *Request) Shown() activity.Entry {
 	entry := r.Entry
 	if r.Card != nil {
 		entry.Statements, entry.Editable = r.Card.Statements, r.Card.Editable
+		entry.Warnings = append(slices.Clip(entry.Warnings), r.Card.Variables...)
 	}
 	if r.Terms != nil {
 		for _, rule := range r.Terms.Rules {

@@ -23,6 +23,8 @@ type Verdict struct {
 	// Masked is the text with its passwords hidden, or empty if it has none. Bound values of such a
 	// text are hidden as well.
 	Masked string
+	// Secrets is set if the text may hold other secrets, such as a value for a password column.
+	Secrets *Secrets
 	// Missing says that the catalog copy lacked a name, so a fresher copy may judge otherwise.
 	Missing bool
 	// Cacheable says that the verdict holds for every text of the same Shape: it has one statement,

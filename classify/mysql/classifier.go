@@ -51,6 +51,7 @@ func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
 		m := masker{bodies: true, arguments: v.Kind == classify.Admin}
 		v.Masked, v.Cacheable = c.mask(sql, env, m), false
 	}
+	v.NoteSecrets(sql, classify.MySQL, secretLexer{c.lexer("", env)})
 	return v
 }
 

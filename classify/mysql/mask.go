@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"iter"
 	"regexp"
 	"strings"
 
@@ -25,6 +26,15 @@ func maskBroken(sql string) string {
 		}
 	}
 	return ""
+}
+
+// secretLexer is the classify.Lexer of one session. It keeps no text and no catalog alive.
+type secretLexer struct{ blank lexer }
+
+func (s secretLexer) Tokens(sql string) iter.Seq[classify.Token] {
+	l := s.blank
+	l.sql, l.everyComment = sql, true
+	return l.tokens()
 }
 
 // masker finds passwords by the words before them.

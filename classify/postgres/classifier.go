@@ -24,6 +24,7 @@ func (c *classifier) Classify(sql string, env classify.Env) (v *classify.Verdict
 	}()
 	v = (&text{classifier: c, env: env}).verdict(sql)
 	maskVerdict(v, sql)
+	v.NoteSecrets(sql, classify.Postgres, secretLexer{})
 	return v
 }
 

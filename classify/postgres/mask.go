@@ -1,8 +1,11 @@
 package postgres
 
 import (
+	"iter"
 	"regexp"
 	"strings"
+
+	"writegate/classify"
 )
 
 const (
@@ -21,6 +24,11 @@ var (
 	openClause = regexp.MustCompile(`(?i)password\s*=?\s*'?(?:$|%)`)
 	unquote    = strings.NewReplacer(`''`, `'`, `\'`, `'`)
 )
+
+// secretLexer is the classify.Lexer of every session.
+type secretLexer struct{}
+
+func (secretLexer) Tokens(sql string) iter.Seq[classify.Token] { return Tokens(sql) }
 
 // masker hides the passwords in one text.
 type masker struct {

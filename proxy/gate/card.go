@@ -88,8 +88,9 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	}
 	entry.Warnings = append(entry.Warnings, a.warnings()...)
 	entry.Warnings = append(entry.Warnings, a.session.holdings()...)
+	var variables []string
 	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
-		entry.Warnings = append(entry.Warnings, activity.ValidText(sentence))
+		variables = append(variables, activity.ValidText(sentence))
 	}
 
 	earlier, _ := a.earlierOverrun() // a store that fails takes no card either
@@ -99,7 +100,7 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 
 	record := a.newRecord()
 	record.Overrun = earlier
-	record.Card = &approvals.Card{Statements: entry.Statements}
+	record.Card = &approvals.Card{Statements: entry.Statements, Variables: variables}
 	record.Terms = &approvals.Terms{MaxRows: a.session.gate().Config().Approvals.RowBound()}
 	record.Terms.Rules, record.Terms.Ruled = a.offeredRules()
 	record.Terms.Reaches, _ = a.askReaches() // a table of which nothing is known is held to the bound

@@ -204,7 +204,7 @@ func (a *admission) showImpact(id string, part, statement int, found *activity.I
 		card.Statements, r.Card = slices.Clone(card.Statements), &card
 		card.Statements[a.outline.first[part]+statement].Impact = found
 		if s := a.outline.step(part, statement); s.part.Verdict.Masked == "" {
-			r.Statements[s.slot].Impact = found
+			r.Statements[s.slot].Impact = s.recordable(found)
 		}
 		r.Revise()
 		return nil

@@ -2,8 +2,10 @@ package gate
 
 import (
 	"slices"
+	"strings"
 	"unicode/utf8"
 
+	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 )
@@ -17,38 +19,53 @@ const (
 	maxQuotedBytes   = 2 << 10
 )
 
-// masked is the entry as the record and notifications may have it: with no passwords.
+// masked is the entry as the record and notifications may have it: with no secrets.
 func (a *admission) masked() activity.Entry {
 	entry := a.entry
 	var secret bool
 	entry.Statements, secret = a.maskedStatements()
 	// An error may quote the text near it.
-	if secret && slices.ContainsFunc(a.request.Parts, func(p engine.Part) bool { return p.Verdict.Fault != nil }) {
+	faulty := slices.ContainsFunc(a.request.Parts, func(p engine.Part) bool { return p.Verdict.Fault != nil })
+	if secret && faulty && a.outline.mayQuoteSecret(entry.Error+entry.Reason) {
 		entry.Error, entry.Reason, entry.KindReason = hiddenError, "", ""
 	}
 	return entry
 }
 
-// maskedStatements hides the passwords in the entry's statements, and reports whether there were any.
-// A text with one is recorded whole, since masking moves its statements.
+// maskedStatements hides the secrets in the entry's statements, and reports whether there were any.
+// A text with an account's password is recorded whole, since masking it moves its statements.
 func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 	statements, o := a.entry.Statements, a.outline
-	if !slices.ContainsFunc(o.steps, func(s step) bool { return s.part.Verdict.Masked != "" || s.Body != "" }) {
+	if !o.any(func(s *step) bool { return s.part.Verdict.Masked != "" || s.part.Verdict.Secrets != nil || s.Body != "" }) {
 		return statements, false
 	}
 	var out []activity.Statement
+	var masking classify.Masking
 	secret := false
 	for i, s := range o.steps {
-		statement := statements[i]
-		hidden := s.part.Verdict.Masked != ""
+		statement, verdict := statements[i], s.part.Verdict
+		hidden := verdict.Masked != ""
 		if hidden {
 			if i > 0 && o.steps[i-1].part == s.part {
 				continue
 			}
-			statement = activity.Statement{SQL: display(a.request, s.part.Verdict.Masked)}
-		} else if statement.Body != "" {
-			if verdict, _ := a.session.account.classify(a.session.server(), s.Body, a.detachedEnv()); verdict.Masked != "" {
-				statement.Body, hidden = display(a.request, verdict.Masked), true
+			statement = activity.Statement{SQL: display(a.request, verdict.Masked)}
+		} else {
+			if i == 0 || s.sql != o.steps[i-1].sql || verdict != o.steps[i-1].part.Verdict {
+				masking = verdict.Secrets.Mask(s.sql)
+			}
+			if masking.Found() {
+				statement.SQL, secret = strings.TrimSpace(display(a.request, masking.SQL)), true
+				statement.Params = withHidden(statement.Params, masking, new(activity.HiddenValue))
+				statement.Impact = s.recordable(statement.Impact)
+			}
+		}
+		if statement.Body != "" {
+			body, _ := a.session.account.classify(a.session.server(), s.Body, a.detachedEnv())
+			if body.Masked != "" {
+				statement.Body, hidden = display(a.request, body.Masked), true
+			} else if inBody := body.Secrets.Mask(s.Body); inBody.Found() {
+				statement.Body, secret = display(a.request, inBody.SQL), true
 			}
 		}
 		if hidden {
@@ -57,6 +74,69 @@ func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 		out = append(out, statement)
 	}
 	return out, secret
+}
+
+// withHidden gives a copy of the bound values with the secret ones replaced.
+func withHidden[Value any](params []Value, masking classify.Masking, hidden Value) []Value {
+	params = slices.Clone(params)
+	for i := range params {
+		if masking.Params[i] {
+			params[i] = hidden
+		}
+	}
+	return params
+}
+
+// mayQuoteSecret reports whether a message about the request may give away one of its secrets.
+func (o *outline) mayQuoteSecret(message string) bool {
+	return len(o.steps) == 0 || o.any(func(s *step) bool { return s.mayQuoteSecret(message) })
+}
+
+func (s *step) mayQuoteSecret(message string) bool {
+	if s.part.Verdict.Masked != "" || s.Body != "" {
+		return true
+	}
+	masking := s.part.Verdict.Secrets.Mask(s.sql)
+	for i, value := range s.part.Params {
+		if masking.Params[i] && value != nil {
+			masking.Values = append(masking.Values, *value)
+		}
+	}
+	return classify.Quotes(message, masking.Values)
+}
+
+// recordable gives a statement's impact without a note that quotes a secret, as a server's error may.
+func (s *step) recordable(found *activity.Impact) *activity.Impact {
+	if found == nil || found.Note == "" || s.part.Verdict.Secrets == nil || !s.mayQuoteSecret(found.Note) {
+		return found
+	}
+	kept := *found
+	kept.Note = hiddenError
+	return &kept
+}
+
+// maskedRead gives a read as the record may have it. Most reads cost it one comparison.
+func maskedRead(read *engine.Read) *engine.Read {
+	if read.Verdict == nil || read.Verdict.Secrets == nil {
+		return read
+	}
+	masking := read.Verdict.Secrets.Mask(string(read.SQL))
+	if !masking.Found() {
+		return read
+	}
+	masked := *read
+	masked.SQL, masked.Params = []byte(masking.SQL), withHidden(read.Params, masking, []byte(activity.HiddenValue))
+	// The rows may be the secret itself, or what it decrypts.
+	masked.Output = nil
+	for i, value := range read.Params {
+		if masking.Params[i] {
+			masking.Values = append(masking.Values, string(value))
+		}
+	}
+	if classify.Quotes(read.Error, masking.Values) {
+		masked.Error = hiddenError
+	}
+	return &masked
 }
 
 // abridged cuts the record of a refused request short, and marks it if so.

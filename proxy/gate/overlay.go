@@ -23,7 +23,7 @@ func withoutOwnNames(verdict *classify.Verdict) *classify.Verdict {
 	if verdict.Fault != nil || !slices.ContainsFunc(verdict.Statements, names) {
 		return verdict
 	}
-	return &classify.Verdict{Kind: classify.Admin, Reason: "is refused", Fault: ownSavepoint, Masked: verdict.Masked}
+	return &classify.Verdict{Kind: classify.Admin, Reason: "is refused", Fault: ownSavepoint, Masked: verdict.Masked, Secrets: verdict.Secrets}
 }
 
 const uncommittedCodeReason = "may run code that a view, type or cursor of its own transaction holds; commit that first, or declare the cursor NO SCROLL"

@@ -111,8 +111,11 @@ func (p *permit) undone(i int) string {
 // Finish implements engine.Permit.
 func (p *permit) Finish(result engine.Result) {
 	took, status := time.Since(p.began), activity.StatusOf(&result)
-	if p.secret && result.Error != "" {
-		result.Error = hiddenError
+	if p.secret {
+		result.Output = nil
+		if result.Error != "" && p.outline.mayQuoteSecret(result.Error) {
+			result.Error = hiddenError
+		}
 	}
 	if status != activity.Succeeded {
 		result.Rows = 0

@@ -138,7 +138,7 @@ func (s *Session) server() string {
 // Record implements engine.Gate.
 func (s *Session) Record(read *engine.Read) {
 	took := time.Since(read.Started)
-	s.reads.Record(read, took)
+	s.reads.Record(maskedRead(read), took)
 	s.meter.Ran(classify.Read, activity.StatusOf(&read.Result), took)
 }
 
