@@ -118,3 +118,18 @@ func (s *session) sendAs(r reply, kind byte, pieces ...[]byte) {
 	r.to = kind
 	s.link.send(r, codec.AppendMessage(nil, kind, pieces...))
 }
+
+// holdsSecret reports whether a message's text may have a password or a key in it.
+func (m *message) holdsSecret() bool {
+	return m.verdict != nil && (m.verdict.Masked != "" || m.verdict.Secrets != nil)
+}
+
+// replaceShownText takes the last statement out of pg_stat_activity, where it would stay for other
+// agents to read. An empty text can be parsed in any state of a transaction, and takes no snapshot.
+func (s *session) replaceShownText() {
+	s.cancelling.Lock()
+	defer s.cancelling.Unlock()
+	s.parseOwn(reply{show: showNothing}, nil, nil)
+	s.closeName(showNothing, codec.OfStatement, ownCName)
+	s.sync(showNothing)
+}

@@ -148,6 +148,9 @@ func (r *run) end() error {
 	if err := r.session.guard.End(); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(r.batch.messages, func(m message) bool { return m.holdsSecret() }) {
+		r.session.replaceShownText()
+	}
 	r.session.reviewGrant()
 	var out []byte
 	if r.tag != "" && r.session.link.state().failure == "" {

@@ -29,6 +29,8 @@ type Connection struct {
 	accounts    atomic.Pointer[accounts]
 	catalogRuns atomic.Uint64
 	verdicts    *lru.Cache[string, *classify.Verdict]
+	// runningPasswords counts the permitted requests, not yet finished, that hold an account's password.
+	runningPasswords atomic.Int64
 	// recent maps a digest of each request lately held to when it was.
 	recent *lru.Cache[digest, heldBefore]
 

@@ -66,6 +66,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 		return a.unrecorded(record, err)
 	}
 	a.entry.Status, a.entry.Outcome, a.entry.MaxRows, a.entry.Bound = record.Status, record.Outcome, record.MaxRows, record.Bound
+	s.connection.countPasswords(a.outline, 1)
 	s.temporary = s.temporary || a.makesTemporary()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
@@ -130,6 +131,7 @@ func (p *permit) Finish(result engine.Result) {
 		}
 		return r.Move(status)
 	})
+	p.session.connection.countPasswords(p.outline, -1)
 	p.session.tx.requestFinished()
 	p.session.meter.Ran(p.outline.kind, status, took)
 }

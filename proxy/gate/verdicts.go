@@ -38,7 +38,7 @@ func (s *Session) Refresh() { _ = s.account.refresh(s.server()) }
 // Generation implements engine.Gate.
 func (s *Session) Generation() uint64 {
 	run := s.account.catalog.Load()
-	return run.generation(run.Of(s.server()).Current()) | uint64(s.tx.definedCode())<<60
+	return run.generation(run.Of(s.server()).Current()) | uint64(s.tx.definedCode())<<60 | s.connection.exposureBit()
 }
 
 func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
@@ -50,7 +50,7 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 
 // Classify implements engine.Gate.
 func (s *Session) Classify(sql []byte, env classify.Env) *classify.Verdict {
-	return withUncommittedCode(s.recall(sql, env), s.tx.definedCode())
+	return s.withoutExposure(withUncommittedCode(s.recall(sql, env), s.tx.definedCode()), sql)
 }
 
 // recall goes through the cache, whose key holds all that a cacheable verdict depends on.

@@ -41,7 +41,7 @@ func TestSecretsReachTheCardAndNoFile(t *testing.T) {
 		for _, n := range []string{"1", "2"} { // the second has the first one's verdict
 			agent.Query(t, "SELECT id FROM people WHERE password = 'hush-read"+n+"' AND name = 'kept-read"+n+"'")
 		}
-		agent.Query(t, "SELECT id FROM people WHERE name = ? AND password = ?", "kept-bound-read", "hush-bound-read")
+		agent.Query(t, "SELECT id FROM people WHERE name = $1 AND password = $2", "kept-bound-read", "hush-bound-read")
 		agent.Exec(t, lab.Pick(dialect,
 			"PREPARE login AS SELECT id FROM people WHERE password = $1", "PREPARE login FROM 'SELECT id FROM people WHERE password = ''hush-body'''"))
 		agent.Query(t, lab.Pick(dialect, "EXECUTE login('hush-argument')", "EXECUTE login"))
@@ -53,7 +53,7 @@ func TestSecretsReachTheCardAndNoFile(t *testing.T) {
 		p.ApproveCall(t, write)
 		assert.Equal(t, "hush-new", db.Value(t, "SELECT password FROM people"))
 		p.AwaitOutcome(t, "SET password = '***' WHERE id = 1", activity.Committed)
-		p.ApproveCall(t, agent.Go("INSERT INTO people (id, name, password) VALUES (2, ?, ?)", "kept-bound", "hush-bound"))
+		p.ApproveCall(t, agent.Go("INSERT INTO people (id, name, password) VALUES (2, $1, $2)", "kept-bound", "hush-bound"))
 
 		failing := agent.Go("UPDATE people SET pin = 'hush-mistyped' WHERE id = 1")
 		lab.Until(t, "the impact", func() bool { return p.Card(t).Statements[0].Impact != nil })
@@ -87,4 +87,18 @@ func TestOtherAgentsCannotReadAnApprovedPassword(t *testing.T) {
 		assert.NotContains(t, other.Value(t, "SELECT string_agg(query, ' ') FROM pg_stat_activity"), "hush", around[0])
 		agent.Exec(t, around[1])
 	}
+
+	// An open transaction that has changed the role keeps a second change running.
+	const watch = "SELECT count(*) FROM pg_stat_activity WHERE pid > $1"
+	other.Query(t, watch, 0)
+	holder := lab.Connect(t, db.URL)
+	holder.Exec(t, "BEGIN")
+	holder.Exec(t, "ALTER ROLE rotated CONNECTION LIMIT 1")
+	waiting := agent.Go("ALTER ROLE rotated PASSWORD 'hush'")
+	p.Approve(t, p.Card(t).ID)
+	lab.Until(t, "the wait", func() bool { return db.Value(t, "SELECT count(*) FROM pg_locks WHERE NOT granted") == "1" })
+	assert.ErrorContains(t, other.Go(watch, 0).Fails(t), "holds a password")
+	holder.Exec(t, "ROLLBACK")
+	waiting.Succeeds(t)
+	other.Query(t, watch, 0)
 }
