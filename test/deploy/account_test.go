@@ -74,9 +74,17 @@ func TestDeployLeastPrivilegeAccountsDoTheirJobs(t *testing.T) {
 			assert.ErrorContains(t, write.Fails(t), "denied")
 		})
 		t.Run("migrations", func(t *testing.T) {
-			p := startWithManualAccount(t, db, "migrator", "TRIGGER", "TRIGGER, CREATE, ALTER, DROP, INDEX, REFERENCES, CREATE VIEW")
+			recipe := regexp.MustCompile("Approved migrations \\| Add `(.*?)`.*Add `(.*?)`").FindStringSubmatch(deployText(t, "docs/running.md"))
+			p := startWithManualAccount(t, db, "migrator", "TRIGGER", "TRIGGER, "+recipe[2])
 			if dialect == classify.Postgres {
-				db.Exec(t, "CREATE ROLE shop_owner; ALTER TABLE items OWNER TO shop_owner; GRANT shop_owner TO migrator")
+				db.Exec(t, `CREATE ROLE shop_owner LOGIN PASSWORD 'PASSWORD'; GRANT CREATE ON SCHEMA public TO shop_owner;
+					ALTER TABLE items OWNER TO shop_owner;`+strings.ReplaceAll(recipe[1], "writegate", "migrator"))
+				assert.NotContains(t, p.Run(t, "check", "--config", p.ConfigFile), "warning")
+			}
+			p.ApproveCall(t, p.Connect(t).Go("CREATE TABLE added (id int)"))
+			if dialect == classify.Postgres {
+				application := lab.Connect(t, testdb.URL(dialect, "shop_owner", "PASSWORD", db.Server.Addr, db.Name))
+				application.Exec(t, "INSERT INTO added VALUES (1); ALTER TABLE added ADD note text")
 			}
 			p.ApproveCall(t, p.Connect(t).Go(drop))
 		})
