@@ -39,7 +39,7 @@ func defaultConfig(local, system string) (string, error) {
 	if _, err := os.Stat(system); !errors.Is(err, fs.ErrNotExist) {
 		return system, nil
 	}
-	return "", fmt.Errorf("there is no %s here and no %s; give --config FILE, write one with 'writegate init', or run 'writegate serve --upstream URL' without one",
+	return "", fmt.Errorf("there is no %s here and no %s; give --config FILE, write one with 'writegate init', or run 'writegate serve' without one, with the database's URL in DATABASE_URL or --upstream",
 		local, system)
 }
 

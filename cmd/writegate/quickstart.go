@@ -20,7 +20,7 @@ type quickStart struct {
 func newQuickStart(flags *starterFlags) (*quickStart, error) {
 	upstream, err := config.ParseUpstream(flags.Upstream)
 	if err != nil {
-		return nil, fmt.Errorf("--upstream: %w", err)
+		return nil, fmt.Errorf("--upstream or DATABASE_URL: %w", err)
 	}
 	defaults, err := config.NewStarter(flags.Upstream)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -39,8 +40,9 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run the proxy",
 		Long: `Run the proxy until SIGTERM or SIGINT. SIGHUP reloads the config.
 
-With --upstream it needs no config: it starts locked, and prints a DSN for the agent and a
-token for the operator, both new each time.`,
+If there is no config, it takes the database's URL from DATABASE_URL, or from --upstream, which
+other users of the machine can see. It then starts locked, and prints a DSN for the agent and
+a token for the operator, both new each time.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log, err := a.logger(logFormat, logLevel)
@@ -92,7 +94,11 @@ func (d *daemon) configure(starter *starterFlags, quickFlags *pflag.FlagSet) (er
 	if d.socket != "" {
 		return misusef("serve always listens on control.sock in its state directory, so it takes no --socket")
 	}
-	if quickFlags.Changed("upstream") {
+	file, noConfig := d.findConfig()
+	if noConfig != nil && !quickFlags.Changed("upstream") {
+		starter.Upstream = os.Getenv("DATABASE_URL")
+	}
+	if quickFlags.Changed("upstream") || starter.Upstream != "" {
 		if d.configFile != "" {
 			return misusef("give --config or --upstream, not both")
 		}
@@ -107,7 +113,7 @@ func (d *daemon) configure(starter *starterFlags, quickFlags *pflag.FlagSet) (er
 		}
 	})
 	if err == nil {
-		d.file, err = d.findConfig()
+		d.file, err = file, noConfig
 	}
 	if err == nil {
 		d.config, err = config.Load(d.file)
@@ -145,16 +151,25 @@ func (d *daemon) serve(ctx context.Context) (err error) {
 		return err
 	}
 
+	d.notify(systemd.SdNotifyReady)
 	go threads.Follow(ctx)
 	for {
 		select {
 		case <-hangups:
 			d.reload(server)
 		case <-ctx.Done():
+			d.notify(systemd.SdNotifyStopping)
 			server.Close()
 			d.log.Info("stopped")
 			return nil
 		}
+	}
+}
+
+// notify tells systemd of a new state, if systemd started the proxy.
+func (d *daemon) notify(state string) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		d.log.Warn("systemd cannot be notified", "error", err)
 	}
 }
 

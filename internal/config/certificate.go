@@ -48,7 +48,11 @@ func (c *Config) Certificate() (tls.Certificate, error) {
 
 // hosts lists the names by which clients may reach this proxy.
 func (c *Config) hosts() []string {
-	hosts := []string{"localhost", "127.0.0.1", "::1"}
+	hosts := []string{
+		"localhost", "127.0.0.1", "::1",
+		// The service in the compose file, and in the Kubernetes manifests.
+		"writegate", "writegate.writegate", "writegate.writegate.svc", "writegate.writegate.svc.cluster.local",
+	}
 	if name, err := os.Hostname(); err == nil {
 		hosts = append(hosts, name)
 	}
