@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -103,6 +104,9 @@ func checkUpstreams(ctx context.Context, cfg *config.Config) []finding {
 // checkConnection checks the connection's account, and then those that agents have of their own.
 func checkConnection(ctx context.Context, c config.Connection) []finding {
 	findings := checkLogin(ctx, c.Name, c.Upstream, catalog.Needs{Functions: c.Vouched.Functions, Monitors: true})
+	for _, agent := range slices.Sorted(maps.Keys(c.Accounts)) {
+		findings = append(findings, checkLogin(ctx, c.Name+", agent "+agent, c.Upstream.As(c.Accounts[agent]), catalog.Needs{})...)
+	}
 	return findings
 }
 

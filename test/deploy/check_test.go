@@ -57,6 +57,12 @@ func TestCheckPrintsSQLThatMendsAnAccount(t *testing.T) {
 		mend(t, p, lab.Pick(dialect, "lacks pg_monitor", "lacks PROCESS"))
 		assert.NotNil(t, findingAbout(t, p, `"with_tacks"`))
 		assert.Nil(t, findingAbout(t, p, `"with_tax"`))
+
+		require.NoError(t, p.Configure(lab.Set("agents.coder.accounts.shop", map[string]string{"user": "absent", "password": "p"})))
+		own := findingAbout(t, p, "agent coder")
+		require.NotNil(t, own)
+		assert.Equal(t, "failed", own.Result)
+
 		if dialect == classify.MySQL {
 			db.Exec(t, "SET GLOBAL read_only = 1")
 			assert.NotNil(t, findingAbout(t, p, "replica"))
