@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -73,6 +74,21 @@ func (o *Overrun) Total() (total int64) {
 		total += rows
 	}
 	return total
+}
+
+// Correct gives statement i's impact with the rows that were measured in place of a number that is not exact.
+// The receiver may be nil.
+func (o *Overrun) Correct(i int, found *activity.Impact) *activity.Impact {
+	if o == nil || o.Edited || i >= len(o.Rows) || found.Exact || found.Bytes != nil || o.Rows[i] == 0 {
+		return found
+	}
+	corrected := *found
+	corrected.TotalRows = &o.Rows[i]
+	if found.Rows == nil || len(found.Cascades) == 0 && len(found.Triggers) == 0 {
+		corrected.Rows, corrected.Estimate = &o.Rows[i], false
+	}
+	corrected.Note = strings.TrimSpace("It touched " + CountRows(o.Rows[i]) + " in all when it last ran. " + found.Note)
+	return &corrected
 }
 
 // plus adds rows, and stops at Unlimited.

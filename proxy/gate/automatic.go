@@ -90,6 +90,10 @@ func overrunWarning(earlier *approvals.Overrun) string {
 	if earlier.Edited {
 		what = "an operator's edit of it"
 	}
-	return fmt.Sprintf("It was sent before, as request %s, and %s was stopped by its bound after touching %s.",
+	warning := fmt.Sprintf("It was sent before, as request %s, and %s was stopped by its bound after touching %s",
 		earlier.Request, what, approvals.CountRows(earlier.Total()))
+	if n := len(earlier.Rows); n > 0 && earlier.Rows[n-1] != earlier.Total() {
+		warning += fmt.Sprintf(": %s by statement %d", approvals.CountRows(earlier.Rows[n-1]), n)
+	}
+	return warning + "."
 }

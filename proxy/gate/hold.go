@@ -200,6 +200,7 @@ func (a *admission) showImpact(id string, part, statement int, found *activity.I
 		if !r.Pending() {
 			return errSkip
 		}
+		found := r.Overrun.Correct(a.outline.first[part]+statement, found)
 		card := *r.Card
 		card.Statements, r.Card = slices.Clone(card.Statements), &card
 		card.Statements[a.outline.first[part]+statement].Impact = found

@@ -70,6 +70,7 @@ func TestBoundOfAWrongNumberIsTheMeasuredOneNextTime(t *testing.T) {
 		write = send()
 		card := boundCard(t, p)
 		assert.EqualValues(t, 221, *card.MaxRows)
+		assert.EqualValues(t, 200, *card.Statements[1].Impact.Rows)
 		p.Approve(t, card.ID)
 		write.Succeeds(t)
 		assert.Empty(t, p.Notes(t))

@@ -36,6 +36,7 @@ var everyRoute = []struct {
 	{"GET /v1/pending", "", false, ""},
 	{"GET /v1/requests/abc123", "", false, ""},
 	{"POST /v1/requests/abc123/approve", `{"always": true, "max_rows": 0}`, true, "approve always=true edit=0 bounded=true"},
+	{"POST /v1/requests/abc123/preview", `{"sql": "DELETE"}`, true, "preview edit=6"},
 	{"POST /v1/requests/abc123/reject", `{"reason": "no"}`, false, `reject "no"`},
 	{"GET /v1/activity", "", false, ""},
 	{"GET /v1/events", "", false, ""},
