@@ -34,10 +34,7 @@ func CheckAccount(ctx context.Context, upstream config.Upstream, needs Needs) ([
 	return checkPostgresAccount(ctx, upstream, needs)
 }
 
-const (
-	noTableMessage = "the account can read no table, so every query of an agent would fail"
-	monitorMessage = "the account lacks %s, so the proxy cannot see what the application's sessions do or wait for"
-)
+const noTableMessage = "the account can read no table, so every query of an agent would fail"
 
 // routine is a function of the database.
 type routine struct{ Schema, Name string }

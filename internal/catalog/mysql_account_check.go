@@ -44,8 +44,8 @@ func checkMySQLAccount(ctx context.Context, upstream config.Upstream, needs Need
 		if !reads {
 			problems = append(problems, mysqlTableProblem(conn, upstream.Database, account))
 		}
-		if needs.Monitors && lacksProcess(conn) {
-			problems = append(problems, Problem{Message: fmt.Sprintf(monitorMessage, "PROCESS"), SQL: []string{"GRANT PROCESS ON *.* TO " + account + ";"}})
+		if needs.Monitors {
+			problems = append(problems, mysqlMonitorProblems(conn, source.server.MariaDB, account)...)
 		}
 		if needs.Monitors && readOnly {
 			problems = append(problems, Problem{Message: "the server is read-only, as a standby or replica is, so no write can run; for writes, name the primary in the URL"})
@@ -65,11 +65,28 @@ func mysqlTableProblem(conn *client.Conn, database, account string) Problem {
 	return problem
 }
 
-// lacksProcess tries the privilege, which the account may have through a role.
-func lacksProcess(conn *client.Conn) bool {
-	_, err := mysqlRows(conn, "SELECT 1 FROM information_schema.innodb_metrics LIMIT 1")
+// mysqlMonitorProblems tries each privilege, since the account may have it through a role.
+func mysqlMonitorProblems(conn *client.Conn, mariadb bool, account string) (problems []Problem) {
+	const harm = ", so the proxy cannot tell which agent keeps the application waiting"
+	if isDenied(conn, "information_schema.innodb_metrics") {
+		problems = append(problems, Problem{Message: "the account lacks PROCESS" + harm, SQL: []string{"GRANT PROCESS ON *.* TO " + account + ";"}})
+	}
+	var grants []string
+	for _, table := range []string{"performance_schema.threads", "performance_schema.data_lock_waits", "performance_schema.metadata_locks"} {
+		if !mariadb && isDenied(conn, table) {
+			grants = append(grants, fmt.Sprintf("GRANT SELECT ON %s TO %s;", table, account))
+		}
+	}
+	if len(grants) > 0 {
+		problems = append(problems, Problem{Message: "the account cannot read the locks in performance_schema" + harm, SQL: grants})
+	}
+	return problems
+}
+
+func isDenied(conn *client.Conn, table string) bool {
+	_, err := mysqlRows(conn, "SELECT 1 FROM "+table+" LIMIT 1")
 	refusal, ok := errors.AsType[*gomysql.MyError](err)
-	return ok && refusal.Code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR
+	return ok && (refusal.Code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || refusal.Code == gomysql.ER_TABLEACCESS_DENIED_ERROR)
 }
 
 // quotedAccount spells what CURRENT_USER() gives for SQL.

@@ -42,7 +42,10 @@ func checkPostgresAccount(ctx context.Context, upstream config.Upstream, needs N
 		problems = append(problems, r.migrationProblem())
 	}
 	if needs.Monitors && !r.Monitors {
-		problems = append(problems, Problem{Message: fmt.Sprintf(monitorMessage, "pg_monitor"), SQL: []string{"GRANT pg_monitor TO " + r.Role + ";"}})
+		problems = append(problems, Problem{
+			Message: "the account lacks pg_monitor, so agents cannot see what the application's sessions run or wait for",
+			SQL:     []string{"GRANT pg_monitor TO " + r.Role + ";"},
+		})
 	}
 	if needs.Monitors && r.Standby {
 		problems = append(problems, Problem{Message: "the server is a standby, so reads work and no write can run; for writes, name the primary in the URL"})

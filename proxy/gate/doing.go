@@ -59,6 +59,8 @@ func (s *Session) SetStatement(sql []byte, verdict *classify.Verdict) {
 	}
 	if verdict.Masked != "" {
 		sql = []byte(verdict.Masked)
+	} else if verdict.Secrets != nil {
+		sql = []byte(verdict.Secrets.Mask(string(sql[:min(len(sql), maxUsedBytes)])).SQL)
 	}
 	d.sql = append(d.sql[:0], sql[:min(len(sql), shownSQLBytes+1)]...)
 }
