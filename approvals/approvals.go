@@ -4,6 +4,8 @@ package approvals
 
 import (
 	"slices"
+	"time"
+
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/locks"
@@ -27,13 +29,21 @@ type Request struct {
 	// Scope is a digest of what else decides the request's meaning: the session's database, search path, role
 	// and settings. Only a card has one, and not a card that depends on its session.
 	Scope string `json:"scope,omitempty"`
+	// Call names the client's call that the request belongs to. It is empty from the end of a call's hold until
+	// the request is sent again, which LastSent dates.
+	Call     string     `json:"call,omitempty"`
+	LastSent *time.Time `json:"last_sent,omitempty"`
+	// Volatile says that the request or its edit holds a password, which only its card has.
+	Volatile bool `json:"volatile,omitempty"`
 	// Overrun is set on a request that passed its bound, and on the cards that it makes when it is sent again.
 	Overrun *Overrun `json:"overrun,omitempty"`
 
 	// The rest lasts only while the request waits.
 	Terms    *Terms    `json:"terms,omitempty"`
 	Decision *Decision `json:"decision,omitempty"`
-	// Card is never written to disk, so a restart loses it.
+	// Edit is an approved edit that holds no password.
+	Edit string `json:"edit,omitempty"`
+	// Card is never written to disk. After a restart, RecordedCard stands in for it.
 	Card *Card `json:"-"`
 }
 
@@ -85,6 +95,9 @@ type Terms struct {
 	Extents []int64 `json:"extents,omitempty"`
 	// Edit is nil for a request that cannot be edited.
 	Edit *EditTerms `json:"edit,omitempty"`
+	// EditStart and EditEnd are the range of the statements that an edit replaces.
+	EditStart int `json:"edit_start,omitempty"`
+	EditEnd   int `json:"edit_end,omitempty"`
 }
 
 // EditTerms are what an edit must keep to, and how it is read.
@@ -111,6 +124,8 @@ type Decision struct {
 	Approve  bool   `json:"approve"`
 	Operator string `json:"operator"`
 	Reason   string `json:"reason,omitempty"`
+	// Late says that no call was waiting, so the rules were stored with the decision.
+	Late bool `json:"late,omitempty"`
 	// Always asks for always-allow rules as well.
 	Always bool `json:"always,omitempty"`
 	// SQL, if not empty, replaces the card's editable text. It may hold a password, so the card keeps it.

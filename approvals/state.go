@@ -35,6 +35,7 @@ func (r *Request) Move(to activity.Status) error {
 	r.Status, r.Counting = to, r.Counting && to == activity.Pending
 	if !r.Waiting() {
 		r.Terms, r.Decision, r.Card = nil, nil, nil
+		r.Edit, r.HeldUntil = "", nil
 	}
 	switch to {
 	case activity.Running:
@@ -67,7 +68,7 @@ func (r *Request) Live() bool { return r.Waiting() || r.Status == activity.Runni
 
 // Decide records an operator's decision on a pending request.
 func (r *Request) Decide(decision Decision, now time.Time) error {
-	if !r.Pending() || r.Deadline == nil || !now.Before(*r.Deadline) {
+	if !r.Pending() || r.Overdue(now) {
 		return ErrNotPending
 	}
 	r.DecidedBy, r.DecidedAt = decision.Operator, &now
@@ -78,6 +79,9 @@ func (r *Request) Decide(decision Decision, now time.Time) error {
 		return r.Move(activity.Rejected)
 	}
 	r.Votes = append(slices.Clone(r.Votes), activity.Vote{Operator: decision.Operator, Time: now, Revision: r.Revision})
+	if r.Unattended() {
+		decision.Late, r.Deadline = true, new(now.Add(LateWindow))
+	}
 	r.Decision = &decision
 	if decision.SQL != "" {
 		card := *r.Card

@@ -62,6 +62,8 @@ type Agent struct {
 	Password    string
 	Connections []string
 	ReadOnly    bool
+	// Hold, if not 0, replaces Approvals.Hold.
+	Hold time.Duration
 }
 
 // MayUse reports whether the agent is let in on a connection.
@@ -75,6 +77,8 @@ type Operator struct {
 
 // Approvals holds the limits on held writes.
 type Approvals struct {
+	// Hold is how long a call waits, and Timeout how long its card does.
+	Hold                time.Duration
 	Timeout             time.Duration
 	TimeoutHoldingLocks time.Duration
 	ImpactTimeout       time.Duration
@@ -106,7 +110,8 @@ func Default() *Config {
 		Agents:      map[string]Agent{},
 		Operators:   map[string]Operator{},
 		Approvals: Approvals{
-			Timeout:             5 * time.Minute,
+			Hold:                50 * time.Second,
+			Timeout:             30 * time.Minute,
 			TimeoutHoldingLocks: time.Minute,
 			ImpactTimeout:       2 * time.Second,
 			MaxPendingPerAgent:  5,
@@ -148,6 +153,11 @@ func load[T any](path string, read func(*decoder, value) T) (T, error) {
 
 // ConnectionNames lists the connections in order of name.
 func (c *Config) ConnectionNames() []string { return slices.Sorted(maps.Keys(c.Connections)) }
+
+// Hold is how long an agent's call waits for a decision.
+func (c *Config) Hold(agent string) time.Duration {
+	return cmp.Or(c.Agents[agent].Hold, c.Approvals.Hold)
+}
 
 // RequiresTLS reports whether the clients of a listener must use TLS.
 func (c *Config) RequiresTLS(listen string) bool { return !c.TLS.AllowPlaintext && !Loopback(listen) }

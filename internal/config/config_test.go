@@ -50,7 +50,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 		},
 		Agents:    map[string]Agent{"coder": {"coder", "hunter2", []string{"shop", "blog"}, true}},
 		Operators: map[string]Operator{"ops": {HashToken("test")}},
-		Approvals: Approvals{2 * time.Minute, 20 * time.Second, time.Second, 3, new(int64(1000))},
+		Approvals: Approvals{50 * time.Second, 2 * time.Minute, 20 * time.Second, time.Second, 3, new(int64(1000))},
 		Activity:  Activity{CaptureRows: 4},
 		Notify: []Receiver{
 			{"notify[0]", Webhook, "https://hooks.example.com/hunter2", "hunter2-hmac", []Event{Held, Expired}, []string{"shop"}, true},
@@ -63,7 +63,7 @@ func TestEmptySectionsKeepTheDefaults(t *testing.T) {
 	c, err := Parse([]byte("state_dir: /s\nconsole_listen:\napprovals:\nnotify: []\n"+
 		"connections: {a: {listen: ':1', upstream: 'postgres://u@h/d'}}"), "/")
 	require.NoError(t, err)
-	assert.Equal(t, Approvals{5 * time.Minute, time.Minute, 2 * time.Second, 5, nil}, c.Approvals)
+	assert.Equal(t, Approvals{50 * time.Second, 30 * time.Minute, time.Minute, 2 * time.Second, 5, nil}, c.Approvals)
 	assert.Empty(t, c.ConsoleListen+c.MetricsListen+c.ConsoleLink())
 }
 

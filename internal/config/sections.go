@@ -144,6 +144,7 @@ func (d *decoder) agent(name string, v value, c *Config) Agent {
 		"password":    func(v value) { a.Password = d.text(v) },
 		"connections": func(v value) { a.Connections = d.connectionNames(v, c) },
 		"accounts":    func(v value) { accounts = d.accounts(v, &a) },
+		"hold":        func(v value) { a.Hold = d.positiveDuration(v) },
 		"read_only":   func(v value) { a.ReadOnly = d.boolean(v) },
 	}, "password", "connections")
 	d.afterwards(func() {
@@ -189,6 +190,7 @@ func (d *decoder) operator(v value, c *Config) (o Operator) {
 
 func (d *decoder) approvals(v value, a *Approvals) {
 	d.fields(v, fields{
+		"hold":                  func(v value) { a.Hold = d.positiveDuration(v) },
 		"timeout":               func(v value) { a.Timeout = d.positiveDuration(v) },
 		"timeout_holding_locks": func(v value) { a.TimeoutHoldingLocks = d.positiveDuration(v) },
 		"impact_timeout":        func(v value) { a.ImpactTimeout = d.positiveDuration(v) },

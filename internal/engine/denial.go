@@ -32,6 +32,7 @@ type Code struct {
 var (
 	Locked          = Code{"25006", 1792, "25006"}
 	Rejected        = Code{"42501", 1227, "42000"}
+	StillWaiting    = Code{"55P03", 1205, "HY000"}
 	Cancelled       = Code{"57014", 1317, "70100"}
 	Aborted         = Code{"25P02", 1792, "25006"}
 	BadSyntax       = Code{"42601", 1064, "42000"}

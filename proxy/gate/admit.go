@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"time"
 
@@ -29,6 +30,10 @@ type admission struct {
 	entry activity.Entry
 	// key is the record's Key. A refused request has none.
 	key string
+	// call is this call's name on the record.
+	call string
+	// digest is what scopeDigest has found, or nil.
+	digest *string
 	// access is as it stood when the request arrived.
 	access locks.Access
 	scope  scopeState
@@ -61,20 +66,26 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 	}
 
 	s.showRequest(request)
-	a.key = a.newKey()
+	a.key, a.call = a.newKey(), rand.Text()
 	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	a.errands = make(chan func(context.Context))
 	s.admission.Store(a)
-	var answer engine.Answer
-	if by, limit, ok := a.automatic(); ok {
-		answer = a.permitAtOnce(by, limit)
-	} else {
-		answer = a.hold()
-	}
+	answer := a.answer()
 	if answer.Action != engine.Hold {
 		a.close()
 	}
 	return answer
+}
+
+// answer decides on a request that may be permitted.
+func (a *admission) answer() engine.Answer {
+	if answer, found := a.resume(); found {
+		return answer
+	}
+	if by, limit, ok := a.automatic(); ok {
+		return a.permitAtOnce(by, limit)
+	}
+	return a.hold()
 }
 
 // close ends the time in which the request can be withdrawn.
@@ -154,7 +165,7 @@ func (a *admission) impactJob() impact.Job {
 
 // newRecord gives the request as it is first stored.
 func (a *admission) newRecord() *approvals.Request {
-	return &approvals.Request{Entry: a.masked(), Owner: a.session.gate().owner, Epoch: a.access.Epoch, Key: a.key}
+	return &approvals.Request{Entry: a.masked(), Owner: a.session.gate().owner, Epoch: a.access.Epoch, Key: a.key, Call: a.call}
 }
 
 // refuse records a request that ends before it was stored. A denial needs no record in order to take effect.
@@ -184,7 +195,12 @@ func (a *admission) unrecorded(record *approvals.Request, err error) engine.Answ
 // deny records that a stored request has ended without running, unless someone else has.
 func (a *admission) deny(status activity.Status, denial *engine.Denial) engine.Answer {
 	a.entry.Status, a.entry.Error = status, denial.Error()
-	a.session.gate().recorder.amend(a.entry.ID, func(r *approvals.Request) error { return r.Deny(status, denial.Error()) })
+	a.session.gate().recorder.amend(a.entry.ID, func(r *approvals.Request) error {
+		if r.Call != a.call {
+			return errSkip
+		}
+		return r.Deny(status, denial.Error())
+	})
 	a.session.meter.Denied(a.entry.Kind, status)
 	return engine.Answer{Denial: denial}
 }

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +11,6 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/internal/impact"
-)
-
-// A card warns if it repeats one of so many requests, held so lately.
-const (
-	recentRequests = 256
-	recentTime     = 10 * time.Minute
 )
 
 // newEntry describes the request for the record.
@@ -86,7 +79,8 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	if unlisted > 0 {
 		entry.Warnings = append(entry.Warnings, fmt.Sprintf("Its transaction has %d earlier writes besides those listed.", unlisted))
 	}
-	entry.Warnings = append(entry.Warnings, a.warnings()...)
+	a.warnOfRepeat()
+	entry.Warnings = append(entry.Warnings, textWarnings(a.request, a.outline)...)
 	entry.Warnings = append(entry.Warnings, a.session.holdings()...)
 	var variables []string
 	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
@@ -134,48 +128,4 @@ func (a *admission) editedWarnings(warnings []string, request *engine.Request, e
 	replaced := textWarnings(a.request, a.outline)
 	kept := slices.DeleteFunc(slices.Clone(warnings), func(warning string) bool { return slices.Contains(replaced, warning) })
 	return append(textWarnings(request, edited), kept...)
-}
-
-func (a *admission) warnings() []string {
-	warnings := textWarnings(a.request, a.outline)
-	key, recent := a.digest(), a.session.connection.recent
-	if before, ok := recent.Get(key); ok && time.Since(before.at) < recentTime {
-		state := "a recent request"
-		if a.session.gate().holdOf(before.id) != nil {
-			state = "another pending request"
-		}
-		warnings = append(warnings, fmt.Sprintf("It is the same as %s, %s, so it may be a retry.", state, before.id))
-	}
-	recent.Add(key, heldBefore{a.entry.ID, a.entry.Time})
-	return warnings
-}
-
-// digest identifies a request by its statements and values.
-type digest [sha256.Size]byte
-
-type heldBefore struct {
-	id string
-	at time.Time
-}
-
-func (a *admission) digest() digest {
-	hash := sha256.New()
-	add := func(text string) {
-		fmt.Fprintf(hash, "%d:", len(text))
-		hash.Write([]byte(text))
-	}
-	for i, statement := range a.entry.Statements {
-		if !a.outline.steps[i].writes() {
-			continue
-		}
-		add(statement.SQL)
-		add(statement.Body)
-		for _, value := range statement.Params {
-			fmt.Fprint(hash, value != nil)
-			if value != nil {
-				add(*value)
-			}
-		}
-	}
-	return digest(hash.Sum(nil))
 }

@@ -31,8 +31,6 @@ type Connection struct {
 	verdicts    *lru.Cache[string, *classify.Verdict]
 	// runningPasswords counts the permitted requests, not yet finished, that hold an account's password.
 	runningPasswords atomic.Int64
-	// recent maps a digest of each request lately held to when it was.
-	recent *lru.Cache[digest, heldBefore]
 
 	limits  serverLimits
 	lookout lookout
@@ -54,7 +52,6 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 	}
 	c.lookout.monitors = map[string]*contention.Monitor{}
 	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)
-	c.recent, _ = lru.New[digest, heldBefore](recentRequests)
 	if c.Access().Locked {
 		c.raiseEpoch() // it may have been locked while no proxy ran
 	}

@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"writegate/approvals"
@@ -19,11 +20,8 @@ func (g *Gate) Cards() []activity.Entry {
 	cards := []activity.Entry{}
 	waiting, err := g.Store.Waiting(g.ctx)
 	for i := 0; i < len(waiting) && err == nil; i++ {
-		request := waiting[i]
-		if request.Card == nil {
-			request, err = g.Store.Whole(g.ctx, request)
-		}
-		if err == nil && request.Pending() {
+		var request *approvals.Request
+		if request, err = g.withCard(waiting[i]); err == nil && request.Pending() {
 			cards = append(cards, g.withWaiters(request, request.Shown()))
 		}
 	}
@@ -33,10 +31,34 @@ func (g *Gate) Cards() []activity.Entry {
 
 // Decide puts an operator's decision on a pending request of this connection. The first decision wins; any
 // other gets approvals.ErrNotPending. One that could not be carried out is an error, and leaves the card
-// pending. An approval has been put on record as running when Decide returns nil.
+// pending. When Decide returns nil, an approval is on record as running, or waits for its request to be
+// sent again.
 func (c *Connection) Decide(request *approvals.Request, decision approvals.Decision) error {
+	for {
+		if err := c.decide(request, decision); !errors.Is(err, errCallChanged) {
+			return err
+		}
+		latest, err := c.gate.Store.Head(c.gate.ctx, request.ID)
+		if err != nil {
+			return err
+		}
+		if latest.Version == request.Version {
+			return approvals.ErrNotPending // its call has ended, though the store does not have that yet
+		}
+		request = latest
+	}
+}
+
+// errCallChanged says that the call which a copy of a record names no longer waits for it.
+var errCallChanged = errors.New("the request's call has changed")
+
+func (c *Connection) decide(request *approvals.Request, decision approvals.Decision) error {
 	if !request.Pending() {
 		return approvals.ErrNotPending
+	}
+	request, err := c.gate.withCard(request)
+	if err != nil {
+		return err
 	}
 	edited, err := c.validate(request, decision)
 	if err != nil {
@@ -44,15 +66,28 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 	}
 	// The record of an approval is the one that its call writes next, as running.
 	durability := store.Synced
-	if decision.Approve {
+	if decision.Approve && !request.Unattended() {
 		durability = store.Stored
 	}
-	h := c.gate.holdOf(request.ID)
-	if h == nil && request.Owner == c.gate.owner {
-		return approvals.ErrNotPending // its call has ended, though the store may not have that yet
+	h := c.gate.holdOf(request.Call)
+	if h == nil && !request.Unattended() && request.Owner == c.gate.owner {
+		return errCallChanged
 	}
+	secretEdit := decision.Approve && decision.SQL != "" && (request.Volatile || c.mayHoldPassword(request, decision.SQL))
 	now, rejection := time.Now().UTC(), rejectedDenial(request.ID, decision.Reason)
 	decide := func(r *approvals.Request) error {
+		if r.Call != request.Call {
+			return errCallChanged
+		}
+		if !r.Pending() {
+			return approvals.ErrNotPending
+		}
+		restoreCard(r, request.Card)
+		if secretEdit {
+			r.Volatile = true
+		} else {
+			r.Edit = decision.SQL
+		}
 		if !decision.Approve {
 			r.Error = rejection.Error()
 		}
@@ -61,10 +96,12 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 		}
 		return r.Decide(decision, now)
 	}
-	_, err = c.gate.recorder.update(request.ID, durability, decide)
+	record, err := c.gate.recorder.update(request.ID, durability, decide)
 	switch {
 	case errors.Is(err, store.ErrLocked):
 		return approvals.ErrNotPending
+	case err == nil && request.Unattended():
+		return c.decidedLate(record)
 	case h == nil || err != nil && !failure(err):
 		return err
 	case err != nil && !decision.Approve:
@@ -75,10 +112,28 @@ func (c *Connection) Decide(request *approvals.Request, decision approvals.Decis
 		h.admission.cancel(unrecordedDenial(err))
 	}
 	<-h.done
-	if decision.Approve && h.denial != nil {
+	if decision.Approve && h.denial != nil && h.denial.Code != engine.StillWaiting {
 		return fmt.Errorf("the request did not run: %s", h.denial.Text)
 	}
 	return nil
+}
+
+// decidedLate does for a decision what its call would have done, if one were waiting.
+func (c *Connection) decidedLate(record *approvals.Request) error {
+	c.gate.announceUnattended(record)
+	if decision := record.Decision; decision != nil && decision.Always {
+		if err := c.allow(decision.Operator, boundedRules(record)); err != nil {
+			return fmt.Errorf("the request was approved once, but its rule was not stored: %w", err)
+		}
+	}
+	return nil
+}
+
+// mayHoldPassword reports whether an edit must be kept off the disk.
+func (c *Connection) mayHoldPassword(request *approvals.Request, sql string) bool {
+	part, err := c.accountOf(request.Agent).readEdit(catalog.Latest, sql, request.Terms.Edit)
+	return err != nil || part.Verdict.Masked != "" ||
+		slices.ContainsFunc(part.Verdict.Statements, func(s classify.Statement) bool { return s.Body != "" })
 }
 
 // validate refuses a decision that could not be carried out. It goes by the record alone, and gives the

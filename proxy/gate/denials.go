@@ -3,6 +3,7 @@ package gate
 import (
 	"time"
 
+	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/engine"
 	"writegate/locks"
@@ -14,11 +15,13 @@ var ErrShutdown = engine.Deny(engine.Terminated, "the proxy is shutting down; co
 var (
 	errRelocked = engine.Deny(engine.Locked,
 		"the connection was locked while the request waited, so it did not run; ask an operator to unlock it")
-	errClientGone   = engine.Deny(engine.Cancelled, "the client went away")
-	errDatabaseGone = engine.Deny(engine.UpstreamDown, "the database session was lost; connect again")
-	errSessionEnded = engine.Deny(engine.Cancelled, "the session ended while the request waited")
-	errReconfigured = engine.Deny(engine.Terminated, "the proxy's configuration for this agent or database changed; connect again")
-	errEnded        = engine.Deny(engine.Terminated, "an operator ended this session")
+	errClientGone     = engine.Deny(engine.Cancelled, "the client went away")
+	errDatabaseGone   = engine.Deny(engine.UpstreamDown, "the database session was lost; connect again")
+	errSessionEnded   = engine.Deny(engine.Cancelled, "the session ended while the request waited")
+	errReconfigured   = engine.Deny(engine.Terminated, "the proxy's configuration for this agent or database changed; connect again")
+	errAgentChanged   = engine.Deny(engine.Locked, "the agent lost its right to write while the request waited, so it did not run")
+	errApprovalUnused = engine.Deny(engine.Rejected, "the request was approved, but was not sent again within %s, so it did not run", approvals.LateWindow)
+	errEnded          = engine.Deny(engine.Terminated, "an operator ended this session")
 
 	errCommitCancelled = engine.Deny(engine.Locked, "the connection was locked while the transaction was committing, and the database cancelled the commit")
 	errCommitUnseen    = engine.Deny(engine.Terminated, "the connection was locked while the transaction was committing, and the database did not answer. "+
@@ -95,6 +98,29 @@ func rejectedDenial(id, reason string) *engine.Denial {
 
 func expiredDenial(id string, waited time.Duration) *engine.Denial {
 	return engine.Deny(engine.Rejected, "request %s expired: nobody approved it within %s, so it did not run. Tell an operator before sending it again", id, waited)
+}
+
+func expiredWithCallDenial(id string, waited time.Duration) *engine.Denial {
+	return engine.Deny(engine.Rejected, "request %s expired: nobody approved it within %s, so it did not run. It could not wait longer, because it "+
+		"depends on its session, such as on its transaction's earlier writes, a temporary table or a variable. "+
+		"Tell an operator before sending it again, or send the whole change as one self-contained request", id, waited)
+}
+
+// stillWaitingDenial ends a call whose card stays. aborts says that the error fails an open transaction.
+func stillWaitingDenial(id string, aborts bool) *engine.Denial {
+	first := ""
+	if aborts {
+		first = " This error has aborted the transaction, so first send ROLLBACK by itself, and begin again."
+	}
+	return engine.Deny(engine.StillWaiting, "request %s is still waiting for a person to approve it. Nothing has run, and it has not been rejected. "+
+		"Send exactly the same SQL again now, and each time you get this message: that goes on waiting, and the write runs only once.%s "+
+		"It will not run unless you send it again. Do not reword it, because that starts a new request", id, first)
+}
+
+// takenOverDenial is no lock timeout, since two clients that retry those would take the card from each other without end.
+func takenOverDenial(id string) *engine.Denial {
+	return engine.Deny(engine.Cancelled, "request %s was sent again, and the newer call now waits for it and gets its result. "+
+		"Nothing ran for this call. Do not send it again, unless you mean to make the same write twice", id)
 }
 
 func unrecordedDenial(err error) *engine.Denial {

@@ -24,7 +24,7 @@ func (c *Connection) PreviewEdit(request *approvals.Request, operator, sql strin
 	if !request.Pending() || request.Terms == nil {
 		return card, approvals.ErrNotPending
 	}
-	h := c.gate.holdOf(request.ID)
+	h := c.gate.holdOf(request.Call)
 	if h == nil {
 		return c.uncountedEdit(request, operator, sql)
 	}

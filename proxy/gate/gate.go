@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"writegate/approvals"
 	"writegate/internal/audit"
@@ -38,7 +39,9 @@ type Parts struct {
 type Gate struct {
 	Parts
 	// owner is this process's name on the requests that it answers for.
-	owner    string
+	owner string
+	// secret is a key that never leaves this process.
+	secret   []byte
 	recorder *recorder
 	memory   *engine.Memory
 
@@ -51,7 +54,7 @@ type Gate struct {
 	// sessions maps an id to its open session. seating makes counting them and adding one a single step.
 	sessions sync.Map
 	seating  sync.Mutex
-	// holds maps a request's id to the hold of the call that waits for it.
+	// holds maps the name of each call that waits to its hold.
 	holds sync.Map
 	// queueing makes counting an agent's cards and adding one a single step.
 	queueing sync.Mutex
@@ -61,7 +64,7 @@ type Gate struct {
 
 // New makes a gate, and ends the requests that an earlier process left unfinished. The caller must Close it.
 func New(parts Parts) *Gate {
-	g := &Gate{Parts: parts, owner: rand.Text()[:12], memory: engine.NewMemory()}
+	g := &Gate{Parts: parts, owner: rand.Text()[:12], secret: []byte(rand.Text()), memory: engine.NewMemory()}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.admitting, g.stopAdmitting = context.WithCancel(g.ctx)
 	g.recorder = &recorder{store: parts.Store, log: parts.Log, ctx: g.ctx}
@@ -78,7 +81,7 @@ func (g *Gate) abandonOrphans() error {
 	}
 	for _, id := range ids {
 		_, err := g.recorder.update(id, store.Logged, func(r *approvals.Request) error {
-			if r.Owner == g.owner {
+			if r.Owner == g.owner || r.OutlivesOwner() {
 				return errSkip
 			}
 			return r.Abandon()
@@ -94,11 +97,14 @@ func (g *Gate) abandonOrphans() error {
 func (g *Gate) watch(changes <-chan store.Change) {
 	for g.ctx.Err() == nil {
 		for change := range changes {
-			if change.Head.Deadline != nil {
-				g.Changed()
+			if change.Head.Deadline == nil {
+				continue
 			}
-			if h := g.holdOf(change.Head.ID); h != nil && !change.Head.Pending() {
-				h.wake()
+			g.Changed()
+			for call, h := range g.holds.Range {
+				if id := h.(*hold).id.Load(); id != nil && *id == change.Head.ID && (call != change.Head.Call || !change.Head.Pending()) {
+					h.(*hold).wake()
+				}
 			}
 		}
 		changes = g.Store.Watch(g.ctx)
@@ -108,8 +114,8 @@ func (g *Gate) watch(changes <-chan store.Change) {
 	}
 }
 
-func (g *Gate) holdOf(id string) *hold {
-	found, _ := g.holds.Load(id)
+func (g *Gate) holdOf(call string) *hold {
+	found, _ := g.holds.Load(call)
 	h, _ := found.(*hold)
 	return h
 }
@@ -117,10 +123,11 @@ func (g *Gate) holdOf(id string) *hold {
 // Failure says why writes cannot be recorded, or is nil. It never waits for the disk.
 func (g *Gate) Failure() error { return g.recorder.trouble() }
 
-// Tend writes what could not be written earlier. It is called about once a second.
+// Tend writes what could not be written earlier, and expires cards that have no call. It is called about once a second.
 func (g *Gate) Tend() {
 	g.Store.Retry(g.ctx)
 	g.recorder.tend()
+	g.sweepCards(time.Now())
 }
 
 // Admitting ends when the gate stops taking sessions and writes.

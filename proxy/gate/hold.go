@@ -2,11 +2,14 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"writegate/approvals"
+	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/internal/impact"
@@ -18,37 +21,64 @@ import (
 // decide on the record, and never touch the call.
 type hold struct {
 	admission *admission
-	timeout   time.Duration
-	woken     chan struct{}
+	// id is the request that the call waits for.
+	id atomic.Pointer[string]
+	// until is when the call stops waiting.
+	until time.Time
+	// counted says that the card has its impact from an earlier call.
+	counted bool
+	woken   chan struct{}
 	// done is closed when the call has its answer, of which denial is then a part.
 	done   chan struct{}
 	denial *engine.Denial
 }
 
+// newHold counts from the request's arrival, as its client does.
+func (a *admission) newHold() *hold {
+	until := a.entry.Time.Add(a.session.gate().Config().Hold(a.entry.Agent))
+	return &hold{admission: a, until: until, woken: make(chan struct{}, 1), done: make(chan struct{})}
+}
+
+// cardDeadline is when the card expires. One that no later call could join ends with its own call.
+func (a *admission) cardDeadline(h *hold) time.Time {
+	limits := a.session.gate().Config().Approvals
+	timeout := limits.Timeout
+	if a.session.tx.size() > 0 {
+		timeout = min(timeout, limits.TimeoutHoldingLocks)
+	}
+	if a.scopeDigest() == "" {
+		timeout = min(timeout, h.until.Sub(a.entry.Time))
+	}
+	return a.entry.Time.Add(timeout)
+}
+
 // hold stores the request as a card.
 func (a *admission) hold() engine.Answer {
-	g := a.session.gate()
-	limits := g.Config().Approvals
-	h := &hold{admission: a, timeout: limits.Timeout, woken: make(chan struct{}, 1), done: make(chan struct{})}
-	if a.session.tx.size() > 0 {
-		h.timeout = min(h.timeout, limits.TimeoutHoldingLocks)
-	}
-	record := a.newCard(time.Now().Add(h.timeout).UTC())
+	g, h := a.session.gate(), a.newHold()
+	record := a.newCard(a.cardDeadline(h))
+	record.Scope = a.scopeDigest()
+	_, record.Volatile = a.maskedStatements()
+	a.attend(record, h)
 
+	// The same request may have made a card while the database was being asked about this one.
 	g.queueing.Lock()
+	if earlier, err := a.claim(h); earlier != nil || err != nil {
+		g.queueing.Unlock()
+		return a.resumed(h, earlier, err)
+	}
 	defer g.queueing.Unlock()
 	waiting, err := g.Store.Waiting(g.ctx)
 	if err != nil {
 		return a.unrecorded(record, g.recorder.note(err))
 	}
 	waiting = slices.DeleteFunc(waiting, func(r *approvals.Request) bool { return r.Agent != record.Agent || !r.Pending() })
-	if len(waiting) >= limits.MaxPendingPerAgent {
+	if most := g.Config().Approvals.MaxPendingPerAgent; len(waiting) >= most {
 		return a.refuse(activity.Refused, engine.Deny(engine.Rejected,
-			"declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", record.Agent, limits.MaxPendingPerAgent))
+			"declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", record.Agent, most))
 	}
-	g.holds.Store(record.ID, h)
+	g.holds.Store(a.call, h)
 	if err := g.recorder.put(record, store.Logged); err != nil {
-		g.holds.Delete(record.ID)
+		g.holds.Delete(a.call)
 		return a.unrecorded(record, err)
 	}
 	g.Notifier.Held(new(record.Entry))
@@ -74,21 +104,24 @@ func (h *hold) Wait() (answer engine.Answer) {
 	s, g := a.session, a.session.gate()
 	h.denial = engine.ErrPanicked
 	defer func() {
-		g.holds.Delete(h.ID())
+		g.holds.Delete(a.call)
 		a.close()
 		close(h.done)
 	}()
 
 	s.SetPhase(engine.Waiting)
 	began := time.Now()
-	stopPreview := a.startPreview()
+	stopPreview := a.startPreview(!h.counted)
 	record, status, denial := h.await()
 	s.connection.Meter.Waited(time.Since(began))
 	if record != nil {
 		a.adopt(record)
 	}
-	// A denial goes on record at once, though a preview on a stalled database may take a while to stop.
-	if denial != nil {
+	switch {
+	case status == goesOn:
+		answer.Denial = denial
+	case denial != nil:
+		// A denial goes on record at once, though a preview on a stalled database may take a while to stop.
 		answer = a.deny(status, denial)
 	}
 	stopPreview()
@@ -98,48 +131,85 @@ func (h *hold) Wait() (answer engine.Answer) {
 	}
 
 	h.denial = answer.Denial
-	if status == activity.Expired {
-		g.Notifier.Expired(new(a.masked()))
-	} else {
-		g.Notifier.Decided(new(a.masked()))
+	if status != goesOn {
+		g.notify(a.masked())
 	}
 	return answer
 }
 
-// await blocks until the request is approved, or else says how it ends. It gives the record if it could be read.
+// goesOn is await's status for a call that ends while its request does not.
+const goesOn = activity.Pending
+
+// await blocks until the request is approved, or else says how the call ends. It gives the record if it could be read.
 func (h *hold) await() (*approvals.Request, activity.Status, *engine.Denial) {
 	a := h.admission
 	g := a.session.gate()
-	expiry := time.NewTimer(time.Until(h.Deadline()))
-	defer expiry.Stop()
+	timer := time.NewTimer(time.Until(h.until))
+	defer timer.Stop()
 	for {
-		var status activity.Status
-		var denial *engine.Denial
+		timeUp := false
 		select {
 		case <-h.woken:
-		case <-expiry.C:
-			status, denial = activity.Expired, expiredDenial(h.ID(), h.timeout)
+		case <-timer.C:
+			timeUp = true
 		case <-a.ctx.Done():
-			status, denial = a.withdrawnStatus(), a.withdrawal()
 		}
-		// The call's own reason counts only if it gets to the record before an operator does.
+		var status activity.Status
+		var denial *engine.Denial
 		record, err := g.recorder.update(h.ID(), store.Logged, func(r *approvals.Request) error {
-			if denial == nil || !r.Pending() {
+			switch status, denial = h.ending(r, timeUp); {
+			case denial == nil:
 				return errSkip
+			case status == goesOn:
+				r.Release(time.Now())
+				return nil
+			default:
+				return r.Deny(status, denial.Error())
 			}
-			return r.Deny(status, denial.Error())
 		})
 		switch {
-		case record == nil && denial == nil:
-			return nil, activity.Refused, unrecordedDenial(err)
-		case record == nil, denial != nil && record.Status == status:
+		case record == nil && a.ctx.Err() != nil:
+			return nil, a.withdrawnStatus(), a.withdrawal()
+		case errors.Is(err, store.ErrLocked):
+			return record, activity.Withdrawn, errRelocked
+		case record == nil, status == goesOn && err != nil:
+			return record, activity.Refused, unrecordedDenial(err)
+		case denial != nil:
+			if record.Status == activity.Approved {
+				g.announceUnattended(record)
+			}
 			return record, status, denial
+		case record.Call != a.call:
+			return record, goesOn, takenOverDenial(h.ID())
 		case record.Status == activity.Approved:
 			return record, record.Status, nil
 		case !record.Pending():
 			return record, record.Status, recordedDenial(record)
 		}
 	}
+}
+
+// ending gives the call's own reason to end, if it has one while the record is still its own. An approval
+// that comes after the hold does not run for this call, whose client may have given up.
+func (h *hold) ending(r *approvals.Request, timeUp bool) (activity.Status, *engine.Denial) {
+	a, now := h.admission, time.Now()
+	switch {
+	case r.Call != a.call, !r.Waiting():
+		return "", nil
+	case a.ctx.Err() != nil:
+		return a.withdrawnStatus(), a.withdrawal()
+	case !timeUp && now.Before(h.until):
+		return "", nil
+	case socket.Gone(a.session.Client.Conn):
+		return activity.Withdrawn, errClientGone
+	case !r.Joinable():
+		return activity.Expired, expiredWithCallDenial(r.ID, r.Deadline.Sub(r.Time))
+	case r.Pending() && !h.until.Before(*r.Deadline):
+		return activity.Expired, expiredDenial(r.ID, r.Deadline.Sub(r.Time))
+	}
+	begins := slices.ContainsFunc(a.outline.steps, func(s step) bool { return s.Control == classify.Begin })
+	aborts := a.entry.Dialect == classify.Postgres && (begins || a.request.Transaction != engine.NoTransaction)
+	return goesOn, stillWaitingDenial(r.ID, aborts)
 }
 
 // recordedDenial is what the client is told of a request that someone else has ended.
@@ -173,16 +243,16 @@ func (a *admission) adopt(record *approvals.Request) {
 	}
 }
 
-// startPreview has the card's impact counted, until stop is called. The session is the engine's again once
+// startPreview has the card's impact counted if count is set, and serves previews of edits, until stop is called. The session is the engine's again once
 // stop has returned.
-func (a *admission) startPreview() (stop func()) {
+func (a *admission) startPreview(count bool) (stop func()) {
 	ctx, cancel := context.WithCancel(a.ctx)
 	stopped := make(chan struct{})
 	job, id := a.impactJob(), a.entry.ID
 	go func() {
 		defer close(stopped)
 		defer engine.RecoverPanic(a.session.log, a.session.abort)
-		if job.Classifier != nil {
+		if count && job.Classifier != nil {
 			impact.Preview(ctx, job, func(part, statement int, found *activity.Impact) { a.showImpact(id, part, statement, found) })
 		}
 		a.endCounting(id)
@@ -197,7 +267,7 @@ func (a *admission) startPreview() (stop func()) {
 // showImpact puts an impact on a card that is still pending. If the store fails, the card goes without.
 func (a *admission) showImpact(id string, part, statement int, found *activity.Impact) {
 	_, _ = a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
-		if !r.Pending() {
+		if !r.Pending() || r.Call != a.call || r.Card == nil {
 			return errSkip
 		}
 		found := r.Overrun.Correct(a.outline.first[part]+statement, found)
@@ -215,7 +285,7 @@ func (a *admission) showImpact(id string, part, statement int, found *activity.I
 // endCounting says on a card that no more numbers will come.
 func (a *admission) endCounting(id string) {
 	_, _ = a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
-		if !r.Counting {
+		if !r.Counting || r.Call != a.call {
 			return errSkip
 		}
 		r.Counting = false
@@ -241,7 +311,7 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 	if denial != nil {
 		return a.deny(activity.Withdrawn, denial)
 	}
-	if decision.Always {
+	if decision.Always && !decision.Late {
 		if err := a.session.connection.allow(decision.Operator, boundedRules(record)); err != nil {
 			return a.deny(activity.Withdrawn, unrecordedDenial(err))
 		}

@@ -61,7 +61,7 @@ func (a *admission) addStatements(f fingerprint) {
 			a.addCode(f, s.sql)
 		}
 		a.addCode(f, s.Body)
-		f.add(fmt.Sprint(s.part.Types))
+		f.add(fmt.Sprint(s.part.Types, i > 0 && s.part == a.outline.steps[i-1].part))
 		f.addValues(s.part.Params)
 	}
 }

@@ -36,7 +36,9 @@ func (a *admission) masked() activity.Entry {
 // A text with an account's password is recorded whole, since masking it moves its statements.
 func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 	statements, o := a.entry.Statements, a.outline
-	if !o.any(func(s *step) bool { return s.part.Verdict.Masked != "" || s.part.Verdict.Secrets != nil || s.Body != "" }) {
+	if !o.any(func(s *step) bool {
+		return s.part.Verdict.Masked != "" || s.part.Verdict.Secrets != nil || s.Body != ""
+	}) {
 		return statements, false
 	}
 	var out []activity.Statement

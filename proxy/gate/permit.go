@@ -68,6 +68,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	a.entry.Status, a.entry.Outcome, a.entry.MaxRows, a.entry.Bound = record.Status, record.Outcome, record.MaxRows, record.Bound
 	s.connection.countPasswords(a.outline, 1)
 	s.temporary = s.temporary || a.makesTemporary()
+	a.notePermitted()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
 		job: a.impactJob(),

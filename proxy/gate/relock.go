@@ -60,11 +60,14 @@ func (c *Connection) withdrawBefore(epoch uint64) error {
 		if request.Connection != c.Name || request.Epoch >= epoch {
 			continue
 		}
-		_, err := c.gate.recorder.update(request.ID, store.Logged, func(r *approvals.Request) error {
+		record, err := c.gate.recorder.update(request.ID, store.Logged, func(r *approvals.Request) error {
 			return r.Deny(activity.Withdrawn, errRelocked.Error())
 		})
 		if failure(err) {
 			return err
+		}
+		if err == nil && record.Call == "" {
+			c.gate.announceUnattended(record)
 		}
 	}
 	return nil

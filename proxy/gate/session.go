@@ -49,6 +49,7 @@ type Session struct {
 	temporary bool
 	// known is what its writes have learnt of their tables.
 	known impact.Known
+	state sessionState
 
 	// upstream is set once the session has logged in to the database.
 	upstream atomic.Pointer[upstream]
@@ -139,6 +140,7 @@ func (s *Session) server() string {
 func (s *Session) Record(read *engine.Read) {
 	took := time.Since(read.Started)
 	s.reads.Record(maskedRead(read), took)
+	s.noteRead(read)
 	s.meter.Ran(classify.Read, activity.StatusOf(&read.Result), took)
 }
 

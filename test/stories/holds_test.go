@@ -128,7 +128,7 @@ func TestTypoNeverDisturbsAnOperator(t *testing.T) {
 	})
 }
 
-func TestCardWarnsOfSweepingAndRepeatedWrites(t *testing.T) {
+func TestCardWarnsOfSweepingWrites(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)
 		p.Unlock(t)
@@ -138,9 +138,6 @@ func TestCardWarnsOfSweepingAndRepeatedWrites(t *testing.T) {
 		assert.Equal(t, sweeping, first.Statements[0].SQL)
 		assert.Contains(t, strings.Join(first.Warnings, "\n"), "WHERE")
 		assert.False(t, strings.ContainsAny(p.Run(t, "show", first.ID)+p.Run(t, "pending"), "\u202e\x1b"))
-
-		p.Connect(t).Go(sweeping)
-		assert.Contains(t, strings.Join(p.Cards(t, 2)[1].Warnings, "\n"), first.ID)
 	})
 }
 

@@ -66,7 +66,7 @@ func (m *message) sentence() string {
 	case config.Decided:
 		return fmt.Sprintf("%s was %s%s.", m.subject(), m.Decision, by)
 	case config.Expired:
-		return m.subject() + " expired unanswered, and did not run."
+		return m.subject() + " expired, and did not run."
 	case config.Lifted:
 		return fmt.Sprintf("The lock on %s was lifted%s, in %s mode,%s.", m.Connection, by, m.Mode,
 			cmp.Or(until(" until", m.Until), " with no deadline"))

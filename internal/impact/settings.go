@@ -1,0 +1,53 @@
+package impact
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"writegate/classify"
+	"writegate/internal/engine"
+)
+
+// postgresSettings gives the roles, and what the client has set apart from names, time limits and the
+// characteristics of transactions.
+const postgresSettings = `SELECT 'roles', pg_catalog.concat(current_user, '/', session_user)
+UNION ALL (SELECT name, setting FROM pg_catalog.pg_settings
+  WHERE source OPERATOR(pg_catalog.~) '^(client|session)$' AND name OPERATOR(pg_catalog.!~) 'application_name|timeout|transaction_'
+  ORDER BY name)`
+
+// mysqlSettings are the account, the role and the variables that change what a write does.
+const mysqlSettings = `SELECT CURRENT_USER(), CURRENT_ROLE(), @@sql_mode, @@time_zone, @@collation_connection, @@foreign_key_checks,
+  @@unique_checks, @@sql_safe_updates, @@sql_auto_is_null, @@auto_increment_increment, @@auto_increment_offset, @@lc_time_names,
+  @@div_precision_increment, @@default_week_format, @@group_concat_max_len, @@default_storage_engine, @@block_encryption_mode`
+
+// Settings reads the state of a session that changes what a statement means, for comparing with another
+// session's. names are PostgreSQL's application settings, which the server does not list, or MySQL's user variables.
+func Settings(ctx context.Context, dialect classify.Dialect, database engine.Database, names []string) ([][]*string, error) {
+	var sql strings.Builder
+	if dialect == classify.MySQL {
+		sql.WriteString(mysqlSettings)
+		for _, name := range names {
+			fmt.Fprintf(&sql, ", HEX(%s)", name)
+		}
+		sql.WriteString(" LIMIT 1")
+	} else {
+		sql.WriteString(postgresSettings)
+		for _, name := range names {
+			// A setting that was reset is empty, and one that was never set is null.
+			text := fmt.Sprintf("pg_catalog.convert_from(pg_catalog.decode('%s', 'hex'), 'UTF8')", hex.EncodeToString([]byte(name)))
+			fmt.Fprintf(&sql, "\nUNION ALL SELECT %s, pg_catalog.encode(pg_catalog.sha256(pg_catalog.textsend("+
+				"COALESCE(pg_catalog.current_setting(%[1]s, true), ''))), 'hex')", text)
+		}
+	}
+	table, err := database.Query(ctx, sql.String(), 0, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(table.Rows) == 0 {
+		return nil, errors.New("the session's settings could not be read")
+	}
+	return table.Rows, nil
+}
