@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"writegate/approvals"
 	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/locks"
@@ -64,6 +65,11 @@ func (a *app) approve(ctx context.Context, prefix string, approval control.Appro
 	if err != nil {
 		return err
 	}
+	for _, warning := range repeatWarning(&card) {
+		if err := a.print(warning); err != nil {
+			return err
+		}
+	}
 	if client, _, err = a.operatorClient(ctx); err != nil {
 		return err
 	}
@@ -87,6 +93,9 @@ func (a *app) printGrant(ctx context.Context, client *control.Client, card *acti
 		return fmt.Errorf("it is approved, but its bound could not be read: %w", err)
 	}
 	lines := []string{"Bound: " + approved.Bound + "."}
+	if approved.Status == activity.Approved {
+		lines = append(lines, fmt.Sprintf("It has not run yet. It runs once if the agent sends it again within %.0f minutes.", approvals.LateWindow.Minutes()))
+	}
 	if always {
 		connection, err := client.Connection(ctx, card.Connection)
 		if err != nil {

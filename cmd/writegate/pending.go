@@ -1,10 +1,21 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"writegate/internal/activity"
 )
+
+// repeatWarning is one line if a card repeats a write that ran lately, and none otherwise.
+func repeatWarning(card *activity.Entry) []string {
+	if card.Repeats == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("Warning: %s repeats request %s, which ran in the last few minutes.", card.ID, card.Repeats)}
+}
 
 func (a *app) pendingCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -25,9 +36,12 @@ func (a *app) pendingCommand() *cobra.Command {
 				return a.printJSON(cards)
 			case len(cards) == 0:
 				return a.print("Nothing is waiting.")
-			default:
-				return a.print(a.terminal().Pending(cards, time.Now())...)
 			}
+			lines := a.terminal().Pending(cards, time.Now())
+			for i := range cards {
+				lines = append(lines, repeatWarning(&cards[i])...)
+			}
+			return a.print(lines...)
 		},
 	}
 	a.jsonFlag(cmd)

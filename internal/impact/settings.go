@@ -21,7 +21,7 @@ UNION ALL (SELECT name, setting FROM pg_catalog.pg_settings
 // mysqlSettings are the account, the role and the variables that change what a write does.
 const mysqlSettings = `SELECT CURRENT_USER(), CURRENT_ROLE(), @@sql_mode, @@time_zone, @@collation_connection, @@foreign_key_checks,
   @@unique_checks, @@sql_safe_updates, @@sql_auto_is_null, @@auto_increment_increment, @@auto_increment_offset, @@lc_time_names,
-  @@div_precision_increment, @@default_week_format, @@group_concat_max_len, @@default_storage_engine, @@block_encryption_mode`
+  @@div_precision_increment, @@default_week_format, @@group_concat_max_len, @@default_storage_engine`
 
 // Settings reads the state of a session that changes what a statement means, for comparing with another
 // session's. names are PostgreSQL's application settings, which the server does not list, or MySQL's user variables.

@@ -26,6 +26,9 @@ func (c *Connection) PreviewEdit(request *approvals.Request, operator, sql strin
 	}
 	h := c.gate.holdOf(request.Call)
 	if h == nil {
+		if request, err = c.gate.withCard(request); err != nil {
+			return card, err
+		}
 		return c.uncountedEdit(request, operator, sql)
 	}
 	done := make(chan struct{})

@@ -46,7 +46,7 @@ func (s *Session) holdings() (warnings []string) {
 func (g *Gate) withWaiters(request *approvals.Request, card activity.Entry) activity.Entry {
 	found, _ := g.sessions.Load(card.Session)
 	s, _ := found.(*Session)
-	if s == nil || request.Owner != g.owner || phaseOf(s.phase.Load()) != engine.Waiting {
+	if s == nil || request.Unattended() || request.Owner != g.owner || phaseOf(s.phase.Load()) != engine.Waiting {
 		return card
 	}
 	waiters := s.obstruction.waiters.Load()

@@ -160,6 +160,7 @@ func (a *admission) newScopeDigest() string {
 	defer done()
 	settings, err := impact.Settings(ctx, a.entry.Dialect, a.request.Database, names)
 	if err != nil {
+		s.log().Debug("a card cannot be joined, because its session's settings could not be read", "error", err)
 		return ""
 	}
 
