@@ -48,7 +48,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 				Upstream: Upstream{Dialect: classify.MySQL, Host: "db.internal", Port: 3306, User: "gate", Password: "hunter2", Database: "blog", Params: none},
 			},
 		},
-		Agents:    map[string]Agent{"coder": {"coder", "hunter2", []string{"shop", "blog"}, true}},
+		Agents:    map[string]Agent{"coder": {"coder", "hunter2", []string{"shop", "blog"}, true, 0}},
 		Operators: map[string]Operator{"ops": {HashToken("test")}},
 		Approvals: Approvals{50 * time.Second, 2 * time.Minute, 20 * time.Second, time.Second, 3, new(int64(1000))},
 		Activity:  Activity{CaptureRows: 4},
