@@ -132,7 +132,7 @@ func (c *Connection) decidedLate(record *approvals.Request) error {
 // mayHoldPassword reports whether an edit must be kept off the disk.
 func (c *Connection) mayHoldPassword(request *approvals.Request, sql string) bool {
 	part, err := c.accountOf(request.Agent).readEdit(catalog.Latest, sql, request.Terms.Edit)
-	return err != nil || part.Verdict.Masked != "" ||
+	return err != nil || part.Verdict.Masked != "" || part.Verdict.Secrets != nil ||
 		slices.ContainsFunc(part.Verdict.Statements, func(s classify.Statement) bool { return s.Body != "" })
 }
 
