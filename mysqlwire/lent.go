@@ -14,7 +14,7 @@ import (
 // lent is engine.Lent for a covered statement.
 type lent struct {
 	session *session
-	request *request
+	values  []codec.Value
 	// failure is the server's error, if it was one that stops the statement. broken has ended the session.
 	failure *mysql.MyError
 	broken  error
@@ -23,7 +23,7 @@ type lent struct {
 // Read implements engine.Lent.
 func (l *lent) Read(queries ...engine.Query) (tables []*engine.Table, err error) {
 	for _, query := range queries {
-		values, err := l.request.call.pick(query.Params)
+		values, err := pick(l.values, query.Params)
 		if err != nil {
 			return nil, err
 		}
@@ -90,13 +90,13 @@ func stopsStatement(code uint16) bool {
 }
 
 // pick gives some of a call's values.
-func (c *call) pick(params []int) ([]codec.Value, error) {
+func pick(bound []codec.Value, params []int) ([]codec.Value, error) {
 	values := make([]codec.Value, len(params))
 	for i, index := range params {
-		if index < 0 || index >= len(c.values) {
+		if index < 0 || index >= len(bound) {
 			return nil, errors.New("the statement has a placeholder with no value")
 		}
-		values[i] = c.values[index]
+		values[i] = bound[index]
 	}
 	return values, nil
 }

@@ -44,7 +44,7 @@ func (p *preview) Query(ctx context.Context, sql string, part int, params []int)
 	if !sameEnv(r.env, s.env) {
 		return nil, errors.New("the session's settings have changed since the statement was prepared")
 	}
-	values, err := r.call.pick(params)
+	values, err := pick(r.call.values, params)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type step struct {
 	// named is what a PREPARE will store.
 	named *named
 	// lent is the session as the permit has it, and stopped the permit's reason not to send the statement.
-	lent    lent
+	lent    *lent
 	stopped *engine.Denial
 }
 
@@ -104,9 +104,11 @@ func (s *session) runStatement(r *request, i int) error {
 	if limit := s.gate.CaptureRows(); limit > 0 && r.outcome.Output == nil {
 		x.table = &collector{limit: limit, binary: r.call.statement != nil}
 	}
-	t.lent = lent{session: s, request: r}
+	if t.covered {
+		t.lent = &lent{session: s, values: r.call.values}
+	}
 	if t.bounded(r) {
-		t.stopped = r.permit.Before(r.part, i, &t.lent)
+		t.stopped = r.permit.Before(r.part, i, t.lent)
 		if t.lent.broken != nil {
 			return t.unsent(r, i, t.lent.broken)
 		}
@@ -197,7 +199,7 @@ func (s *session) right(r *request, t *step) guard.Right {
 
 // send has the server run a statement. It gives the cause of a cancel that reached it.
 func (s *session) send(r *request, t *step, x *exchange) (*engine.Denial, error) {
-	if t.lent.failure != nil {
+	if t.covered && t.lent.failure != nil {
 		s.substitute(x, t.lent.failure)
 		return nil, nil
 	}
@@ -283,10 +285,10 @@ func (s *session) crashesAtFetch(t *step) bool {
 func (s *session) conclude(r *request, t *step, x *exchange, i int, undo *engine.Denial) error {
 	var permit guard.Permit
 	if t.covered {
-		permit = &stepPermit{r.permit, r.part, i, engine.Reply{Rows: x.touched(), InsertID: x.insertID}, &t.lent, undo}
+		permit = &stepPermit{r.permit, r.part, i, engine.Reply{Rows: x.touched(), InsertID: x.insertID}, t.lent, undo}
 	}
 	refusal := s.guard.After(x.Reply, permit)
-	if t.lent.broken != nil {
+	if t.covered && t.lent.broken != nil {
 		return t.lent.broken
 	}
 	if _, refused := guard.Failure(refusal); refusal != nil && !refused {

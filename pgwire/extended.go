@@ -203,7 +203,7 @@ func (r *run) executeFirst(m *message, owed reply, statement *classify.Statement
 	if by != nil {
 		delete(by.waiting, p)
 		owed.result, owed.verdict = r.session.watch(by), nil
-		if by.permit.Bounded() && (statement.Is(classify.Counted) || statement.Kind == classify.Edit && !statement.Is(classify.Rowless)) {
+		if by.permit.Bounded() && statement.Is(classify.Counted|classify.Measured) {
 			// A suspended portal does not say how many rows it changed.
 			limit = rowLimit(message)
 			message = append(bytes.Clone(message[:len(message)-4]), allRows...)

@@ -14,7 +14,7 @@ func (p *permit) Before(part, statement int, session engine.Lent) *engine.Denial
 	if shown := p.bound.Shown[i]; shown != nil {
 		step.Tied = shown.Keys
 	}
-	if s := &p.outline.steps[i]; s.Is(classify.Counted) || s.Kind == classify.Edit && !s.Is(classify.Rowless) {
+	if p.outline.steps[i].Is(classify.Counted | classify.Measured) {
 		step.Keep = p.keep
 	}
 	p.measurement = nil
