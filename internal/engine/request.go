@@ -99,8 +99,8 @@ type Table struct {
 type Permit interface {
 	// Covers reports whether a statement runs with the second guard off. The rest are reads.
 	Covers(part, statement int) bool
-	// Check is asked before each covered statement is sent, once or more. A denial revokes
-	// the transaction. atomic says that all of the statement shares its transaction's outcome. One that
+	// Check is asked before each covered statement is sent, once or more. A denial stops the request,
+	// and a lock's revokes the transaction. atomic says that all of the statement shares its transaction's outcome. One that
 	// does not is let finish at a deadline, and is in doubt after a rollback unless Learnt says more.
 	Check(part, statement int, atomic bool) *Denial
 	// Learnt gives a checked statement an outcome apart from its transaction's, as soon as that is known:

@@ -22,6 +22,9 @@ type rowSet struct {
 	// query is a SELECT of the rows, with no LIMIT unless limited is set.
 	query   func(columns code) code
 	limited bool
+	// certain marks the rows of an INSERT that are all new if it succeeds. A locking read of them then locks no
+	// gap, and does not start a MySQL transaction's snapshot, as a plain read would.
+	certain bool
 	// selection is nil for rows that cascade, and depth is 0 for those that do not.
 	selection *selection
 	depth     int
@@ -52,7 +55,7 @@ func (p *preview) rowsOf(set *rowSet, columns []code, most int64) code {
 		query = compose("% LIMIT %", query, raw(fmt.Sprint(most)))
 	}
 	switch {
-	case !p.locks || set.events == onInsert:
+	case !p.locks || set.events == onInsert && !set.certain:
 		return query
 	case p.Dialect == classify.MySQL:
 		return compose("% FOR UPDATE", query)

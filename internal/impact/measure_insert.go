@@ -35,6 +35,7 @@ func (m *Measurement) planInsert(s *selection) error {
 	case s.rows != nil:
 		if keys := m.listedKeys(s, inserted, places); keys != nil {
 			m.roots = []*rowSet{m.p.withKeys(s.target.table, events, keyOf(images.Table), keys)}
+			m.roots[0].certain = m.addsEachRow()
 		}
 	default:
 		m.roots = m.p.byKeys(s.target.table, events, keyOf(images.Table), m.queriedKeys(s, inserted, places, keyOf(images.Table)))
@@ -43,6 +44,14 @@ func (m *Measurement) planInsert(s *selection) error {
 		return obstacle("the rows that the statement finds in its way cannot be read")
 	}
 	return nil
+}
+
+// addsEachRow reports whether an INSERT either fails or adds the rows of its VALUES list, with their keys
+// as given or one after another.
+func (m *Measurement) addsEachRow() bool {
+	w, t := m.write, m.targets[0]
+	return w.rows != nil && w.events == onInsert && len(w.doubts) == 0 && !t.triggersHidden &&
+		!slices.ContainsFunc(t.triggers, func(t trigger) bool { return t.timing == "BEFORE" && t.events&onInsert != 0 })
 }
 
 // listedKeys gives the keys in a VALUES list, or nil if some key is left to the server.
@@ -158,7 +167,7 @@ func (m *Measurement) generated(images *tableImages, reply engine.Reply) *rowSet
 	case p.Dialect == classify.MySQL && (!serial || reply.InsertID == 0):
 		return nil
 	case p.Dialect == classify.MySQL:
-		if rows > 1 { // another session's rows may lie between, and then there is one too many
+		if rows > 1 && !m.addsEachRow() { // another session's rows may lie between, and then there is one too many
 			rows++
 		}
 		condition = fmt.Sprintf("%[1]s >= %[2]d ORDER BY %[1]s", name, reply.InsertID)
@@ -172,6 +181,6 @@ func (m *Measurement) generated(images *tableImages, reply engine.Reply) *rowSet
 			" AND %s ORDER BY writegate_table.cmin::pg_catalog.text::pg_catalog.int8 DESC", t.family, maxScannedBytes, ownRow)
 	}
 	set := p.where(t, onInsert, func(target) code { return raw(fmt.Sprintf("%s LIMIT %d", condition, rows)) })
-	set.limited = true
+	set.limited, set.certain = true, rows == reply.Rows
 	return set
 }

@@ -73,6 +73,9 @@ func (m *Measurement) readBefore(set *rowSet) read {
 	if !set.table.hasKey() || !m.keeps() && m.Tied == nil && (!m.cascades || p.Dialect == classify.Postgres) {
 		return read{}
 	}
+	if set.certain {
+		return read{}
+	}
 	images := m.imagesOf(set.table)
 	forms, columns, width := images.Columns, p.columns(set.target, namesOf(images.Columns)), len(images.Columns)
 	newKey := m.newKey(set, images)

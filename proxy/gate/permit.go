@@ -30,6 +30,8 @@ type permit struct {
 	measurement *impact.Measurement
 	// keep is the most rows of a statement to keep before and after. With 0, none are.
 	keep int64
+	// outgrown, if not nil, stops the request at its first write.
+	outgrown *engine.Denial
 }
 
 // permitAtOnce permits a request by the mode or a rule.
@@ -45,9 +47,7 @@ func (a *admission) permitAtOnce(by string, limit bound) engine.Answer {
 // a compare-and-swap, so an approval is used once, and never after a lock.
 func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer {
 	s := a.session
-	if denial := a.outgrown(&limit); denial != nil {
-		return a.deny(activity.Withdrawn, denial)
-	}
+	outgrown := a.outgrown(&limit)
 	statements, secret := a.maskedStatements()
 	if a.entry.Original != nil {
 		status := record.Status
@@ -71,7 +71,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	a.notePermitted()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
-		job: a.impactJob(),
+		job: a.impactJob(), outgrown: outgrown,
 	}}
 }
 
@@ -80,6 +80,9 @@ func (p *permit) Covers(part, statement int) bool { return p.outline.step(part, 
 
 // Check implements engine.Permit.
 func (p *permit) Check(part, statement int, atomic bool) *engine.Denial {
+	if p.outgrown != nil {
+		return p.outgrown
+	}
 	step := p.outline.step(part, statement)
 	if p.effects[step] == nil {
 		p.effects[step] = p.write.newEffect(step.slot, atomic)

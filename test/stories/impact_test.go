@@ -169,7 +169,7 @@ func TestImpactInATransactionTakesBinaryValues(t *testing.T) {
 		assert.EqualValues(t, 2, write.Succeeds(t))
 
 		write = s.Go(lab.Pick(dialect,
-			"DELETE FROM tokens WHERE id IN (SELECT id FROM tokens WHERE price > $1 LIMIT $2)",
+			"DELETE FROM tokens WHERE id IN (SELECT id FROM tokens WHERE price > $1 ORDER BY id LIMIT $2)",
 			"DELETE FROM tokens WHERE price > $1 LIMIT $2"), 2, 1)
 		p.Approve(t, impactExact(t, p, 1))
 		assert.EqualValues(t, 1, write.Succeeds(t))
