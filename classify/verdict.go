@@ -113,6 +113,21 @@ type Statement struct {
 	// ModeParam, if not 0, is the bound value that decides whether PostgreSQL's lo_open writes,
 	// counted from 1. Kind leaves that call out until postgres.WithMode has seen the value.
 	ModeParam int
+	// BoundSettings are PostgreSQL's calls of set_config whose name is a bound value. Kind leaves them
+	// out until postgres.WithSettings has seen the values.
+	BoundSettings []BoundSetting
+	// Undefined names a function that the statement calls and the database lacks, if that is its Reason.
+	Undefined string
+}
+
+// BoundSetting is a call of set_config. Its parameters are counted from 1.
+type BoundSetting struct {
+	// ValueParam is 0 unless the value is bound too. Literal says that the text gives it, as Value.
+	NameParam, ValueParam int
+	Value                 string
+	Literal               bool
+	// Vouched are the connection's read_settings.
+	Vouched []string
 }
 
 // Is reports whether the statement has any of the traits.

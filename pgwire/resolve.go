@@ -120,7 +120,7 @@ func (s *session) resolveCall(b *batch, m *message, f codec.Fields) *engine.Deni
 		spelled[i] = "$" + strconv.Itoa(i+1)
 	}
 	m.text = fmt.Appendf(nil, "SELECT %s(%s)", name, strings.Join(spelled, ", "))
-	m.verdict = withMode(s.gate.Classify(m.text, s.env), arguments)
+	m.verdict = withValues(s.gate.Classify(m.text, s.env), arguments)
 	s.tick++
 	b.note(m.verdict)
 	return nil
@@ -230,7 +230,7 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial 
 		b.need(routeStep)
 		return nil
 	}
-	m.verdict = withMode(s.judge(m.statement), bind.Arguments)
+	m.verdict = withValues(s.judge(m.statement), bind.Arguments)
 	b.note(m.verdict)
 	m.portal = &portal{statement: m.statement, verdict: m.verdict, tick: s.tick}
 	if m.verdict.Kind != classify.Read || len(body) <= maxLoggedBindBytes {

@@ -51,6 +51,9 @@ func (p *parser) call(name qualified, doubtful bool) {
 	case p.stored && p.within == nil && name.bare().is("ROLLUP_GROUP_ITEM", "ROLLUP_SUM_SWITCHER"):
 		// MySQL prints these into a view that has WITH ROLLUP. It would quote a stored function.
 	case !builtin:
+		if !p.stored && !vouched && p.kind < classify.Unknown {
+			p.out.Undefined = p.spell(name)
+		}
 		p.storedFunction(&finding{kind: classify.Unknown, cause: "is not a known function", missing: true}, p.spell(name), vouched)
 	case name.count == 1 && p.mayBeStored(last):
 		p.lacks("the function " + p.spell(name) + "()")

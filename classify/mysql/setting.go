@@ -21,6 +21,7 @@ func (p *parser) assign(name string, reach scope, v value) {
 	case p.claimsMemory(plain, v):
 		p.raise(classify.Admin, classify.MemoryReason(name))
 	case p.ownRule(plain, reach, v):
+	case (name == "foreign_key_checks" || name == "unique_checks") && p.turnsOn(v):
 	case readSettings[name], p.c.settings[name]:
 	case adminSettings[plain]:
 		p.raise(classify.Admin, "sets "+name+", which changes how the server logs or stores writes")
@@ -60,10 +61,14 @@ func (p *parser) ownRule(name string, reach scope, v value) bool {
 	return true
 }
 
-func (p *parser) assignReadOnly(reach scope, v value) {
+// turnsOn reports whether the value is a literal for ON. The verdict then depends on it.
+func (p *parser) turnsOn(v value) bool {
 	p.particular = true
-	on := v.form == numeric && v.text == "1" || v.form == literal && v.is("on", "true")
-	if !on || reach > unstatedScope {
+	return v.form == numeric && v.text == "1" || v.form == literal && v.is("on", "true")
+}
+
+func (p *parser) assignReadOnly(reach scope, v value) {
+	if !p.turnsOn(v) || reach > unstatedScope {
 		p.refuse(classify.Forbidden, "the proxy keeps the session read-only, and lifts that by itself for each permitted write; send the write as it is")
 		return
 	}

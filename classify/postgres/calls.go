@@ -11,6 +11,9 @@ import (
 // maxNesting bounds SQL within strings within SQL.
 const maxNesting = 4
 
+// listedVersion is the newest major version whose built-ins are all in data/functions.txt.
+const listedVersion = 18
+
 // typedByValue are the built-ins that make a value whose type an argument decides.
 var typedByValue = set(`json_populate_record json_populate_recordset jsonb_populate_record jsonb_populate_recordset
 	jsonb_populate_record_valid pg_input_is_valid pg_input_error_info domain_in record_in array_in range_in multirange_in`)
@@ -32,8 +35,12 @@ func (w *walker) call(q qualified, count arity, site *node) {
 	if found = found && q.mayBeBuiltin(); found {
 		w.builtin(q.name, count, site)
 	}
+	hidden := len(w.hiddenUses)
 	for _, f := range w.findFunctions(q, count) {
 		found = true
+		if f.Extension == "hypopg" && f.Name == "hypopg_create_index" && w.isIndex(site.list("args")) {
+			continue
+		}
 		if f.Extension == "tablefunc" && strings.HasPrefix(f.Name, "crosstab") && w.areQueries(site.list("args")...) {
 			continue
 		}
@@ -43,10 +50,46 @@ func (w *walker) call(q qualified, count arity, site *node) {
 	if count.allows(1) && w.userType(q) {
 		found = true
 	}
+	// A definition may run with the rights of an owner who can use the hidden schema.
+	found = found || w.stored && len(w.hiddenUses) > hidden
 	if !found && !w.vouches(q.schema, q.name) {
+		if w.kind < classify.Unknown && w.major() > 0 && w.major() <= listedVersion {
+			w.undefined = q.String()
+		}
 		w.raise(classify.Unknown, "calls "+q.String()+"(), which is not a known function")
 		w.missing = true
 	}
+}
+
+// isIndex judges the CREATE INDEX that HypoPG pretends to run, and reports whether it is a literal.
+// The server builds nothing, but may evaluate the index's expressions.
+func (w *walker) isIndex(args []node) bool {
+	if len(args) != 1 || w.nested >= maxNesting {
+		return false
+	}
+	sql, literal := w.constant(&args[0])
+	if literal {
+		w.runs(func(inner *walker) {
+			inner.eachTree(sql, func(tree *node) {
+				if tree.is("IndexStmt") {
+					tree = &node{kids: tree.kids}
+				}
+				inner.query(tree)
+			})
+		})
+	}
+	return literal
+}
+
+// runs takes in SQL that a function gets as a string, and that judge walks.
+func (w *walker) runs(judge func(inner *walker)) {
+	inner := walker{classifier: w.classifier, nested: w.nested, stored: w.stored}
+	judge(&inner)
+	w.raise(inner.kind, "runs a query that "+inner.reason)
+	w.refuse(inner.fault)
+	w.absorb(&inner.findings)
+	w.uses = append(w.uses, inner.uses...)
+	w.hiddenUses = append(w.hiddenUses, inner.hiddenUses...)
 }
 
 func (w *walker) use(o *object) {
@@ -78,12 +121,7 @@ func (w *walker) areQueries(args ...node) bool {
 		if args[i].has("ival") {
 			continue
 		}
-		inner := walker{classifier: w.classifier, nested: w.nested, stored: w.stored}
-		inner.definition(sql)
-		w.raise(inner.kind, "runs a query that "+inner.reason)
-		w.refuse(inner.fault)
-		w.absorb(&inner.findings)
-		w.uses = append(w.uses, inner.uses...)
+		w.runs(func(inner *walker) { inner.definition(sql) })
 	}
 	return true
 }
@@ -101,7 +139,9 @@ func (w *walker) builtin(name string, count arity, site *node) {
 	r := builtinFunctions[name]
 	switch name {
 	case "set_config":
-		w.setConfig(arg(0), arg(1))
+		if !w.deferSetting(args) {
+			w.setConfig(arg(0), arg(1))
+		}
 		return
 	case "current_setting":
 		w.showSetting(w.constant(cmp.Or(w.pinned[arg(0)], arg(0))))
@@ -135,6 +175,10 @@ func (w *walker) builtin(name string, count arity, site *node) {
 
 func (w *walker) operator(q qualified, prefix bool) {
 	for _, o := range w.operators[q.name] {
+		// A stored definition may be bound to an operator that it does not name, as with IN.
+		if o.Hidden && q.schema == "" && !w.stored {
+			continue
+		}
 		if q.mayBeIn(o.Schema) && (o.Left == 0) == prefix && !w.scope.operators[o] {
 			w.scope.noteOperator(o)
 			w.use(&o.object)

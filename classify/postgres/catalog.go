@@ -31,6 +31,9 @@ type Function struct {
 	// Extension is the extension that it belongs to, if any.
 	Extension                            string
 	Volatile, SecurityDefiner, Procedure bool
+	// Trigger says that only a trigger can call it. Hidden says that the account cannot use its schema,
+	// so no search path of the account's leads to it.
+	Trigger, Hidden bool
 	// ArgTypes are the input types. The last Optional have Defaults, a list of expressions.
 	ArgTypes []uint32
 	ArgNames []string
@@ -42,7 +45,7 @@ type Function struct {
 	TakesAnyRow bool
 	// ResultTypes are the types of the result and of the output arguments.
 	ResultTypes []uint32
-	// Body is the source of a function in SQL, or the symbol of an internal one. Standard says that
+	// Body is the source of a function in SQL or PL/pgSQL. Standard says that
 	// it is a BEGIN ATOMIC or RETURN body; such a body is empty if it could not be read.
 	Body     string
 	Standard bool
@@ -50,6 +53,8 @@ type Function struct {
 	Settings []string
 	// Support is set for an aggregate: the functions that it runs.
 	Support []FunctionRef
+	// AliasOf is set for LANGUAGE internal: the built-ins that run the same code.
+	AliasOf []FunctionRef
 }
 
 // FunctionRef points to a function: a built-in one by its name, any other by its OID.
@@ -64,6 +69,8 @@ type Operator struct {
 	Schema, Name string
 	Left, Right  uint32
 	Functions    []FunctionRef
+	// Hidden says that the account cannot use its schema.
+	Hidden bool
 }
 
 // RelationKind is what reading a relation involves.

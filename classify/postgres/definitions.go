@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	mayWrite   = "may write; if it is harmless, an operator can list it in read_functions"
-	unreadable = "is locked by another session, so its definition cannot be read; try again"
+	vouchAdvice = "; if it is harmless, an operator can list it in read_functions"
+	unreadable  = "is locked by another session, so its definition cannot be read; try again"
 )
 
 func (w *walker) defineFunction(f *Function) {
@@ -37,14 +37,29 @@ func (w *walker) defineFunction(f *Function) {
 		w.callAll(f.Support...)
 	case f.Language == "sql":
 		w.sqlFunction(f)
-	case f.Language == "internal" && strings.HasPrefix(strings.TrimPrefix(f.Body, "multi"), "range_constructor"):
 	default:
-		w.raise(classify.Unknown, mayWrite)
-		w.traits |= classify.Settings
+		w.allOrNothing = true
+		w.otherFunction(f)
 	}
 }
 
-func (w *walker) sqlFunction(f *Function) {
+// otherFunction judges a function that is not written in SQL.
+func (w *walker) otherFunction(f *Function) {
+	switch {
+	case f.Procedure || f.Trigger:
+		w.raise(classify.Unknown, "is a procedure or a trigger's function")
+	case f.Language == "plpgsql":
+		w.plpgsqlFunction(f)
+	case len(f.AliasOf) > 0:
+		w.enterFunction(f)
+		w.callAll(f.AliasOf...)
+	default:
+		w.raise(classify.Unknown, "is written in the language "+quoteName(f.Language))
+	}
+}
+
+// enterFunction judges what a call does apart from running the body.
+func (w *walker) enterFunction(f *Function) {
 	w.parameters, w.assigns = f.ArgNames, true
 	w.typedParameters = !slices.ContainsFunc(f.ArgTypes, takesVoid)
 	w.useTypes(f.ResultTypes...)
@@ -54,6 +69,11 @@ func (w *walker) sqlFunction(f *Function) {
 	}
 	// A SET clause ends with the call.
 	w.traits = 0
+	w.asOwner = f.SecurityDefiner
+}
+
+func (w *walker) sqlFunction(f *Function) {
+	w.enterFunction(f)
 	switch {
 	case !f.Standard:
 		w.definition(f.Body)
@@ -63,7 +83,6 @@ func (w *walker) sqlFunction(f *Function) {
 	default:
 		w.eachTree("CREATE FUNCTION f() "+f.Body, func(tree *node) { w.query(tree.get("sql_body")) })
 	}
-	w.asOwner = f.SecurityDefiner
 }
 
 func (w *walker) defineRelation(r *Relation) {

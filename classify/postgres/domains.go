@@ -43,7 +43,7 @@ func (w *walker) useHeldDomains() {
 		if held[t.OID] {
 			w.usesValues = true
 			if w.containers || contained[t.OID] {
-				w.use(&t.object)
+				w.uses = append(w.uses, &t.object)
 			}
 		}
 	}

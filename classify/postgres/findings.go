@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,13 @@ type findings struct {
 	changesRows bool
 	// asOwner says that a function, and all that it uses, runs with its owner's rights.
 	asOwner bool
+	// hiddenUses are the functions that its names lead to only with rights that the account lacks.
+	hiddenUses []*object
+	// allOrNothing marks a function that is not written in SQL. It is a read if all that it runs is, and
+	// otherwise Unknown: it may loop or branch, so its statements do not say how much it changes.
+	allOrNothing bool
+	// cause is the first reason why such a function is no read.
+	cause string
 
 	// A definition's relations: the views among them, and whether any is the server's own.
 	views                []*relation
@@ -68,55 +76,112 @@ func (c *classifier) findingsOf(o *object) *findings {
 	return o.judged
 }
 
-// visit is an object with the rights that it is reached with.
+// visit is an object with the circumstances that it is reached in.
 type visit struct {
-	object  *object
-	asOwner bool
+	object *object
+	// asOwner says that it runs with a function owner's rights, and anySchema that its names may lead
+	// into schemas that the account cannot use.
+	asOwner, anySchema bool
+	// enclosed says that an allOrNothing function runs it.
+	enclosed bool
+}
+
+// step is a visit with the way that led to it.
+type step struct {
+	visit
+	// first is the object that the statement itself uses, and enclosing the outermost allOrNothing function.
+	first, enclosing *object
 }
 
 // follow adds to f all that its objects do, and theirs in turn. Definitions may form cycles.
 func (c *classifier) follow(f *findings, visited map[visit]bool) {
-	type step struct {
-		visit
-		first *object
-	}
+	c.followFrom(f, f.uses, false, visited)
+}
+
+func (c *classifier) followFrom(f *findings, uses []*object, anySchema bool, visited map[visit]bool) {
 	var queue []step
-	for _, o := range f.uses {
-		queue = append(queue, step{visit{object: o}, o})
+	for _, o := range uses {
+		queue = append(queue, step{visit: visit{object: o, anySchema: anySchema}, first: o})
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
-		o, first := queue[0].object, queue[0].first
-		if visited[queue[0].visit] {
+		s := queue[0]
+		if visited[s.visit] {
 			continue
 		}
-		visited[queue[0].visit] = true
-		inner := c.findingsOf(o)
-		asOwner := queue[0].asOwner || inner.asOwner
-		if inner.kind > classify.Read {
-			path := first.use
-			if o != first {
-				path += ", which " + o.use
-			}
-			f.raise(inner.kind, path+", which "+inner.reason)
-			if asOwner {
-				f.raise(classify.Unknown, first.use+", which writes with a function owner's rights")
-			}
-			if inner.fault != nil {
-				f.forbid("the statement " + path + ": " + inner.fault.Message)
-			}
+		visited[s.visit] = true
+		inner := c.findingsOf(s.object)
+		if inner.asOwner {
+			s.asOwner, s.anySchema = true, true
 		}
-		f.absorb(inner)
-		for _, next := range inner.uses {
-			queue = append(queue, step{visit{next, asOwner}, first})
+		if inner.allOrNothing && !s.enclosed {
+			s.enclosed, s.enclosing = true, s.object
+		}
+		if s.enclosed {
+			f.addEnclosed(s, inner)
+		} else {
+			f.add(s, inner)
+		}
+		next := inner.uses
+		if s.anySchema {
+			next = slices.Concat(next, inner.hiddenUses)
+		}
+		for _, s.object = range next {
+			queue = append(queue, s)
 		}
 	}
 }
 
-// isRisky reports whether using the object is more than a read.
-func (c *classifier) isRisky(o *object) bool {
-	probe := findings{uses: []*object{o}}
-	c.follow(&probe, map[visit]bool{})
-	return probe.kind > classify.Read
+// pathTo completes "The statement ..." for an object on the step's way.
+func (s step) pathTo(o *object) string {
+	if o == s.first {
+		return o.use
+	}
+	return s.first.use + ", which " + o.use
+}
+
+// add takes in what the step's object does.
+func (f *findings) add(s step, inner *findings) {
+	f.absorb(inner)
+	if inner.kind == classify.Read {
+		return
+	}
+	path := s.pathTo(s.object)
+	f.raise(inner.kind, path+", which "+inner.reason)
+	if s.asOwner {
+		f.raise(classify.Unknown, s.first.use+", which writes with a function owner's rights")
+	}
+	if inner.fault != nil {
+		f.forbid("the statement " + path + ": " + inner.fault.Message)
+	}
+}
+
+// addEnclosed is add for an object that an allOrNothing function runs.
+func (f *findings) addEnclosed(s step, inner *findings) {
+	if inner.kind == classify.Read {
+		f.absorb(inner)
+		return
+	}
+	cause := inner.reason
+	if inner.fault != nil {
+		cause = "could switch the read-only guard off, or change how text is read"
+	}
+	cause, _, _ = strings.Cut(cause, "; ")
+	if s.object != s.enclosing {
+		cause = s.object.use + ", which " + cause
+	}
+	f.raise(classify.Unknown, s.pathTo(s.enclosing)+", which may write (it "+cause+")"+vouchAdvice)
+	f.cause = cmp.Or(f.cause, cause)
+	f.traits |= classify.Settings
+	f.missing = f.missing || inner.missing
+}
+
+// isRisky reports whether using the object may be more than a read, with anyone's rights.
+func (c *classifier) isRisky(o *object) bool { return c.kindOf(o, true) > classify.Read }
+
+func (c *classifier) kindOf(o *object, anySchema bool) classify.Kind {
+	var probe findings
+	c.followFrom(&probe, []*object{o}, anySchema, map[visit]bool{})
+	return probe.kind
 }
 
 func (f *findings) absorb(inner *findings) {
@@ -137,6 +202,8 @@ func (f *findings) absorb(inner *findings) {
 func (w *walker) resolve() {
 	visited := map[visit]bool{}
 	w.follow(&w.findings, visited)
+	// A cast or a domain's check may also run inside a function that has its owner's rights.
+	followed := len(w.uses)
 	if risky := w.riskyCasts(); len(risky) > 0 && w.evaluates {
 		held := w.builtFrom(w.holds...)
 		for _, k := range risky {
@@ -144,11 +211,11 @@ func (w *walker) resolve() {
 				w.uses = append(w.uses, &k.object)
 			}
 		}
-		w.follow(&w.findings, visited)
+		w.followFrom(&w.findings, w.uses[followed:], true, visited)
 	}
-	followed := len(w.uses)
+	followed = len(w.uses)
 	if w.useHeldDomains(); len(w.uses) > followed {
-		w.follow(&w.findings, visited)
+		w.followFrom(&w.findings, w.uses[followed:], true, visited)
 	}
 	w.followWrites()
 }

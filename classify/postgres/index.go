@@ -64,6 +64,10 @@ type (
 // New makes a classifier for the database that catalog describes. With nil it knows the built-ins
 // alone.
 func New(catalog *Catalog, vouched classify.Vouched) classify.Classifier {
+	return newClassifier(catalog, vouched)
+}
+
+func newClassifier(catalog *Catalog, vouched classify.Vouched) *classifier {
 	if catalog == nil {
 		catalog = &Catalog{Passwords: Passwords{Subscriptions: true, UserMappings: true}}
 	}
@@ -174,7 +178,11 @@ func (w *walker) findFunctions(q qualified, count arity) (found []*function) {
 		if !q.mayBeIn(f.Schema) || q.schema == "" && isTemporary(f.Schema) || f.Procedure && !w.inCommand {
 			continue
 		}
-		if f.Procedure || count.fits(f.Function) {
+		switch {
+		case !f.Procedure && !count.fits(f.Function):
+		case f.Hidden && q.schema == "":
+			w.hiddenUses = append(w.hiddenUses, &f.object)
+		default:
 			found = append(found, f)
 		}
 	}

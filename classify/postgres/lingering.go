@@ -54,7 +54,7 @@ func (j *judgement) replacesCode(n *node) bool {
 func (c *classifier) passesAsRead(name string) bool {
 	_, builtin := builtinFunctions[name]
 	return builtin || len(c.types[nameKey(name)]) > 0 ||
-		slices.ContainsFunc(c.functions[nameKey(name)], func(f *function) bool { return !c.isRisky(&f.object) })
+		slices.ContainsFunc(c.functions[nameKey(name)], func(f *function) bool { return c.kindOf(&f.object, false) == classify.Read })
 }
 
 // definesRead reports whether a CREATE FUNCTION has a body in SQL that is a read.

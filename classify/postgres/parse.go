@@ -52,10 +52,7 @@ func (p *piece) parseFault(text string, err error) *classify.Fault {
 	if strings.HasPrefix(message, "memory exhausted") {
 		return &classify.Fault{Cause: classify.TooComplex, Message: "the statement is nested too deeply for PostgreSQL's parser; simplify it"}
 	}
-	if len(message) > maxMessage {
-		message = message[:maxMessage] + "..."
-	}
-	message = strings.ToValidUTF8(message, "")
+	message = shorten(message)
 	var cause *parser.Error
 	if !errors.As(err, &cause) || cause.Cursorpos == 0 {
 		return &classify.Fault{Cause: classify.Syntax, Message: message}
@@ -67,6 +64,13 @@ func (p *piece) parseFault(text string, err error) *classify.Fault {
 		}
 	}
 	return syntaxFault(p.sql, p.stop, message)
+}
+
+func shorten(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage] + "..."
+	}
+	return strings.ToValidUTF8(message, "")
 }
 
 // fieldKinds gives the kind of node in each field that has only one; the JSON leaves those unnamed.

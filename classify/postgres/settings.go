@@ -96,7 +96,7 @@ func isBoolean(value func() (string, bool), want bool) bool {
 func (w *walker) setConfig(name, value *node) {
 	text, known := w.constant(cmp.Or(w.pinned[name], name))
 	if !known {
-		w.forbid("set_config() needs a literal as the setting's name, since a computed one could switch the read-only guard off")
+		w.forbid(computedSetting)
 		return
 	}
 	w.setting(text, func() (string, bool) { return w.constant(value) })

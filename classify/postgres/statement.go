@@ -30,6 +30,7 @@ func (j *judgement) judge(n *node) {
 	switch n.kind {
 	case "SelectStmt", "InsertStmt", "UpdateStmt", "DeleteStmt", "MergeStmt":
 		j.Verb = strings.ToUpper(strings.TrimSuffix(n.kind, "Stmt"))
+		j.bindable = true
 		j.query(n)
 		if j.writes > 0 {
 			j.traits |= classify.Measured
@@ -186,6 +187,12 @@ func (j *judgement) execute(n *node) {
 	if params, mode := n.list("params"), body.ModeParam; mode > 0 && (mode > len(params) || !j.opensForReading(&params[mode-1])) {
 		j.raise(classify.Unknown, opensForWriting)
 	}
+	j.judgeBoundSettings(body.BoundSettings, func(param int) (string, bool) {
+		if params := n.list("params"); param <= len(params) {
+			return j.constant(&params[param-1])
+		}
+		return "", false
+	})
 	j.traits |= body.Traits &^ classify.Rowless
 	j.holds = append(j.holds, body.holds...)
 	j.missing = j.missing || body.missing
@@ -219,6 +226,10 @@ func (j *judgement) outcome() outcome {
 	j.settle()
 	s := j.Statement
 	s.Kind, s.Reason, s.Traits, s.ModeParam = j.kind, j.reason, j.traits, j.modeParam
+	s.BoundSettings = j.boundSettings
+	if s.Kind == classify.Unknown {
+		s.Undefined = j.undefined
+	}
 	if s.Kind == classify.Edit && !j.changesRows {
 		s.Traits |= classify.Rowless
 	} else if s.Kind == classify.Edit {

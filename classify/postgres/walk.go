@@ -19,6 +19,13 @@ type walker struct {
 	typedParameters bool
 	// modeParam is the parameter that is lo_open's mode, or 0.
 	modeParam int
+	// bindable says that parameters are the client's, and boundSettings are the calls that wait for them.
+	bindable      bool
+	boundSettings []classify.BoundSetting
+	// hasVariables is set in PL/pgSQL, where a variable may stand in for a column of the same name.
+	hasVariables bool
+	// undefined is the first function that the statement itself calls and the database lacks.
+	undefined string
 	// stored is set in a definition from the catalog, whose names a fresher copy would not explain.
 	stored bool
 	// printed is set in a view's query, where the server has qualified every function outside pg_catalog.
@@ -176,7 +183,9 @@ func (w *walker) statement(n *node) {
 	if recursive {
 		w.walk(n.get("withClause").get("ctes"))
 	}
-	w.pinRows(n)
+	if !w.hasVariables {
+		w.pinRows(n)
+	}
 	w.clauses(n)
 	for i := range ctes {
 		name := ctes[i].str("ctename")

@@ -103,13 +103,24 @@ func (s *postgresSource) list(ctx context.Context, version int) error {
 	listed := &postgres.Catalog{Version: version}
 	var signatures []signature
 	var locked []definition
+	var hidden []struct{ Name string }
 	for name, rows := range map[string]any{
 		"functions": &listed.Functions, "operators": &listed.Operators, "relations": &listed.Relations,
-		"types": &listed.Types, "casts": &listed.Casts, "signatures": &signatures, "definitions": &locked,
+		"types": &listed.Types, "casts": &listed.Casts, "signatures": &signatures, "definitions": &locked, "hidden": &hidden,
 	} {
 		if err := s.session.selectInto(ctx, rows, name); err != nil {
 			return err
 		}
+	}
+	isHidden := map[string]bool{}
+	for _, schema := range hidden {
+		isHidden[schema.Name] = true
+	}
+	for i := range listed.Functions {
+		listed.Functions[i].Hidden = isHidden[listed.Functions[i].Schema]
+	}
+	for i := range listed.Operators {
+		listed.Operators[i].Hidden = isHidden[listed.Operators[i].Schema]
 	}
 	if err := s.definitions.replace(ctx, &s.session, locked); err != nil {
 		return err

@@ -42,6 +42,7 @@ var (
 	Overloaded      = Code{"53200", 1041, "HY000"}
 	Unrecorded      = Code{"58030", 1026, "HY000"}
 	NoSuchStatement = Code{"26000", 1243, "HY000"}
+	NoSuchFunction  = Code{"42883", 1305, "42000"}
 	Unsupported     = Code{"0A000", 1235, "42000"}
 	BadProtocol     = Code{"08P01", 1047, "08S01"}
 	BadLogin        = Code{"28P01", 1045, "28000"}

@@ -114,6 +114,8 @@ func (a *admission) refusal() *engine.Denial {
 		return nil
 	case s.gate().admitting.Err() != nil:
 		return ErrShutdown
+	case (s.readOnlyAgent() || a.access.Locked) && a.outline.undefinedFunction() != "":
+		return undefinedDenial(a.outline.undefinedFunction())
 	case s.readOnlyAgent():
 		return readOnlyAgentDenial(s.Client.Agent, a.outline.reason)
 	case a.access.Locked:

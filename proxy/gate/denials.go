@@ -85,6 +85,10 @@ func lockedDenial(connection string, access locks.Access, o *outline) *engine.De
 		connection, state, o.reason, advice)
 }
 
+func undefinedDenial(function string) *engine.Denial {
+	return engine.Deny(engine.NoSuchFunction, "function %s() does not exist; check its name, its schema and the number of its arguments", function)
+}
+
 func readOnlyAgentDenial(agent, reason string) *engine.Denial {
 	return engine.Deny(engine.Locked, "agent %q may only read, and this statement %s. Ask an operator to make the change", agent, reason)
 }

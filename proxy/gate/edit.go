@@ -75,6 +75,8 @@ func (a *account) readEdit(server, sql string, terms *approvals.EditTerms) (part
 		err = fmt.Errorf("the edit must take the same parameters: it has %d, and the original %d", edit.Params, terms.Params)
 	case terms.Prepared && (len(edit.Statements) > 1 || edit.Statements[0].Control != classify.NoControl):
 		err = errors.New("the edit of a prepared statement must be one ordinary statement")
+	case slices.ContainsFunc(edit.Statements, func(s classify.Statement) bool { return len(s.BoundSettings) > 0 }):
+		err = errors.New("the edit must give set_config() the setting's name as a literal")
 	case uploads(edit) != terms.Uploads:
 		err = errors.New("the edit must take rows from the client exactly as the original does")
 	}
