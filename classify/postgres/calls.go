@@ -71,10 +71,13 @@ func (w *walker) isIndex(args []node) bool {
 	if literal {
 		w.runs(func(inner *walker) {
 			inner.eachTree(sql, func(tree *node) {
-				if tree.is("IndexStmt") {
-					tree = &node{kids: tree.kids}
+				if !tree.is("IndexStmt") {
+					inner.raise(classify.Unknown, "is not CREATE INDEX")
 				}
-				inner.query(tree)
+				for _, field := range []string{"indexParams", "indexIncludingParams", "whereClause", "relation"} {
+					inner.walk(tree.get(field))
+				}
+				inner.resolveAttributes()
 			})
 		})
 	}
