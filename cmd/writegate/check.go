@@ -27,11 +27,12 @@ type result string
 
 const (
 	passed result = "ok"
+	noted  result = "note"
 	warned result = "warning"
 	failed result = "failed"
 )
 
-var resultTones = map[result]render.Tone{passed: render.Good, warned: render.Caution, failed: render.Danger}
+var resultTones = map[result]render.Tone{passed: render.Good, noted: render.Plain, warned: render.Caution, failed: render.Danger}
 
 type finding struct {
 	Result  result `json:"result"`
@@ -104,6 +105,9 @@ func checkUpstreams(ctx context.Context, cfg *config.Config) []finding {
 // checkConnection checks the connection's account, and then those that agents have of their own.
 func checkConnection(ctx context.Context, c config.Connection) []finding {
 	findings := checkLogin(ctx, c.Name, c.Upstream, catalog.Needs{Functions: c.Vouched.Functions, Monitors: true})
+	if findings[0].Result == passed {
+		findings = append(findings, checkUnproven(ctx, c)...)
+	}
 	for _, agent := range slices.Sorted(maps.Keys(c.Accounts)) {
 		findings = append(findings, checkLogin(ctx, c.Name+", agent "+agent, c.Upstream.As(c.Accounts[agent]), catalog.Needs{})...)
 	}

@@ -21,9 +21,38 @@ import (
 var (
 	// queryText finds the queries of a regression file. What it takes wrongly fails directly, and is not counted.
 	queryText = regexp.MustCompile(`(?ims)^((?:select|with|values|table)\b.*?);[ \t]*(?:--[^\n]*)?$`)
-	// particulars are the parts of a refusal that name an object or a request.
-	particulars = regexp.MustCompile(`[\w."$]+\(\)|"[^"]*"|\b(view|table|type|domain|operator|setting) [^ ,;]+`)
 )
+
+// cause is a kind of refusal, known by words of its message.
+type cause struct {
+	words, name string
+	// harmful says that such a query does more than read, although a read-only transaction allows it.
+	harmful bool
+}
+
+// causes are tried in order. Any other refusal counts as that of a harmless query.
+var causes = []cause{
+	{"runs dynamic SQL", "A PL/pgSQL function runs dynamic SQL", false},
+	{"is written in the language", "A function is written in C or another language", false},
+	{"runs a query that the proxy cannot see", "A built-in runs a query that the proxy cannot see", false},
+	{"passwords", "Reads a catalog that holds passwords", true},
+	{"the server's files", "Uses the server's files", true},
+	{"rewrites part of an index", "Changes an index, a large object or statistics", true},
+	{"changes a large object", "Changes an index, a large object or statistics", true},
+	{"changes the system's tables or statistics", "Changes an index, a large object or statistics", true},
+	{"takes a lock", "Takes locks, or signals other sessions", true},
+	{"sends a notification", "Takes locks, or signals other sessions", true},
+	{"acts on another session", "Takes locks, or signals other sessions", true},
+}
+
+func causeOf(message string) cause {
+	for _, c := range causes {
+		if strings.Contains(message, c.words) {
+			return cause{name: c.name, harmful: c.harmful}
+		}
+	}
+	return cause{name: "Another cause"}
+}
 
 // countRefusals runs the regression files directly. On the database that they leave, it takes their queries
 // that succeed in a read-only transaction, and counts those that a locked connection refuses, by cause.
@@ -48,7 +77,7 @@ func countRefusals(ctx context.Context, s *settings) error {
 	}
 	defer proxy.Close()
 
-	count := refusalCount{causes: map[string]int{}}
+	count := refusalCount{causes: map[cause]int{}}
 	for _, name := range names {
 		if !s.cases.MatchString(name) {
 			continue
@@ -58,19 +87,38 @@ func countRefusals(ctx context.Context, s *settings) error {
 		}
 	}
 	list := filepath.Join(s.diffs, "refusals.txt")
-	fmt.Printf("%d queries succeed directly in a read-only transaction. A locked connection refuses %d, listed in %s.\n",
-		count.reads, count.refused, list)
-	byCount := func(a, b string) int { return cmp.Or(count.causes[b]-count.causes[a], cmp.Compare(a, b)) }
-	for _, cause := range slices.SortedFunc(maps.Keys(count.causes), byCount) {
-		fmt.Printf("%6d  %s\n", count.causes[cause], cause)
-	}
+	count.print()
+	fmt.Println("The refused queries are listed in", list)
 	return writeFile(list, count.list)
 }
 
 type refusalCount struct {
-	reads, refused int
-	causes         map[string]int
-	list           []byte
+	// queries counts those that succeed directly.
+	queries int
+	causes  map[cause]int
+	list    []byte
+}
+
+func (c *refusalCount) print() {
+	harmless, refused := c.queries, 0
+	for cause, n := range c.causes {
+		if cause.harmful {
+			harmless -= n
+		} else {
+			refused += n
+		}
+	}
+	share := func(n int) float64 { return 100 * float64(n) / float64(max(harmless, 1)) }
+	fmt.Printf("%d queries succeed directly in a read-only transaction, and %d of them are harmless.\n", c.queries, harmless)
+	fmt.Printf("A locked connection refuses %d of the harmless ones (%.2f%%).\n", refused, share(refused))
+	byCount := func(a, b cause) int { return cmp.Or(c.causes[b]-c.causes[a], cmp.Compare(a.name, b.name)) }
+	for _, cause := range slices.SortedFunc(maps.Keys(c.causes), byCount) {
+		if n := c.causes[cause]; cause.harmful {
+			fmt.Printf("%6d  not harmless  %s\n", n, cause.name)
+		} else {
+			fmt.Printf("%6d  %11.2f%%  %s\n", n, share(n), cause.name)
+		}
+	}
 }
 
 func (c *refusalCount) addFile(ctx context.Context, file string, directAt, lockedAt endpoint) error {
@@ -90,13 +138,12 @@ func (c *refusalCount) addFile(ctx context.Context, file string, directAt, locke
 		if failure != nil {
 			continue
 		}
-		c.reads++
+		c.queries++
 		if failure, err = locked.try(ctx, query); err != nil {
 			return err
 		}
 		if failure != nil && strings.HasPrefix(failure.Message, "writegate:") {
-			c.refused++
-			c.causes[particulars.ReplaceAllString(failure.Message, "${1}…")]++
+			c.causes[causeOf(failure.Message)]++
 			c.list = fmt.Appendf(c.list, "-- %s: %s\n%s;\n\n", filepath.Base(file), failure.Message, query)
 		}
 	}

@@ -59,6 +59,7 @@ func TestOracle(t *testing.T) {
 		t.Run("control", func(t *testing.T) { control(t, db) })
 		t.Run("direct", func(t *testing.T) { direct(t, db) })
 		if dialect == classify.Postgres {
+			t.Run("function bodies", func(t *testing.T) { bodies(t, db, unguarded, length(400, 20_000)) })
 			// It comes last because it makes the proxy refuse many comparisons.
 			t.Run("equality overloaded", func(t *testing.T) {
 				db.fixture += "CREATE OPERATOR = (LEFTARG = integer, RIGHTARG = boolean, FUNCTION = noting_equal)"
