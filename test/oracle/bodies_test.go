@@ -14,10 +14,10 @@ func bodies(t *testing.T, db *database, start func(*testing.T) string, n int) {
 	const perRound = 1000
 	var total tally
 	defer db.restore(t)
-	for round := 0; total.cases < n; round++ {
+	for round := 0; round*perRound < n; round++ {
 		g := newGenerator(db, anything, "bodies", round)
 		var calls []trial
-		for i := range min(perRound, n-total.cases) {
+		for i := range min(perRound, n-round*perRound) {
 			// The server refuses most bodies that were damaged.
 			body := g.sql("body")
 			define := fmt.Sprintf("CREATE OR REPLACE FUNCTION generated_%d() RETURNS int LANGUAGE plpgsql AS '%s'", i, strings.ReplaceAll(body, "'", "''"))
