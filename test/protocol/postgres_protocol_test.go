@@ -300,7 +300,7 @@ func TestPostgresCapturesRows(t *testing.T) {
 
 func TestPostgresLockedSessionPreparesWritesButNoCode(t *testing.T) {
 	p := pgStart(t)
-	p.DB.Exec(t, `CREATE FUNCTION telling(n integer) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RAISE 'the check ran'; END $$`)
+	p.DB.Exec(t, `CREATE FUNCTION telling(n integer) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN RAISE 'the check ran'; PERFORM add_note('x'); END $$`)
 	p.DB.Exec(t, "CREATE DOMAIN told AS integer CHECK (telling(VALUE))")
 	session := pgDial(t, p.URL(lab.Agent))
 	parse := &pgproto3.Parse{Query: "SELECT '{1}'::told[]"}
