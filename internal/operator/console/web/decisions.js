@@ -46,11 +46,16 @@ export function alwaysAllow(card) {
 
 export function limit(card) {
   const rows = h('input', { type: 'number', name: 'rows', min: 0, max: Number.MAX_SAFE_INTEGER, required: true });
+  const unlimited = h('input', { type: 'checkbox', onchange: () => { rows.disabled = unlimited.checked; } });
   return ask({
     title: 'Approve with a row bound',
-    content: [dangersPart(card), h('label', 'Roll the write back if it touches more rows than', rows)],
+    content: [
+      dangersPart(card),
+      h('label', 'Roll the write back if it touches more rows than', rows),
+      h('label.option', unlimited, h('span', 'Let it touch any number of rows')),
+    ],
     confirm: 'Approve',
     approves: true,
-    action: () => approve(card, { max_rows: rows.valueAsNumber }),
+    action: () => approve(card, { max_rows: unlimited.checked ? 'unlimited' : rows.valueAsNumber }),
   });
 }
