@@ -58,6 +58,7 @@ func (a *admission) hold() engine.Answer {
 	record := a.newCard(a.cardDeadline(h))
 	record.Scope = a.scopeDigest()
 	_, record.Volatile = a.maskedStatements()
+	record.Volatile = record.Volatile || len(record.Card.Variables) > 0 // the record lacks their values
 	a.attend(record, h)
 
 	// The same request may have made a card while the database was being asked about this one.
