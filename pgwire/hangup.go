@@ -10,6 +10,7 @@ import (
 
 	"writegate/internal/engine"
 	"writegate/pgwire/codec"
+	"writegate/pgwire/dial"
 )
 
 // A session's backend is stopped by closing its connection. With checkSetting on, the server looks for
@@ -44,8 +45,11 @@ func (s *session) hangUp() {
 	_ = s.out.conn.SetWriteDeadline(time.Now().Add(engine.FarewellTime))
 	_ = s.link.conn.SetDeadline(time.Now().Add(exitTime))
 	running := s.link.busy()
-	if s.protocol.unchecked.Load() {
+	if !s.checked {
 		s.Cancel(nil)
+	}
+	if s.restore != nil {
+		_, _ = s.link.conn.Write(dial.DropBackend)
 	}
 	if errors.Is(context.Cause(s.ctx), errClientLeft) {
 		// The session's goroutine has stopped writing. This keeps the server's log quiet.

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"writegate/internal/config"
@@ -28,8 +27,6 @@ type Protocol struct {
 	saltKey     string
 	credentials sync.Map // agent → *credential
 	cancellable sync.Map // cancel key → *session
-	// unchecked says that the upstream has refused checkSetting, as a pooler or a server on Windows does.
-	unchecked atomic.Bool
 }
 
 // New makes the protocol for one upstream.

@@ -198,6 +198,9 @@ func (p *pump) overtake(message []byte, whole bool) bool {
 func (p *pump) reported(body []byte) (hide bool, err error) {
 	f := codec.Fields{Rest: body}
 	name, value := string(f.CString()), string(f.CString())
+	if name == "in_hot_standby" {
+		p.session.standby.Store(value == "on")
+	}
 	if name == readOnlyDefault {
 		p.session.defaultOff.Store(value != "on")
 		return true, nil

@@ -25,7 +25,7 @@ func (r *run) columnsOff(statement *classify.Statement) (columns []int) {
 }
 
 func (r *run) defaultsToWritable() bool {
-	return !r.session.standby && !r.session.guard.ReadOnlySession() && r.session.gate.Tx.MayWrite()
+	return !r.session.standby.Load() && !r.session.guard.ReadOnlySession() && r.session.gate.Tx.MayWrite()
 }
 
 // writableNow reports whether a write could run in place of the next statement.

@@ -103,8 +103,8 @@ func (s *scriptedServer) run(sql string) {
 	case verb == "BEGIN":
 		s.status = 'T'
 	case strings.Contains(sql, "pg_postmaster_start_time"):
-		s.backend.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{{Name: []byte("server")}}})
-		s.backend.Send(&pgproto3.DataRow{Values: [][]byte{[]byte("scripted")}})
+		s.backend.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{{}, {}, {}, {}}})
+		s.backend.Send(&pgproto3.DataRow{Values: [][]byte{[]byte("scripted"), []byte("0"), []byte("f"), []byte("150000")}})
 	}
 	s.backend.Send(&pgproto3.CommandComplete{CommandTag: []byte(verb)})
 }

@@ -38,11 +38,14 @@ type session struct {
 	link     link
 	upstream *pgconn.HijackedConn
 	pid      atomic.Uint32
+	// restore is not nil behind a pooler. checked says that the server took checkSetting.
+	restore []string
+	checked bool
 	// cancelling is held while a cancel is on its way, and while nothing may be cancelled.
 	cancelling sync.Mutex
 
 	serverEncoding string
-	standby        bool
+	standby        atomic.Bool
 	captureRows    int
 	charset        atomic.Pointer[codec.Charset]
 	// converted says that the client's encoding has at some time differed from the server's.

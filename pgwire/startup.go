@@ -4,12 +4,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"writegate/classify"
 	"writegate/classify/postgres"
 	"writegate/internal/engine"
 	"writegate/pgwire/codec"
+	"writegate/pgwire/dial"
 )
 
 const readOnlyDefault = "default_transaction_read_only"
@@ -79,44 +79,13 @@ func (s *startup) check(database string, vouched classify.Vouched) error {
 // expandOptions turns the switches in options into settings. As on the server, a setting given by
 // itself wins.
 func (s *startup) expandOptions() error {
-	found := map[string]string{}
-	for words := splitOptions(s.options); len(words) > 0; words = words[1:] {
-		setting, ok := strings.CutPrefix(words[0], "--")
-		if !ok {
-			setting, ok = strings.CutPrefix(words[0], "-c")
-			if ok && setting == "" && len(words) > 1 {
-				words = words[1:]
-				setting = words[0]
-			}
-		}
-		name, value, assigns := strings.Cut(setting, "=")
-		if !ok || !assigns {
-			return engine.Deny(engine.Unsupported, "the startup option %q is not supported; write -c name=value", words[0])
-		}
-		found[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = value
+	found, others := dial.ParseOptions(s.options)
+	if len(others) > 0 {
+		return engine.Deny(engine.Unsupported, "the startup option %q is not supported; write -c name=value", others[0])
 	}
 	maps.Copy(found, s.settings)
 	s.settings = found
 	return nil
-}
-
-// splitOptions splits at white space, which a backslash escapes.
-func splitOptions(options string) (words []string) {
-	var word strings.Builder
-	escaped := false
-	for _, r := range options + " " {
-		switch {
-		case !escaped && r == '\\':
-			escaped = true
-		case escaped || r > unicode.MaxASCII || !unicode.IsSpace(r):
-			word.WriteRune(r)
-			escaped = false
-		case word.Len() > 0:
-			words = append(words, word.String())
-			word.Reset()
-		}
-	}
-	return words
 }
 
 func isFalse(value string) bool {

@@ -5,17 +5,14 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/socket"
 	"writegate/pgwire/codec"
@@ -23,22 +20,34 @@ import (
 	"writegate/pgwire/guard"
 )
 
-// dial opens the database session, read-only from its start so that no reset can undo it.
+// dial opens the database session, which is read-only by default.
 func (s *session) dial(l *login) error {
 	ctx, cancel := context.WithTimeout(s.ctx, engine.MaxLoginTime)
 	defer cancel()
-	upstream, server, err := s.protocol.connect(ctx, s.gate.Upstream, l.startup.settings)
+	opened, err := dial.Connect(ctx, s.gate.Upstream, dial.Options{
+		Settings: l.startup.settings, Wrap: func(conn net.Conn) net.Conn { return socket.Wrap(conn) },
+		Optional: map[string]string{checkSetting: strconv.FormatInt(checkInterval.Milliseconds(), 10)},
+	})
 	if err != nil {
 		return s.dialFailed(err)
 	}
+	if err := opened.SyncConn(ctx); err != nil {
+		opened.Leave(ctx)
+		return s.dialFailed(err)
+	}
+	upstream, err := opened.Hijack()
+	if err != nil {
+		return s.dialFailed(err)
+	}
+	upstream.Frontend = nil // its buffers would outweigh the session's own
 	s.upstream, s.link.conn = upstream, upstream.Conn
-	s.pid.Store(upstream.PID)
-	s.server = server
-	s.gate.Connected(server, nil)
-	s.gate.SetBackend(uint64(upstream.PID))
+	s.pid.Store(opened.Backend)
+	s.standby.Store(opened.Standby)
+	s.server, s.restore, s.checked = opened.Server, opened.Restore, opened.HasOptional
+	s.gate.Connected(opened.Server, nil)
 
 	reported := upstream.ParameterStatuses
-	s.serverEncoding, s.standby = reported["server_encoding"], reported["in_hot_standby"] == "on"
+	s.serverEncoding = reported["server_encoding"]
 	for _, name := range []string{"standard_conforming_strings", "client_encoding"} {
 		if err := s.follow(name, reported[name]); err != nil {
 			return engine.Deny(engine.Unsupported, "%v", err)
@@ -51,65 +60,7 @@ func (s *session) dial(l *login) error {
 // setGuard starts the second guard, on a database session that dial has left read-only.
 func (s *session) setGuard(l *login) {
 	s.guard = guard.New(ownStatements{s}, guardTx{s.gate.Tx, s}, l.startup.readOnly)
-}
-
-func (p *Protocol) connect(ctx context.Context, as config.Upstream, settings map[string]string) (upstream *pgconn.HijackedConn, server string, err error) {
-	login, err := dial.Config(as)
-	if err != nil {
-		return nil, "", err
-	}
-	dialSocket := login.DialFunc
-	login.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dialSocket(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return socket.Wrap(conn), nil
-	}
-	maps.Copy(login.RuntimeParams, settings)
-	login.RuntimeParams[readOnlyDefault] = "on"
-	login.RuntimeParams["standard_conforming_strings"] = "on"
-	if !p.unchecked.Load() {
-		login.RuntimeParams[checkSetting] = strconv.FormatInt(checkInterval.Milliseconds(), 10)
-	}
-	conn, err := pgconn.ConnectConfig(ctx, login)
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && strings.Contains(refusal.Message, checkSetting) {
-		delete(login.RuntimeParams, checkSetting)
-		conn, err = pgconn.ConnectConfig(ctx, login)
-		if err == nil {
-			p.unchecked.Store(true)
-		}
-	}
-	if err != nil {
-		return nil, "", err
-	}
-	server, err = dial.Identify(ctx, conn)
-	err = errors.Join(err, checkReadOnly(ctx, conn), conn.SyncConn(ctx))
-	if err != nil {
-		_ = conn.Close(ctx)
-		return nil, "", err
-	}
-	upstream, err = conn.Hijack()
-	if err == nil {
-		upstream.Frontend = nil // its buffers would outweigh the session's own
-	}
-	return upstream, server, err
-}
-
-// checkReadOnly catches a pooler that drops startup parameters. Servers before 14 must be asked.
-func checkReadOnly(ctx context.Context, conn *pgconn.PgConn) error {
-	value := conn.ParameterStatus(readOnlyDefault)
-	if value == "" {
-		results, err := conn.Exec(ctx, "SHOW "+readOnlyDefault).ReadAll()
-		if err != nil {
-			return err
-		}
-		value = string(results[0].Rows[0][0])
-	}
-	if value != "on" {
-		return fmt.Errorf("the second guard could not be set: %s is %q", readOnlyDefault, value)
-	}
-	return nil
+	s.guard.RestoreAfterReset(s.restore)
 }
 
 // dialFailed passes on the server's complaint about the client's own settings or about its load.
@@ -124,6 +75,9 @@ func (s *session) dialFailed(err error) error {
 		return engine.Deny(engine.Code{SQLState: server.Code}, "the database refused the login: %s", server.Message)
 	}
 	s.host.UpstreamFailed(err)
+	if errors.Is(err, dial.ErrTransactionPooler) {
+		return engine.Deny(engine.UpstreamDown, "%v; an operator must change the proxy's config", dial.ErrTransactionPooler)
+	}
 	if ok && server.Code == engine.TooManySessions.SQLState {
 		return engine.Deny(engine.TooManySessions, "the database has no room for another session; close one, or try again")
 	}
@@ -146,9 +100,9 @@ func (s *session) welcome(l *login) string {
 		secret = make([]byte, 32)
 	}
 	_, _ = rand.Read(secret)
-	key := string(append(binary.BigEndian.AppendUint32(nil, s.upstream.PID), secret...))
+	key := string(append(binary.BigEndian.AppendUint32(nil, s.pid.Load()), secret...))
 	s.protocol.cancellable.Store(key, s)
-	out = encode(out, &pgproto3.BackendKeyData{ProcessID: s.upstream.PID, SecretKey: secret})
+	out = encode(out, &pgproto3.BackendKeyData{ProcessID: s.pid.Load(), SecretKey: secret})
 	s.out.send(appendReady(out, guard.Idle))
 	return key
 }
@@ -164,7 +118,7 @@ type guardTx struct {
 }
 
 // MayWrite keeps transactions read-only on a standby, where asking for more is an error.
-func (t guardTx) MayWrite() bool { return !t.of.standby && t.Tx.MayWrite() }
+func (t guardTx) MayWrite() bool { return !t.of.standby.Load() && t.Tx.MayWrite() }
 
 // Observe notes a commit before the gate hears of it, since from then on a lock may end the session.
 func (t guardTx) Observe(event engine.TxEvent) {

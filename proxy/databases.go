@@ -21,15 +21,13 @@ const databasesFile = "databases.json"
 // lead elsewhere is locked. The user counts too, because some providers choose the database by it.
 
 func databaseOf(u config.Upstream) string {
-	_, address := u.Network()
-	return fmt.Sprintf("%s://%s@%s/%s", u.Dialect, url.User(u.User), address, u.Database)
+	return fmt.Sprintf("%s://%s@%s/%s", u.Dialect, url.User(u.User), u.Address(), u.Database)
 }
 
 // leadsTo reports whether an entry of the file names the upstream's database. An entry without a
 // user is compared by the rest.
 func leadsTo(entry string, u config.Upstream) bool {
-	_, address := u.Network()
-	return entry == databaseOf(u) || entry == fmt.Sprintf("%s://%s/%s", u.Dialect, address, u.Database)
+	return entry == databaseOf(u) || entry == fmt.Sprintf("%s://%s/%s", u.Dialect, u.Address(), u.Database)
 }
 
 func (c *connection) lockMoved(reason string) {

@@ -3,10 +3,12 @@ package proxy
 import (
 	"errors"
 	"net/http"
+	"sync"
 
 	"writegate/internal/config"
 	"writegate/internal/operator/notify"
 	"writegate/metrics"
+	"writegate/proxy/gate"
 )
 
 // observe sets up what watches the proxy from outside.
@@ -28,22 +30,34 @@ func (s *Server) ready() error {
 	if !s.listening.Load() || s.gate.Admitting().Err() != nil {
 		return errors.New("the proxy is starting or stopping")
 	}
-	for _, c := range s.state.Load().connections {
-		if c.Up() {
+	for _, health := range healthOf(s.state.Load().connections) {
+		if health.Serving {
 			return nil
 		}
 	}
-	return errors.New("no database can be reached")
+	return errors.New("no database can be reached and logged in to; writegate status says why")
+}
+
+// healthOf asks all connections at once, since each may wait a moment for its database.
+func healthOf(connections []*connection) []gate.Health {
+	all := make([]gate.Health, len(connections))
+	var asking sync.WaitGroup
+	for i, c := range connections {
+		asking.Go(func() { all[i] = c.Health() })
+	}
+	asking.Wait()
+	return all
 }
 
 func (s *Server) gauges() (states []metrics.State) {
 	current, cards, dropped := s.state.Load(), s.Pending(), s.parts.Trail.DroppedReads()
 	agents := agentsByConnection(current.config)
-	for _, c := range current.connections {
+	health := healthOf(current.connections)
+	for i, c := range current.connections {
 		access := c.Access()
 		state := metrics.State{
 			Connection: c.Name, Locked: access.Locked, Until: access.Until, Problem: access.Problem != "", Sessions: map[string]int{},
-			UpstreamUp: c.Up(), LogFailing: s.gate.Failure() != nil, DroppedReads: dropped[c.Name],
+			UpstreamUp: health[i].Problem == "", LogFailing: s.gate.Failure() != nil, DroppedReads: dropped[c.Name],
 		}
 		for _, agent := range agents[c.Name] {
 			state.Sessions[agent] = 0

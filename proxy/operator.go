@@ -41,8 +41,9 @@ func (s *Server) Connections() []control.Connection {
 	for _, card := range s.Pending() {
 		pending[card.Connection]++
 	}
-	list := []control.Connection{}
-	for _, c := range s.state.Load().connections {
+	list, connections := []control.Connection{}, s.state.Load().connections
+	health := healthOf(connections)
+	for i, c := range connections {
 		access := c.Access()
 		if err := s.gate.Failure(); err != nil && access.Problem == "" {
 			access.Problem = "writes cannot be recorded: " + err.Error()
@@ -50,6 +51,7 @@ func (s *Server) Connections() []control.Connection {
 		list = append(list, control.Connection{
 			Name: c.Name, Dialect: c.Upstream.Dialect, Listen: c.Settings().Listen,
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
+			UpstreamUp: health[i].Problem == "", UpstreamProblem: health[i].Problem,
 			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()), Pending: pending[c.Name],
 		})
 	}

@@ -24,6 +24,8 @@ const (
 	restFactor  = 20
 	maxInterval = time.Minute
 	loadTimeout = time.Minute
+	// tick is how often the cache looks whether it is still in use.
+	tick = 500 * time.Millisecond
 	// However many callers ask, loads begin no more often than this.
 	loadsPerSecond, loadBurst = 50, 20
 	dialsPerLoad              = 16
@@ -46,7 +48,12 @@ type Cache struct {
 	needed time.Time
 
 	current atomic.Pointer[Snapshot]
-	up      atomic.Bool
+	// ended is the last load that ended.
+	ended   atomic.Pointer[load]
+	standby atomic.Bool
+	// inUse, if not nil, reports whether a session is on the server. asked is when the cache was last wanted.
+	inUse func() bool
+	asked atomic.Pointer[time.Time]
 	// moved says that the last load found only other servers.
 	moved   atomic.Bool
 	log     *slog.Logger
@@ -57,10 +64,13 @@ type Cache struct {
 	// calls is nil unless the database is PostgreSQL.
 	calls *postgresSource
 
-	// turn is held during a load, and guards loader and failing.
+	// turn is held during a load, and guards the fields below it.
 	turn    sync.Mutex
 	loader  loader
+	role    roleReader
 	failing bool
+	// loaded is the last load's snapshot, which outlasts a sleep.
+	loaded *Snapshot
 
 	mu sync.Mutex
 	// next is the load that has been asked for and has not started.
@@ -76,27 +86,40 @@ type load struct {
 // New makes an empty cache. It does not connect until Run or Refresh is called.
 func New(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *Cache {
 	c := &Cache{generations: new(atomic.Uint64), log: log, limiter: rate.NewLimiter(loadsPerSecond, loadBurst)}
+	c.asked.Store(new(time.Time))
 	c.life, c.end = context.WithCancel(context.Background())
 	switch upstream.Dialect {
 	case classify.Postgres:
 		c.calls = &postgresSource{session: postgresSession{upstream: upstream, pin: &c.server}}
+		c.role = c.calls
 		c.loader = newLoader(c.calls, func(fresh *postgres.Catalog) classify.Classifier { return postgres.New(fresh, vouched) })
 	case classify.MySQL:
-		c.loader = newLoader(&mysqlSource{upstream: upstream, pin: &c.server},
-			func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
+		source := &mysqlSource{upstream: upstream, pin: &c.server}
+		c.role = source
+		c.loader = newLoader(source, func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
 	}
 	return c
 }
 
-// Current gives the latest snapshot, or nil until a load has succeeded.
+// Current gives the latest snapshot, or nil until a load has succeeded and while the cache sleeps.
 func (c *Cache) Current() *Snapshot { return c.current.Load() }
 
 // Up reports whether the last load succeeded.
-func (c *Cache) Up() bool { return c.up.Load() }
+func (c *Cache) Up() bool {
+	last := c.ended.Load()
+	return last != nil && last.err == nil
+}
 
 // Refresh returns once a load that started after the call has ended. If that failed, the earlier
 // snapshot stays.
 func (c *Cache) Refresh(ctx context.Context) error {
+	c.want()
+	return c.refresh(ctx)
+}
+
+func (c *Cache) want() { c.asked.Store(new(time.Now())) }
+
+func (c *Cache) refresh(ctx context.Context) error {
 	c.mu.Lock()
 	if c.next == nil {
 		c.next = &load{done: make(chan struct{})}
@@ -124,12 +147,15 @@ func (c *Cache) serve(l *load) {
 		l.err = errClosed
 		return
 	}
+	if time.Since(*c.asked.Load()) < tick {
+		defer c.want() // those who asked have yet to use the snapshot
+	}
 	l.err = c.load()
 	// A balancer may lead to the right server at another try.
 	for try := 1; try < dialsPerLoad && !c.moved.Load() && errors.Is(l.err, errMoved); try++ {
 		l.err = c.load()
 	}
-	c.up.Store(l.err == nil)
+	c.ended.Store(l)
 	c.moved.Store(errors.Is(l.err, errMoved))
 	switch {
 	case c.life.Err() != nil:
@@ -146,15 +172,19 @@ func (c *Cache) load() error {
 	ctx, cancel := context.WithTimeout(c.life, loadTimeout)
 	defer cancel()
 	classifier, err := c.loader.load(ctx)
-	if err != nil || classifier == nil {
+	if err != nil {
 		return err
 	}
-	c.current.Store(&Snapshot{Classifier: classifier, Generation: c.generations.Add(1)})
+	if classifier != nil {
+		c.loaded = &Snapshot{Classifier: classifier, Generation: c.generations.Add(1)}
+	}
+	c.readRole(ctx)
+	c.current.Store(c.loaded)
 	return nil
 }
 
-// Run refreshes the cache at once and then on a timer, until ctx ends. It then closes the database
-// session, and Refresh fails from there on.
+// Run refreshes the cache at once and then on a timer while it is in use, until ctx ends. It then
+// closes the database session, and Refresh fails from there on.
 func (c *Cache) Run(ctx context.Context) {
 	defer func() {
 		c.end()
@@ -162,16 +192,41 @@ func (c *Cache) Run(ctx context.Context) {
 		defer c.turn.Unlock()
 		c.loader.close()
 	}()
+	due := c.poll(ctx)
 	for {
-		started, pause := time.Now(), interval
-		if c.Refresh(ctx) == nil {
-			pause = min(max(interval, restFactor*time.Since(started)), maxInterval)
-		}
+		c.sleepIfUnused()
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(tick):
 		}
+		if time.Now().After(due) && c.used() {
+			due = c.poll(ctx)
+		}
+	}
+}
+
+// poll refreshes the cache, and says when to do so again.
+func (c *Cache) poll(ctx context.Context) time.Time {
+	started, pause := time.Now(), interval
+	if c.refresh(ctx) == nil {
+		pause = min(max(interval, restFactor*time.Since(started)), maxInterval)
+	}
+	return time.Now().Add(pause)
+}
+
+func (c *Cache) used() bool {
+	return c.inUse == nil || time.Since(*c.asked.Load()) < tick || c.inUse()
+}
+
+// sleepIfUnused closes the database session and withdraws the snapshot, so that the next statement
+// has to wait for a fresh one.
+func (c *Cache) sleepIfUnused() {
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	if !c.used() {
+		c.current.Store(nil)
+		c.loader.close()
 	}
 }
 

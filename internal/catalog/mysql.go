@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -88,7 +89,7 @@ func (s *mysqlSource) prepare() error {
 	if err == nil {
 		s.server, err = identifyMySQL(s.conn)
 	}
-	return err
+	return cmp.Or(err, checkMySQLVersion(s.server))
 }
 
 func (s *mysqlSource) close() {

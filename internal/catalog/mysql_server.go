@@ -42,6 +42,19 @@ func identifyMySQL(conn *client.Conn) (mysql.Server, error) {
 	return server, failure
 }
 
+// checkMySQLVersion refuses a server older than those whose SQL the classifier is written for.
+func checkMySQLVersion(server mysql.Server) error {
+	name, oldest := "MySQL", 80000
+	if server.MariaDB {
+		name, oldest = "MariaDB", 100500
+	}
+	if server.Version >= oldest {
+		return nil
+	}
+	return fmt.Errorf("%s %d.%d is too old; writegate needs version %d.%d or later",
+		name, server.Version/10000, server.Version/100%100, oldest/10000, oldest/100%100)
+}
+
 // checkMySQLGuard makes sure that the session has become read-only, and that the server acts on it.
 func checkMySQLGuard(conn *client.Conn) error {
 	const ignored = "the server accepts SET SESSION TRANSACTION READ ONLY, but "

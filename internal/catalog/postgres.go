@@ -2,16 +2,12 @@ package catalog
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"writegate/classify/postgres"
 )
-
-// oldestPostgres is the first version that reports changes to default_transaction_read_only.
-const oldestPostgres = 14
 
 // passwordPattern finds a password in a connection string, a list of options or a command line.
 const passwordPattern = `(password|passwd|passphrase|pwd|secret\w*|token)\s*=|://[^/@]*:[^/@]*@`
@@ -53,9 +49,6 @@ func (s *postgresSource) catalog(ctx context.Context) (*postgres.Catalog, error)
 		}
 		if err := s.session.selectInto(ctx, &state, "fingerprint"); err != nil {
 			return err
-		}
-		if major := state[0].Version / 10000; major < oldestPostgres {
-			return fmt.Errorf("PostgreSQL %d is too old; the read-only guard needs version %d or later", major, oldestPostgres)
 		}
 		passwords, err := s.passwords(ctx)
 		if err != nil {

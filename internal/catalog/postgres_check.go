@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -18,18 +17,14 @@ func checkPostgres(ctx context.Context, upstream config.Upstream) (version strin
 		return "", nil, err
 	}
 	var accounts []struct {
-		Version, Guard string
-		Powers         []string
+		Version string
+		Powers  []string
 	}
 	if err := source.session.read(ctx, func() error { return source.session.selectInto(ctx, &accounts, "account") }); err != nil {
 		return "", nil, err
 	}
 	account := accounts[0]
 	version = "PostgreSQL " + account.Version
-	if account.Guard != "on" {
-		return version, nil, errors.New("the read-only guard cannot be set: default_transaction_read_only was " +
-			"dropped at login, as a connection pooler may do; connect to the server itself")
-	}
 	if len(account.Powers) > 0 {
 		warnings = append(warnings, fmt.Sprintf("the account %s has more rights than the proxy needs (%s), and approved "+
 			"code runs with them; use a least-privilege account", upstream.User, strings.Join(account.Powers, ", ")))

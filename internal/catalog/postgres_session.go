@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"writegate/internal/config"
 	pgdial "writegate/pgwire/dial"
 )
@@ -27,7 +25,7 @@ const beginReading = `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
 // postgresSession is a read-only session that is opened when needed.
 type postgresSession struct {
 	upstream config.Upstream
-	conn     *pgconn.PgConn
+	conn     *pgdial.Session
 	// pin, if not nil, is the only server that the session may be on.
 	pin *pin
 }
@@ -60,17 +58,14 @@ func (s *postgresSession) transaction(ctx context.Context, work func() error) er
 }
 
 func (s *postgresSession) connect(ctx context.Context) error {
-	login, err := pgdial.Config(s.upstream)
+	opened, err := pgdial.Connect(ctx, s.upstream, pgdial.Options{Optional: map[string]string{
+		"client_encoding": "UTF8", "application_name": cmp.Or(s.upstream.Params["application_name"], "writegate") + " catalog",
+	}})
 	if err != nil {
 		return err
 	}
-	login.RuntimeParams["default_transaction_read_only"] = "on"
-	login.RuntimeParams["client_encoding"] = "UTF8"
-	login.RuntimeParams["application_name"] = cmp.Or(login.RuntimeParams["application_name"], "writegate") + " catalog"
-	if s.conn, err = pgconn.ConnectConfig(ctx, login); err != nil {
-		return err
-	}
-	err = s.pin.check(pgdial.Identify(ctx, s.conn))
+	s.conn = opened
+	err = s.pin.check(opened.Server, nil)
 	// Such a database may hold text that is not UTF-8, which the server would refuse to send.
 	if err == nil && s.conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
 		err = s.exec(ctx, "SET client_encoding = SQL_ASCII")
@@ -106,7 +101,7 @@ func (s *postgresSession) close() {
 	if s.conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = s.conn.Close(ctx)
+		s.conn.Leave(ctx)
 		s.conn = nil
 	}
 }

@@ -24,7 +24,7 @@ const keepUnused = time.Minute
 // errMoved is the failure of a load that could reach only other servers than its cache's.
 var errMoved = errors.New("the database's address now leads to another server")
 
-// pin ties a cache to one server, named as pgdial.Identify and mysqldial.Identify do. A
+// pin ties a cache to one server, named as pgdial.Identity and mysqldial.Identify do. A
 // new pin takes the first server that it is offered.
 type pin struct{ server atomic.Pointer[string] }
 
@@ -47,11 +47,13 @@ func (p *pin) check(server string, err error) error {
 // leaves sessions on the old server, and a balancer spreads them over several.
 type Servers struct {
 	upstream    config.Upstream
+	witness     config.Upstream
 	vouched     classify.Vouched
 	log         *slog.Logger
 	inUse       func() []string
 	generations atomic.Uint64
 	latest      atomic.Pointer[Cache]
+	lastUsed    atomic.Pointer[time.Time]
 	// caches is replaced whole, so that finding one takes no lock.
 	caches atomic.Pointer[[]*Cache]
 
@@ -62,16 +64,32 @@ type Servers struct {
 }
 
 // NewServers starts to load the catalog of whichever server answers. inUse lists the servers that
-// sessions are on. The caller must call Run.
-func NewServers(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger, inUse func() []string) *Servers {
-	s := &Servers{upstream: upstream, vouched: vouched, log: log, inUse: inUse}
+// sessions are on. witness is the connection's own login, which upstream may be too. The caller must call Run.
+func NewServers(upstream, witness config.Upstream, vouched classify.Vouched, log *slog.Logger, inUse func() []string) *Servers {
+	s := &Servers{upstream: upstream, witness: witness, vouched: vouched, log: log, inUse: inUse}
 	s.caches.Store(new([]*Cache))
+	s.lastUsed.Store(new(time.Now()))
 	s.latest.Store(s.add(Latest))
 	return s
 }
 
-// Up reports whether the last load from the latest server succeeded.
-func (s *Servers) Up() bool { return s.latest.Load().Up() }
+// Failure says why the last load from the latest server failed, or is nil.
+func (s *Servers) Failure() error {
+	if last := s.latest.Load().ended.Load(); last != nil && !errors.Is(last.err, errMoved) {
+		return last.err
+	}
+	return nil
+}
+
+// Idle says for how long there has been no session.
+func (s *Servers) Idle() time.Duration { return time.Since(*s.lastUsed.Load()) }
+
+// Probe tries a login, and reads the catalog if that has been failing.
+func (s *Servers) Probe(ctx context.Context) {
+	if s.Locate(ctx) && s.Failure() != nil {
+		_ = s.latest.Load().Refresh(ctx)
+	}
+}
 
 // Of gives the cache of a server, which is empty at first.
 func (s *Servers) Of(server string) *Cache {
@@ -83,15 +101,23 @@ func (s *Servers) Of(server string) *Cache {
 	return s.findOrAdd(server)
 }
 
-// Follow notes that a login has just led to the server.
+// Follow notes that a session's login has just led to the server.
 func (s *Servers) Follow(server string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.latest.Store(s.findOrAdd(server))
+	s.lastUsed.Store(new(time.Now()))
+	s.follow(server).want()
 }
 
-// Locate logs in to learn which server the address leads to now. If that fails, the latest stays.
-func (s *Servers) Locate(ctx context.Context) {
+func (s *Servers) follow(server string) *Cache {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.findOrAdd(server)
+	s.latest.Store(c)
+	return c
+}
+
+// Locate logs in to learn which server the address leads to now. If that fails, the latest stays,
+// and Locate reports false.
+func (s *Servers) Locate(ctx context.Context) bool {
 	var found pin
 	if s.upstream.Dialect == classify.MySQL {
 		source := mysqlSource{upstream: s.upstream, pin: &found}
@@ -102,9 +128,11 @@ func (s *Servers) Locate(ctx context.Context) {
 		_ = session.connect(ctx)
 		session.close()
 	}
-	if server := found.server.Load(); server != nil {
-		s.Follow(*server)
+	server := found.server.Load()
+	if server != nil {
+		s.follow(*server)
 	}
+	return server != nil
 }
 
 func (s *Servers) find(server string) *Cache {
@@ -130,6 +158,13 @@ func (s *Servers) findOrAdd(server string) *Cache {
 func (s *Servers) add(server string) *Cache {
 	c := New(s.upstream, s.vouched, s.log)
 	c.generations, c.needed = &s.generations, time.Now()
+	if s.upstream.Dialect == classify.MySQL && !s.witness.Equal(s.upstream) {
+		c.addWitness(s.witness, s.vouched)
+	}
+	c.inUse = func() bool {
+		pinned := c.server.server.Load()
+		return pinned != nil && slices.Contains(s.inUse(), *pinned)
+	}
 	if server != Latest {
 		c.server.accepts(server)
 	}
@@ -166,6 +201,9 @@ func (s *Servers) prune() {
 	}
 	var kept []*Cache
 	inUse := s.inUse()
+	if len(inUse) > 0 {
+		s.lastUsed.Store(new(time.Now()))
+	}
 	for _, c := range *s.caches.Load() {
 		server := c.server.server.Load()
 		if c == s.latest.Load() || server != nil && slices.Contains(inUse, *server) {

@@ -29,6 +29,7 @@ type Account struct {
 // As gives the same database with another login.
 func (u Upstream) As(a Account) Upstream {
 	u.User, u.Password, u.PasswordSource = a.User, a.Password, a.PasswordSource
+	u.Logins = nil
 	return u
 }
 

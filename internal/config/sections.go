@@ -102,7 +102,8 @@ func (d *decoder) tls(v value) (t TLS) {
 
 func (d *decoder) connection(name string, v value) Connection {
 	c := NewConnection(name, "", Upstream{})
-	d.fields(v, fields{
+	var source PasswordSource
+	d.fields(v, d.withPasswordSource(&source, fields{
 		"listen":                   func(v value) { c.Listen = d.listen(v) },
 		"upstream":                 func(v value) { c.Upstream = d.upstream(v) },
 		"read_functions":           func(v value) { c.Vouched.Functions = list(d, v, d.function) },
@@ -111,7 +112,9 @@ func (d *decoder) connection(name string, v value) Connection {
 		"idle_transaction_timeout": func(v value) { c.IdleTransactionTimeout = d.timeout(v) },
 		"max_blocking":             func(v value) { c.MaxBlocking = d.timeout(v) },
 		"max_sessions":             func(v value) { c.MaxSessions = integer(d, v, 1, maxCount) },
-	}, "listen", "upstream")
+	}), "listen", "upstream")
+	c.Upstream.PasswordSource = source
+	d.onePassword(v, c.Upstream.Password, source)
 	return c
 }
 
@@ -130,8 +133,10 @@ func (d *decoder) upstream(v value) Upstream {
 		d.fail(v, "%v", err)
 	}
 	d.afterwards(func() {
-		if own, ok := d.listenerAt(u.Host, u.Port); ok && Loopback(u.Host) {
-			d.fail(v, "is the proxy's own address, set on line %d; it must be the database's", own.line)
+		for _, a := range u.Hosts() {
+			if own, ok := d.listenerAt(a.Host, a.Port); ok && Loopback(a.Host) {
+				d.fail(v, "is the proxy's own address, set on line %d; it must be the database's", own.line)
+			}
 		}
 	})
 	return u

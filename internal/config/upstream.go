@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,27 +24,28 @@ type Upstream struct {
 	Dialect classify.Dialect
 	// Host is a name, an address, or an absolute path: that of PostgreSQL's socket directory or of
 	// MySQL's socket.
-	Host                     string
-	Port                     int
+	Host string
+	Port int
+	// OtherHosts are tried when Host fails, or is not in the Role asked for.
+	OtherHosts               []Address
+	Role                     Role
 	User, Password, Database string
 	// PasswordSource, if given, supplies Password at each login.
 	PasswordSource PasswordSource
 	// Params are the URL's parameters, checked, with paths made absolute.
 	Params map[string]string
+	// Logins, if not nil, is shared by the copies of an upstream, which then back off together.
+	Logins *Logins
 }
 
 var (
 	dialects = map[string]classify.Dialect{
 		"postgres": classify.Postgres, "postgresql": classify.Postgres, "mysql": classify.MySQL, "mariadb": classify.MySQL,
+		"postgis": classify.Postgres, "mysql2": classify.MySQL, "trilogy": classify.MySQL,
 	}
 	defaultPorts = map[classify.Dialect]int{classify.Postgres: 5432, classify.MySQL: 3306}
-	knownParams  = map[classify.Dialect][]string{
-		classify.Postgres: {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "host", "application_name", "channel_binding"},
-		classify.MySQL:    {"sslmode", "sslrootcert", "sslcert", "sslkey", "connect_timeout", "socket", SendPasswordParam},
-	}
 	// pathAndQuery in what looks like a password means that the last @ may belong to a parameter.
 	pathAndQuery = regexp.MustCompile(`(^[^:]*|@.*|:\d+)[/?].*=|^[^:]*/|@[\w.-]+(:\d+)/`)
-	paramName    = regexp.MustCompile(`^[A-Za-z_-]{1,40}$`)
 )
 
 // ParseUpstream reads a database's URL. Relative paths in it start from the working directory.
@@ -62,10 +61,13 @@ func ParseUpstream(text string) (Upstream, error) {
 // paste passwords with @, # and / unescaped, and because url.Parse quotes its input in errors.
 func parseUpstream(text, dir string) (Upstream, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
-	dialect, ok := dialects[strings.ToLower(scheme)]
+	// An ORM may name its driver too, as in postgresql+psycopg.
+	scheme, _, _ = strings.Cut(strings.TrimPrefix(strings.ToLower(scheme), "jdbc:"), "+")
+	dialect, ok := dialects[scheme]
 	if !ok {
 		return Upstream{}, errors.New("the URL must start with postgres://, postgresql://, mysql:// or mariadb://")
 	}
+	rest = loginFirst(rest)
 	at := strings.LastIndexByte(rest, '@')
 	if at <= 0 || rest[0] == ':' {
 		return Upstream{}, fmt.Errorf("the URL needs a user, as in %s://user:password@host/database", dialect)
@@ -98,28 +100,19 @@ func (u *Upstream) setLogin(login string) error {
 }
 
 func (u *Upstream) setPlace(place, dir string) error {
-	parsed, err := url.Parse("//" + place)
-	if err != nil || strings.Contains(place, "#") {
-		return errors.New("what follows the URL's @ must be one host, an optional port and a database, as in db.internal:5432/shop")
+	place, query, _ := strings.Cut(place, "?")
+	authority, path, _ := strings.Cut(place, "/")
+	database, err := url.PathUnescape(path)
+	if err != nil || strings.Contains(place+query, "#") {
+		return errBadHost
 	}
-	if parsed.Port() != "" {
-		port, err := strconv.ParseUint(parsed.Port(), 10, 16)
-		if err != nil || port == 0 {
-			return errors.New("the URL's port must be from 1 to 65535")
-		}
-		u.Port = int(port)
-	}
-	if err := u.setParams(parsed.RawQuery, dir); err != nil {
+	if err := u.setParams(query, dir); err != nil {
 		return err
 	}
-	socket := cmp.Or(u.Params["host"], u.Params["socket"])
-	switch u.Host = cmp.Or(socket, parsed.Hostname()); {
-	case socket != "" && !filepath.IsAbs(socket):
-		return errors.New("the URL's host or socket parameter must be the absolute path of a Unix socket")
-	case socket == "" && !validHost(u.Host):
-		return errors.New("the URL needs one host after its @")
+	if err := u.setHosts(authority); err != nil {
+		return err
 	}
-	u.Database = strings.Trim(parsed.Path, "/")
+	u.Database = strings.Trim(database, "/")
 	if u.Database == "" && u.Dialect == classify.Postgres {
 		u.Database = u.User
 	}
@@ -129,46 +122,17 @@ func (u *Upstream) setPlace(place, dir string) error {
 	return nil
 }
 
-func (u *Upstream) setParams(query, dir string) error {
+// loginFirst moves the parameters user and password, as JDBC has them, to before the host.
+func loginFirst(rest string) string {
+	place, query, _ := strings.Cut(rest, "?")
 	values, err := url.ParseQuery(query)
-	if err != nil {
-		return errors.New("the URL's parameters must be name=value pairs joined by &")
+	if err != nil || strings.Contains(place, "@") || !values.Has("user") {
+		return rest
 	}
-	for name, given := range values {
-		if known := knownParams[u.Dialect]; !slices.Contains(known, name) {
-			return fmt.Errorf("the URL has an unknown parameter %s; those for %s are %s",
-				cmp.Or(paramName.FindString(name), "name"), u.Dialect, strings.Join(known, ", "))
-		}
-		if len(given) != 1 || given[0] == "" {
-			return fmt.Errorf("the URL's %s must have one value", name)
-		}
-		if u.Params[name], err = checkParam(name, given[0], dir); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func checkParam(name, text, dir string) (string, error) {
-	switch name {
-	case "sslrootcert", "sslcert", "sslkey":
-		if name != "sslrootcert" || text != systemRoots {
-			return absolute(dir, text), nil
-		}
-	case "connect_timeout":
-		if seconds, err := strconv.ParseUint(text, 10, 16); err != nil || seconds == 0 {
-			return "", errors.New("the URL's connect_timeout must be a number of seconds, at least 1")
-		}
-	case SendPasswordParam:
-		if text != "true" && text != "false" {
-			return "", fmt.Errorf("the URL's %s must be true or false", name)
-		}
-	case "channel_binding":
-		if !slices.Contains([]string{"disable", "prefer", "require"}, text) {
-			return "", errors.New("the URL's channel_binding must be disable, prefer or require")
-		}
-	}
-	return text, nil
+	login := url.UserPassword(values.Get("user"), values.Get("password"))
+	values.Del("user")
+	values.Del("password")
+	return login.String() + "@" + place + "?" + values.Encode()
 }
 
 // Network gives the arguments of net.Dial.
@@ -184,20 +148,22 @@ func (u Upstream) Network() (network, address string) {
 
 // String names the database without the password.
 func (u Upstream) String() string {
-	_, address := u.Network()
-	return fmt.Sprintf("%s://%s@%s/%s", u.Dialect, u.User, address, u.Database)
+	return fmt.Sprintf("%s://%s@%s/%s", u.Dialect, u.User, u.Address(), u.Database)
 }
 
 // LogValue keeps the password out of structured logs.
 func (u Upstream) LogValue() slog.Value { return slog.StringValue(u.String()) }
 
 // Equal reports whether two upstreams log in to the same place in the same way.
-func (u Upstream) Equal(other Upstream) bool { return reflect.DeepEqual(u, other) }
+func (u Upstream) Equal(other Upstream) bool {
+	u.Logins, other.Logins = nil, nil
+	return reflect.DeepEqual(u, other)
+}
 
-// LoginTimeout covers the dial, TLS and the login together.
+// LoginTimeout covers the dial, TLS and the login together, on one host.
 func (u Upstream) LoginTimeout() time.Duration {
-	if seconds, err := strconv.Atoi(u.Params["connect_timeout"]); err == nil {
+	if seconds, err := strconv.Atoi(u.Params["connect_timeout"]); err == nil && seconds > 0 {
 		return time.Duration(seconds) * time.Second
 	}
-	return 10 * time.Second
+	return max(2*time.Second, 10*time.Second/time.Duration(len(u.Hosts())))
 }

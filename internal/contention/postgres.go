@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"writegate/internal/config"
 	"writegate/pgwire/dial"
 )
@@ -37,26 +35,16 @@ const (
 		ORDER BY 1`
 )
 
-type postgresSide struct{ conn *pgconn.PgConn }
+type postgresSide struct{ conn *dial.Session }
 
 func openPostgres(ctx context.Context, upstream config.Upstream) (side, string, error) {
-	login, err := dial.Config(upstream)
+	conn, err := dial.Connect(ctx, upstream, dial.Options{Optional: map[string]string{
+		"client_encoding": "UTF8", "application_name": "writegate monitor",
+	}})
 	if err != nil {
 		return nil, "", err
 	}
-	login.RuntimeParams["client_encoding"] = "UTF8"
-	login.RuntimeParams["application_name"] = "writegate monitor"
-	conn, err := pgconn.ConnectConfig(ctx, login)
-	if err != nil {
-		return nil, "", err
-	}
-	s := postgresSide{conn}
-	server, err := dial.Identify(ctx, conn)
-	if err != nil {
-		s.close()
-		return nil, "", err
-	}
-	return s, server, nil
+	return postgresSide{conn}, conn.Server, nil
 }
 
 // rows runs a query where no name of a user's can stand in for the catalog's, and leaves no setting behind.
@@ -104,5 +92,5 @@ func (s postgresSide) held(ctx context.Context, backend uint64) (locks []string,
 func (s postgresSide) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = s.conn.Close(ctx)
+	s.conn.Leave(ctx)
 }

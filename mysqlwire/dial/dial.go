@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -19,6 +20,9 @@ import (
 // errSecureTransportRequired is the server's refusal of plaintext under require_secure_transport.
 const errSecureTransportRequired = 3159
 
+// accountRefusals are the errors for a wrong or expired password, and for a locked or blocked account.
+var accountRefusals = []uint16{mysql.ER_ACCESS_DENIED_ERROR, 1698, 1862, 3118, 3955, 4150, 4151}
+
 var errNotMySQL = errors.New("the server does not speak MySQL's protocol")
 
 // Connect logs in with utf8mb4, unless an option sets another collation. ctx covers the login only,
@@ -28,13 +32,43 @@ func Connect(ctx context.Context, u config.Upstream, options ...client.Option) (
 }
 
 // ConnectThrough is Connect with a layer around the socket of each attempt, beneath TLS.
-func ConnectThrough(ctx context.Context, u config.Upstream, layer func(net.Conn) net.Conn, options ...client.Option) (*client.Conn, error) {
+func ConnectThrough(ctx context.Context, u config.Upstream, layer func(net.Conn) net.Conn, options ...client.Option) (conn *client.Conn, err error) {
+	err = u.LogIn(ctx, func(ctx context.Context, host config.Upstream) (err error) {
+		conn, err = connectTo(ctx, host, layer, options)
+		if refusal, ok := errors.AsType[*mysql.MyError](err); ok && slices.Contains(accountRefusals, refusal.Code) {
+			return &config.RefusedError{Err: err}
+		}
+		if err != nil {
+			return err
+		}
+		if err = checkRole(ctx, conn, host); err != nil {
+			_ = conn.Quit()
+			_ = conn.Close()
+			conn = nil
+		}
+		return err
+	})
+	return conn, err
+}
+
+func checkRole(ctx context.Context, conn *client.Conn, host config.Upstream) error {
+	if host.Role == config.AnyRole {
+		return nil
+	}
+	raw := conn.Conn.Conn
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	readOnly, err := ReadOnly(conn)
+	if !stop() {
+		return ctx.Err()
+	}
+	return cmp.Or(err, host.Accepts(readOnly))
+}
+
+func connectTo(ctx context.Context, u config.Upstream, layer func(net.Conn) net.Conn, options []client.Option) (*client.Conn, error) {
 	attempts, err := u.TLSAttempts()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, u.LoginTimeout())
-	defer cancel()
 	conn, err := logIn(ctx, u, attempts[0], layer, options)
 	if err == nil || len(attempts) == 1 || attempts[0] == nil && !mayWantTLS(err) {
 		return conn, err

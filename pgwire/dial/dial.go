@@ -4,6 +4,7 @@ package dial
 import (
 	"cmp"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -43,8 +44,14 @@ func Config(u config.Upstream) (*pgconn.Config, error) {
 	c.ConnectTimeout = u.LoginTimeout()
 	c.ChannelBinding = cmp.Or(u.Params["channel_binding"], c.ChannelBinding)
 	c.RuntimeParams = map[string]string{}
-	if name := u.Params["application_name"]; name != "" {
-		c.RuntimeParams["application_name"] = name
+	for param, setting := range map[string]string{"application_name": "application_name", "options": "options", "schema": "search_path"} {
+		if value := u.Params[param]; value != "" {
+			c.RuntimeParams[setting] = value
+		}
+	}
+	// An ORM's schema is one name, whose case counts.
+	if path := c.RuntimeParams["search_path"]; path != "" && !strings.ContainsAny(path, `,"`) {
+		c.RuntimeParams["search_path"] = `"` + path + `"`
 	}
 	c.TLSConfig = attempts[0]
 	for _, secure := range attempts[1:] {

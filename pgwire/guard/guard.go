@@ -35,6 +35,8 @@ type Guard struct {
 	suspect bool
 	// asked is the client's own default, and askedAtLogin the one that a reset goes back to.
 	asked, askedAtLogin classify.Access
+	// restore is what must follow a reset, if anything must.
+	restore []string
 }
 
 // enclosure is what the guard has put around a request that the client sent outside a block.
@@ -88,7 +90,7 @@ func (g *Guard) Quiet() bool {
 // Passes reports whether a read may be sent to a Quiet session without Enter and Leave.
 func (g *Guard) Passes(statement *classify.Statement) bool {
 	switch {
-	case statement.Access == classify.ReadWrite, statement.Control == classify.SetSession:
+	case statement.Access == classify.ReadWrite, statement.Control == classify.SetSession, g.losesDefaults(statement):
 		return false
 	case g.Open():
 		return !controlsTransaction(statement) && !statement.Is(classify.Unfenced)
@@ -247,7 +249,7 @@ func (g *Guard) Leave(statement *classify.Statement, tag string) error {
 			g.asked = statement.Access
 		}
 	case classify.Reset:
-		g.asked = g.askedAtLogin
+		return g.leaveReset(statement)
 	}
 	return nil
 }

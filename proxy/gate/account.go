@@ -16,6 +16,7 @@ type account struct {
 	connection *Connection
 	upstream   config.Upstream
 	catalog    atomic.Pointer[catalogRun]
+	probe      probe
 }
 
 // catalogRun holds the catalogs and their timers. A change to what is vouched for makes a new one.
@@ -60,10 +61,14 @@ func (c *Connection) configureAccounts(settings config.Connection) {
 		if i := slices.IndexFunc(next.all, same); i >= 0 {
 			return next.all[i]
 		}
+		if upstream.Logins == nil {
+			upstream.Logins = config.NewLogins(c.gate.Changed)
+		}
 		a := &account{connection: c, upstream: upstream}
 		if i := slices.IndexFunc(before, same); i >= 0 {
 			a = before[i]
 		}
+		a.upstream.Logins.Resume()
 		a.vouch(settings.Vouched)
 		next.all = append(next.all, a)
 		return a
@@ -88,7 +93,7 @@ func (a *account) vouch(vouched classify.Vouched) {
 	}
 	ctx, stop := context.WithCancel(c.gate.ctx)
 	run := &catalogRun{
-		Servers: catalog.NewServers(a.upstream, vouched, c.Log.With("account", a.upstream.User), a.reachedServers),
+		Servers: catalog.NewServers(a.upstream, c.Upstream, vouched, c.Log.With("account", a.upstream.User), a.reachedServers),
 		vouched: vouched, serial: c.catalogRuns.Add(1), stop: stop,
 	}
 	c.gate.background.Go(func() { run.Run(ctx) })

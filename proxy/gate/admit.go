@@ -120,6 +120,8 @@ func (a *admission) refusal() *engine.Denial {
 		return readOnlyAgentDenial(s.Client.Agent, a.outline.reason)
 	case a.access.Locked:
 		return lockedDenial(s.connection.Name, a.access, a.outline)
+	case !a.request.Preparing && a.onStandby():
+		return standbyDenials[s.connection.Upstream.Dialect]
 	case a.outline.readOnly && !a.request.Preparing:
 		return errReadOnlyTransaction
 	default:

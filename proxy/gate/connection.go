@@ -51,6 +51,7 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 		Meter: g.Metrics.Connection(settings.Name), gate: g, sessions: map[uint64]*Session{},
 	}
 	c.lookout.monitors = map[string]*contention.Monitor{}
+	c.Upstream.Logins = config.NewLogins(g.Changed)
 	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)
 	if c.Access().Locked {
 		c.raiseEpoch() // it may have been locked while no proxy ran
@@ -95,9 +96,6 @@ func (c *Connection) Retire() {
 	}
 	c.gate.background.Go(c.lookout.close)
 }
-
-// Up reports whether the database can be reached.
-func (c *Connection) Up() bool { return c.ownAccount().catalog.Load().Up() }
 
 // Sessions lists the open sessions, oldest first.
 func (c *Connection) Sessions() []*Session {

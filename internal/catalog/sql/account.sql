@@ -1,6 +1,5 @@
--- The server's version, the guard's state, and the account's rights beyond its tables.
+-- The server's version, and the account's rights beyond its tables.
 SELECT split_part(current_setting('server_version'), ' ', 1) AS version,
-  current_setting('default_transaction_read_only') AS guard,
   CASE WHEN rolsuper THEN ARRAY['superuser'] ELSE
     array_remove(ARRAY[
       CASE WHEN rolcreaterole THEN 'CREATEROLE' END, CASE WHEN rolcreatedb THEN 'CREATEDB' END,

@@ -62,6 +62,9 @@ type Connection struct {
 	Rules    []locks.Rule `json:"rules"`
 	Sessions int          `json:"sessions"`
 	Pending  int          `json:"pending"`
+	// UpstreamProblem says why the database cannot be used, unless UpstreamUp.
+	UpstreamUp      bool   `json:"upstream_up"`
+	UpstreamProblem string `json:"upstream_problem,omitempty"`
 }
 
 // Session is an open session.

@@ -31,6 +31,9 @@ func (t Terminal) Connections(connections []control.Connection, now time.Time) [
 			{c.Name, Strong}, {Text: string(c.Dialect)}, {Text: c.Listen},
 			{Text: strconv.Itoa(c.Sessions)}, {Text: strconv.Itoa(c.Pending)}, Access(c, now),
 		})
+		if c.UpstreamProblem != "" {
+			problems = append(problems, t.Hang("", Danger, c.Name+": "+c.UpstreamProblem)...)
+		}
 		if c.Problem != "" {
 			problems = append(problems, t.Hang("", Danger, c.Name+": "+c.Problem)...)
 		}

@@ -91,6 +91,7 @@ function drawHeader(connection) {
       ? h('button', { onclick: () => lift(connection) }, 'Lift the lock…')
       : [h('button', { onclick: () => changeMode(connection) }, 'Change the mode…'), h('button.danger', { onclick: lock }, 'Lock')]),
     connection.problem && h('p.failure', connection.problem),
+    connection.upstream_problem && h('p.failure', connection.upstream_problem),
   ];
 }
 
