@@ -110,7 +110,7 @@ func TestFaultsNameTheLineAndKeepSecrets(t *testing.T) {
 	t.Setenv("BLANK", "")
 	const password = "password: hunter2"
 	for _, c := range [][3]string{
-		{"read_only:", "readonly:", "line 22: agents.coder.readonly: unknown key; the keys here are connections, password, read_only"},
+		{"read_only:", "readonly:", "line 22: agents.coder.readonly: unknown key; the keys here are accounts, connections, hold, password, read_only"},
 		{"read_only: true", password, "line 22: agents.coder.password: is already set on line 20"},
 		{"read_only:", "\u00a0read_only:", "line 22: agents.coder: has a non-breaking space; indent with plain ones"},
 		{"read_only: true", "<<: {read_only: true}", "line 22: agents.coder: has a merge key, <<, which is not supported; write the keys out"},

@@ -40,7 +40,13 @@ func (brokenPeer) Cancel(*engine.Denial) { panic("cancel") }
 func (brokenPeer) RollBack()             { panic("revoke") }
 func (brokenPeer) End(*engine.Denial)    { panic("end") }
 
-func (brokenPeer) Query(context.Context, string, int, []int) (*engine.Table, error) { panic("query") }
+// Query panics in a preview. The session's settings are read on the engine's own goroutine, which has its own recovery.
+func (brokenPeer) Query(_ context.Context, sql string, _ int, _ []int) (*engine.Table, error) {
+	if strings.Contains(sql, "pg_settings") {
+		return &engine.Table{}, nil
+	}
+	panic("query")
+}
 
 func TestFaultPanicEndsOnlyItsSession(t *testing.T) {
 	b := newBench(t, func(cfg *config.Config, _ *Parts) {

@@ -117,7 +117,7 @@ func TestSlackWording(t *testing.T) {
 	for _, want := range []string{
 		"The lock on shop was lifted by ops, in supervised mode, until 4 Jan 10:15:00 UTC. <https://gate.example.com/#/connections|",
 		request + " needs approval by 4 Jan 10:15:00 UTC. <https://gate.example.com/#/inbox/abc|Open the console>",
-		request + " was approved by ops.", request + " was rejected by ops.", request + " expired unanswered",
+		request + " was approved by ops.", request + " was rejected by ops.", request + " expired, and did not run",
 		"shop was locked, and is read-only.",
 	} {
 		d := <-got
