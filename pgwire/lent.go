@@ -54,7 +54,7 @@ func (l lent) Read(queries ...engine.Query) ([]*engine.Table, error) {
 	s.sendOwn(reply{show: showNothing, result: &released}, []byte("RELEASE "+lentSavepoint), nil, noValues)
 	s.link.drain()
 	if state := s.link.state(); state.skipping || state.closed {
-		return nil, l.recover(append(outcomes, opened, released))
+		return nil, l.recover(append([]result{opened, released}, outcomes...))
 	}
 	tables := make([]*engine.Table, len(queries))
 	for i, outcome := range outcomes {
