@@ -44,6 +44,7 @@ func (s *session) dial(l *login) error {
 	s.pid.Store(opened.Backend)
 	s.standby.Store(opened.Standby)
 	s.server, s.restore, s.checked = opened.Server, opened.Restore, opened.HasOptional
+	s.gate.SetBackend(uint64(opened.Backend))
 	s.gate.Connected(opened.Server, nil)
 
 	reported := upstream.ParameterStatuses
