@@ -72,17 +72,17 @@ func (s *session) prepare(sql []byte) error {
 	if !statement.Is(classify.Diagnostic) {
 		s.left.forget()
 	}
-	if denial := s.gate.Memory.Take(len(sql)); denial != nil {
+	if denial := s.gate.Memory.Take(len(sql) + preparedOverhead); denial != nil {
 		return s.refuse(&r, denial)
 	}
 	x := exchange{shape: statementInfo}
 	err := s.guard.Prepare(right, func() error { return s.sendPrepare(&x, text) })
 	if err != nil || x.Failure != nil {
-		s.gate.Memory.Give(len(sql))
+		s.gate.Memory.Give(len(sql) + preparedOverhead)
 		return err
 	}
 	if s.prepared[x.statement] != nil {
-		s.gate.Memory.Give(len(sql))
+		s.gate.Memory.Give(len(sql) + preparedOverhead)
 		return errBadReply
 	}
 	p.id, p.params, p.sql = x.statement, x.params, bytes.Clone(sql)
@@ -221,7 +221,7 @@ func (s *session) closeStatement(body []byte) error {
 
 func (s *session) forgetPrepared(p *prepared) {
 	s.dropLongData(p)
-	s.gate.Memory.Give(len(p.sql))
+	s.gate.Memory.Give(len(p.sql) + preparedOverhead)
 	delete(s.prepared, p.id)
 }
 
@@ -234,3 +234,6 @@ func (s *session) forgetStatements() {
 		s.forgetNamed(name)
 	}
 }
+
+// preparedOverhead is what a prepared statement takes beyond its text, with its verdict.
+const preparedOverhead = 512

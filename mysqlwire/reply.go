@@ -34,6 +34,7 @@ type exchange struct {
 	shape shape
 	// mute keeps the whole reply from the client, and hold as much as engine.MaxHeldResultBytes.
 	mute, hold bool
+	room       engine.HeldResult
 	// cursor says that the rows may be left for COM_STMT_FETCH.
 	cursor bool
 	// upload lets a request for one of the client's files through.
@@ -308,7 +309,7 @@ func (s *session) await(x *exchange, n int) error {
 }
 
 func (s *session) refill(x *exchange, n int) error {
-	x.hold = x.hold && len(s.toClient.Buf) <= engine.MaxHeldResultBytes
+	x.hold = x.hold && x.room.Fits(s.gate.Memory, len(s.toClient.Buf))
 	if !x.mute && !x.hold {
 		if err := s.flush(x.inside); err != nil {
 			return err

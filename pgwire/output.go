@@ -18,6 +18,8 @@ type output struct {
 	// While holding, results gather in held so that they can be thrown away.
 	holding bool
 	held    []byte
+	memory  *engine.Budget
+	room    engine.HeldResult
 	pace    pace
 	err     error
 }
@@ -38,7 +40,7 @@ const serverBufferBytes = 8192
 
 // add queues bytes, or holds them.
 func (o *output) add(b []byte) {
-	if o.holding && len(o.held)+len(b) > engine.MaxHeldResultBytes {
+	if o.holding && !o.room.Fits(o.memory, len(o.held)+len(b)) {
 		o.queued, o.held, o.holding = append(o.queued, o.held...), nil, false
 	}
 	if o.holding {
@@ -97,10 +99,10 @@ func (o *output) hurry() {
 	}
 }
 
-func (o *output) hold() {
+func (o *output) hold(memory *engine.Budget) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.holding = true
+	o.holding, o.memory = true, memory
 }
 
 // release stops holding and hands over what was held: whole messages, or nothing if they overflowed.
@@ -108,7 +110,7 @@ func (o *output) release() []byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	held := o.held
-	o.holding, o.held = false, nil
+	o.holding, o.held, o.room = false, nil, engine.HeldResult{}
 	return held
 }
 

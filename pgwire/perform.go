@@ -33,7 +33,7 @@ func (r *run) perform(owed reply, message []byte, statement *classify.Statement,
 	}
 	tagged := owed.show != showRows && owed.to != codec.MsgFunctionCall
 	if bounded && !uploads {
-		r.session.out.hold()
+		r.session.out.hold(r.session.gate.Memory)
 	}
 	if owed.to != codec.MsgFunctionCall {
 		owed.show = showRows

@@ -19,6 +19,8 @@ const (
 	// maxPreparedBytes bounds the text of a session's prepared statements, each with its overhead.
 	maxPreparedBytes  = 2 * engine.MaxRequestBytes
 	statementOverhead = 512
+	// keptOverhead is what a statement or a portal takes beyond its bytes, with its verdict and its name.
+	keptOverhead = 1 << 10
 )
 
 var errMalformed = engine.Deny(engine.BadProtocol, "a message is malformed, or its text has a NUL byte")
@@ -145,6 +147,10 @@ func (s *session) resolveParse(b *batch, m *message, f codec.Fields) *engine.Den
 		s.tick++
 	}
 	m.statement = &statement{name: string(name), sql: bytes.Clone(text), declared: declared}
+	if denial := keep(s, m.statement, name, len(text)+4*len(declared)); denial != nil {
+		m.statement = nil
+		return denial
+	}
 	s.judge(m.statement)
 	m.change = s.statements.set(name, m.statement, s.epoch)
 	m.verdict = s.parseVerdict(m.statement)
@@ -198,6 +204,14 @@ func (s *session) judge(prepared *statement) *classify.Verdict {
 	return prepared.verdict
 }
 
+// keep counts a statement or a portal against the process's memory, unless it is small and the next will replace it.
+func keep[T any](s *session, value *T, name []byte, size int) *engine.Denial {
+	if len(name) == 0 && size <= engine.SmallRequestBytes {
+		return nil
+	}
+	return engine.Keep(s.gate.Memory, value, size+keptOverhead)
+}
+
 func (s *session) weighPrepared(size int) *engine.Denial {
 	s.preparedBytes += size + statementOverhead
 	if s.preparedBytes <= maxPreparedBytes {
@@ -235,6 +249,9 @@ func (s *session) resolveBind(b *batch, m *message, body []byte) *engine.Denial 
 	m.portal = &portal{statement: m.statement, verdict: m.verdict, tick: s.tick}
 	if m.verdict.Kind != classify.Read || len(body) <= maxLoggedBindBytes {
 		m.portal.bind = bytes.Clone(body)
+	}
+	if denial := keep(s, m.portal, bind.Portal, len(m.portal.bind)); denial != nil {
+		return denial
 	}
 	m.change = s.portals.set(bind.Portal, m.portal, s.epoch)
 	return nil

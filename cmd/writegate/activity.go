@@ -118,13 +118,20 @@ func (a *app) listActivity(ctx context.Context, filter activity.Filter) error {
 	return readStopped(ctx, stateDir, func(h *history.History) error { return a.printEntries(h.Query(ctx, filter)) })
 }
 
-// printEntries prints JSON as it comes. A table waits for its last row, to know its columns' widths.
+// tableRows is how many rows are gathered to learn their columns' widths.
+const tableRows = 10_000
+
+// printEntries prints JSON as it comes, and a table in parts.
 func (a *app) printEntries(entries iter.Seq2[activity.Entry, error]) error {
-	rows := [][]render.Cell{render.ActivityHeader()}
+	rows, paged := [][]render.Cell{render.ActivityHeader()}, false
 	for entry, err := range entries {
 		switch {
 		case err == nil && a.json:
 			err = a.printJSON(&entry)
+		case err == nil && len(rows) > tableRows:
+			err = a.print(a.terminal().Summaries(rows)...)
+			rows = append(rows[:0], render.ActivityRow(&entry))
+			paged = true
 		case err == nil:
 			rows = append(rows, render.ActivityRow(&entry))
 		}
@@ -135,7 +142,7 @@ func (a *app) printEntries(entries iter.Seq2[activity.Entry, error]) error {
 	switch {
 	case a.json:
 		return nil
-	case len(rows) == 1:
+	case len(rows) == 1 && !paged:
 		return a.print("No entry matches.")
 	default:
 		return a.print(a.terminal().Summaries(rows)...)

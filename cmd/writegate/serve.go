@@ -151,6 +151,9 @@ func (d *daemon) serve(ctx context.Context) (err error) {
 		return err
 	}
 
+	if err := limitMemory(); err != nil {
+		d.log.Warn("the memory limit could not be set", "error", err)
+	}
 	d.notify(systemd.SdNotifyReady)
 	go threads.Follow(ctx)
 	for {

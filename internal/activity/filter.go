@@ -40,6 +40,9 @@ func (f *Filter) AdmitsReads() bool {
 		slices.Contains([]Status{"", Succeeded, Failed, Unknown}, f.Status)
 }
 
+// AdmitsRefusals reports whether a refusal can match.
+func (f *Filter) AdmitsRefusals() bool { return f.Outcome == "" && chooses(string(f.Status), Refused) }
+
 // Ref names an entry, and its place in time.
 type Ref struct {
 	ID   string

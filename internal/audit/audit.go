@@ -23,6 +23,8 @@ const (
 	HeadFile = "activity.head"
 	// ReadsFile holds the newest reads. Older ones are beside it, with a time in their names.
 	ReadsFile = "reads.jsonl"
+	// RefusalsFile holds the newest refusals that were past their agents' allowances, and is rotated in the same way.
+	RefusalsFile = "reads.refused.jsonl"
 )
 
 const flushInterval = 200 * time.Millisecond
@@ -33,6 +35,7 @@ type Trail struct {
 
 	owner     *flock.Flock
 	reads     *readStream
+	refusals  *readStream
 	followers followers
 
 	stop    func()
@@ -51,11 +54,13 @@ func Open(stateDir string, logger *slog.Logger) (*Trail, error) {
 	if _, err := t.Chain.Last(); errors.Is(err, ErrNewer) {
 		return nil, errors.Join(err, owner.Close())
 	}
-	t.reads = newReadStream(stateDir, logger, t.followers.offer)
+	t.reads = newReadStream(filepath.Join(stateDir, ReadsFile), readsFilesOld, logger, t.followers.offer)
+	t.refusals = newReadStream(filepath.Join(stateDir, RefusalsFile), refusalsFilesOld, logger, t.followers.offer)
 	// One goroutine each, so that a slow sync of the chain drops no reads. A sync that fails has the
 	// next append open the file again.
 	t.workers.Go(func() { repeat(func() { _ = t.Chain.syncWritten() }, nil, stopped) })
 	t.workers.Go(func() { repeat(t.reads.flush, t.reads.filling, stopped) })
+	t.workers.Go(func() { repeat(t.refusals.flush, t.refusals.filling, stopped) })
 	return t, nil
 }
 
@@ -91,7 +96,7 @@ func (t *Trail) DroppedReads() map[string]uint64 { return t.reads.droppedCounts(
 
 // OpenReads is the package's OpenReads, on all that has been recorded so far.
 func (t *Trail) OpenReads() (*ReadFiles, error) {
-	t.reads.flush()
+	t.flush()
 	return OpenReads(t.Chain.dir)
 }
 
@@ -99,6 +104,11 @@ func (t *Trail) OpenReads() (*ReadFiles, error) {
 func (t *Trail) Close() error {
 	t.stop()
 	t.workers.Wait()
-	t.reads.flush()
+	t.flush()
 	return errors.Join(t.Chain.close(), t.owner.Close())
+}
+
+func (t *Trail) flush() {
+	t.reads.flush()
+	t.refusals.flush()
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"path/filepath"
 	"testing"
 	"time"
 )
@@ -9,7 +10,7 @@ const pointSelect = "SELECT abalance FROM pgbench_accounts WHERE aid = 48213;"
 
 // BenchmarkRecord times a session's part: batches are thrown away instead of written.
 func BenchmarkRecord(b *testing.B) {
-	l := &Trail{reads: newReadStream(b.TempDir(), quiet, nil)}
+	l := &Trail{reads: newReadStream(filepath.Join(b.TempDir(), ReadsFile), readsFilesOld, quiet, nil)}
 	recorder, r := l.Reads(coder), read(pointSelect)
 	b.ReportAllocs()
 	for b.Loop() {

@@ -70,7 +70,7 @@ func requireValid(t testing.TB, dir string) Report {
 
 func TestLongTextsSurviveBeingWrittenInChunks(t *testing.T) {
 	dir, entry := t.TempDir(), write("short")
-	long := func(of string) string { return strings.Repeat(of, chunkBytes/2) }
+	long := func(of string) string { return strings.Repeat(of, 32<<10) }
 	entry.Original = []activity.Statement{{SQL: long("original"), Params: []*string{}}}
 	entry.Statements = append(entry.Statements,
 		activity.Statement{SQL: long("楓😀\"\x01"), Params: []*string{nil, new("short"), new(long("\\é\n"))}, Body: long("body")})

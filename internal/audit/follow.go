@@ -20,8 +20,8 @@ const (
 func (t *Trail) FollowReads(ctx context.Context, filter activity.Filter) <-chan activity.Entry {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &follower{filter: filter, backlog: make(chan []byte, maxBacklog), drop: cancel}
-	t.reads.flush()
-	if filter.AdmitsReads() {
+	t.flush()
+	if filter.AdmitsReads() || filter.AdmitsRefusals() {
 		t.followers.all.Store(f, nil)
 	}
 	entries := make(chan activity.Entry)

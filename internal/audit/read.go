@@ -25,13 +25,14 @@ type Source struct {
 type ReadRecorder struct {
 	stream     *readStream
 	connection string
+	allowance  *allowance
 	// who and where are the parts of a line that never change.
 	who, where []byte
 }
 
 // Reads gives the recorder for one session's reads.
 func (t *Trail) Reads(source Source) *ReadRecorder {
-	r := &ReadRecorder{stream: t.reads, connection: source.Connection}
+	r := &ReadRecorder{stream: t.reads, connection: source.Connection, allowance: t.reads.allowanceOf(source.Agent)}
 	r.who = appendString(append(r.who, `","connection":`...), []byte(source.Connection))
 	r.who = appendString(append(r.who, `,"agent":`...), []byte(source.Agent))
 	r.who = append(r.who, `,"kind":"read","tool":`...)
@@ -60,16 +61,20 @@ func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
 	}
 	started := read.Started.UnixMicro()
 	s.logged = max(s.logged, started+max(took.Microseconds(), 0))
+	most, whole := maxReadBytes, r.allowance.left(s.logged/1e6)
+	if !whole {
+		most, output = briefReadBytes, nil
+	}
 
 	b := s.clock.append(append(s.batch, opening...), s.logged)
 	b = activity.AppendID(append(b, `","id":"`...))
 	b = s.clock.append(append(b, `","time":"`...), started)
 	b = append(b, r.who...)
-	b = appendRequest(b, read)
+	b = appendRequest(b, read, most)
 	b = strconv.AppendInt(append(b, `,"rows":`...), read.Rows, 10)
 	b = appendMilliseconds(append(b, `,"duration_ms":`...), took)
 	if read.Error != "" {
-		b = appendString(append(b, `,"error":`...), cut([]byte(loggedError(read)), maxReadBytes))
+		b = appendString(append(b, `,"error":`...), cut([]byte(loggedError(read)), most))
 	}
 	if speaker := said.Speaker(); len(speaker) > 0 {
 		b = appendString(append(b, `,"speaker":`...), speaker)
@@ -80,7 +85,11 @@ func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
 	if output != nil {
 		b = append(append(b, `,"output":`...), output...)
 	}
-	s.batch = append(b, r.where...)
+	b = append(b, r.where...)
+	if whole {
+		r.allowance.spend(len(b) - len(s.batch))
+	}
+	s.batch = b
 }
 
 // loggedError allows for a server that quotes the statement in its error.
@@ -92,7 +101,7 @@ func loggedError(read *engine.Read) string {
 }
 
 // appendRequest writes from the tool's value to the end of the statements.
-func appendRequest(b []byte, read *engine.Read) []byte {
+func appendRequest(b []byte, read *engine.Read, most int) []byte {
 	sql, verb, masked := read.SQL, "", false
 	if v := read.Verdict; v != nil {
 		if verb, masked = v.Verb(), v.Masked != ""; masked {
@@ -101,9 +110,9 @@ func appendRequest(b []byte, read *engine.Read) []byte {
 	}
 	b = appendString(b, []byte(verb))
 	b = append(append(b, `,"status":"`...), activity.StatusOf(&read.Result)...)
-	b = appendString(append(b, `","statements":[{"sql":`...), cut(sql, maxReadBytes))
+	b = appendString(append(b, `","statements":[{"sql":`...), cut(sql, most))
 	b = append(b, `,"params":[`...)
-	truncated, limit := len(sql) > maxReadBytes, len(b)+maxReadBytes
+	truncated, limit := len(sql) > most, len(b)+most
 	for i, param := range read.Params {
 		if len(b) >= limit {
 			truncated = true

@@ -8,27 +8,43 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"writegate/internal/activity"
 )
 
-// ReadFiles is the files of reads as they stood at one moment. They have no index, to keep reads cheap,
+// ReadFiles is the rotated files as they stood at one moment. They have no index, to keep reads cheap,
 // so a search goes through them from the end; rotation bounds their size.
-type ReadFiles struct{ newestFirst []*os.File }
+type ReadFiles struct{ reads, refusals rotation }
+
+// rotation is the files of one stream, newest first.
+type rotation []*os.File
 
 // OpenReads opens the files together, so that a rotation during a search hides nothing from it.
 func OpenReads(stateDir string) (*ReadFiles, error) {
-	rotated, _ := fs.Glob(os.DirFS(stateDir), "reads-*.jsonl") // The pattern is valid.
-	files := &ReadFiles{}
+	reads, err := openRotation(stateDir, ReadsFile)
+	if err != nil {
+		return nil, err
+	}
+	refusals, err := openRotation(stateDir, RefusalsFile)
+	if err != nil {
+		reads.close()
+		return nil, err
+	}
+	return &ReadFiles{reads, refusals}, nil
+}
+
+func openRotation(stateDir, newest string) (files rotation, err error) {
+	rotated, _ := fs.Glob(os.DirFS(stateDir), strings.TrimSuffix(newest, ".jsonl")+"-*.jsonl") // The pattern is valid.
 	var opened []fs.FileInfo
-	for _, name := range slices.Backward(append(rotated, ReadsFile)) {
+	for _, name := range slices.Backward(append(rotated, newest)) {
 		file, err := os.Open(filepath.Join(stateDir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
-			files.Close()
+			files.close()
 			return nil, fmt.Errorf("cannot read the activity log: %w", err)
 		}
 		info, err := file.Stat()
@@ -36,14 +52,19 @@ func OpenReads(stateDir string) (*ReadFiles, error) {
 			_ = file.Close()
 			continue
 		}
-		opened, files.newestFirst = append(opened, info), append(files.newestFirst, file)
+		opened, files = append(opened, info), append(files, file)
 	}
 	return files, nil
 }
 
 // Close ends the life of the files, and of the ReadRefs into them.
 func (f *ReadFiles) Close() {
-	for _, file := range f.newestFirst {
+	f.reads.close()
+	f.refusals.close()
+}
+
+func (r rotation) close() {
+	for _, file := range r {
 		_ = file.Close()
 	}
 }
@@ -73,10 +94,10 @@ func (r ReadRef) Load() (activity.Entry, error) {
 }
 
 // scan visits the reads from the last recorded to the first, until visit returns false.
-func (f *ReadFiles) scan(visit func(*summary, ReadRef) bool) error {
+func (r rotation) scan(visit func(*summary, ReadRef) bool) error {
 	var s summary
 	more := true
-	for _, file := range f.newestFirst {
+	for _, file := range r {
 		err := scanBack(file, false, func(line []byte, offset int64) bool {
 			more = s.read(line) != nil || visit(&s, ReadRef{file: file, offset: offset, length: len(line)})
 			return more
@@ -88,11 +109,11 @@ func (f *ReadFiles) scan(visit func(*summary, ReadRef) bool) error {
 	return nil
 }
 
-// Find gives the newest reads that match, up to the filter's Limit, newest first.
+// untrimmed is the most that a search gathers beyond its limit.
+const untrimmed = 100_000
+
+// Find gives the newest entries that match, up to the filter's Limit, newest first.
 func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
-	if !filter.AdmitsReads() {
-		return nil, nil
-	}
 	// A read is recorded when it ends, so the lines are not quite in order. Of two with one time, the
 	// later line was found first and stays so.
 	trim := func() {
@@ -102,7 +123,7 @@ func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
 			filter.Since = found[filter.Limit-1].Time
 		}
 	}
-	err = f.scan(func(s *summary, at ReadRef) bool {
+	visit := func(s *summary, at ReadRef) bool {
 		if !filter.Since.IsZero() {
 			if logged := parseTime(s.logged); logged.Before(filter.Since) && !logged.IsZero() {
 				return false
@@ -112,12 +133,18 @@ func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
 			return true
 		}
 		if at.Time = parseTime(s.time); filter.Spans(at.Time) {
-			if found = append(found, at); len(found)/2 >= filter.Limit {
+			if found = append(found, at); len(found)-filter.Limit >= min(filter.Limit, untrimmed) {
 				trim()
 			}
 		}
 		return true
-	})
+	}
+	if filter.AdmitsReads() {
+		err = f.reads.scan(visit)
+	}
+	if filter.AdmitsRefusals() && err == nil {
+		err = f.refusals.scan(visit)
+	}
 	trim()
 	return found, err
 }
@@ -125,12 +152,13 @@ func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
 // mayMatch is Filter.Matches without the time, on a read that has not been decoded.
 func (s *summary) mayMatch(filter *activity.Filter) bool {
 	chooses := func(want string, have []byte) bool { return want == "" || want == string(have) }
-	return chooses(filter.Connection, s.connection) && chooses(filter.Agent, s.agent) && chooses(string(filter.Status), s.status)
+	return chooses(filter.Connection, s.connection) && chooses(filter.Agent, s.agent) && chooses(string(filter.Status), s.status) &&
+		(filter.Kind == nil || filter.Kind.String() == string(s.kind))
 }
 
 // WithPrefix gives up to two reads whose ids start with prefix.
 func (f *ReadFiles) WithPrefix(prefix string) (found []ReadRef, err error) {
-	err = f.scan(func(s *summary, at ReadRef) bool {
+	err = slices.Concat(f.reads, f.refusals).scan(func(s *summary, at ReadRef) bool {
 		if !bytes.HasPrefix(s.id, []byte(prefix)) {
 			return true
 		}

@@ -6,15 +6,15 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 )
 
 const (
-	readsFileMiB  = 64
-	readsFilesOld = 7
+	readsFileMiB     = 64
+	readsFilesOld    = 7
+	refusalsFilesOld = 1
 	// A batch is flushed early from earlyBatchBytes. Past maxBatchBytes the disk is not keeping up,
 	// and reads are dropped.
 	earlyBatchBytes = 512 << 10
@@ -34,6 +34,8 @@ type readStream struct {
 	clock   clock
 	logged  int64
 	dropped map[string]uint64
+	// allowances has each agent's.
+	allowances map[string]*allowance
 
 	flushing sync.Mutex
 	file     *lumberjack.Logger
@@ -41,10 +43,10 @@ type readStream struct {
 	failing  bool
 }
 
-func newReadStream(dir string, logger *slog.Logger, written func([]byte)) *readStream {
+func newReadStream(path string, oldFiles int, logger *slog.Logger, written func([]byte)) *readStream {
 	return &readStream{
 		logger: logger, written: written, filling: make(chan struct{}, 1), dropped: map[string]uint64{},
-		file: &lumberjack.Logger{Filename: filepath.Join(dir, ReadsFile), MaxSize: readsFileMiB, MaxBackups: readsFilesOld},
+		file: &lumberjack.Logger{Filename: path, MaxSize: readsFileMiB, MaxBackups: oldFiles}, allowances: map[string]*allowance{},
 	}
 }
 

@@ -18,7 +18,7 @@ func (c *Chain) reopen() (*chainFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &chainFile{File: file, buffer: bufio.NewWriterSize(file, chunkBytes)}
+	f := &chainFile{File: file, buffer: bufio.NewWriterSize(file, scanBytes)}
 	if err := c.resume(f); err != nil {
 		_ = file.Close()
 		return nil, err

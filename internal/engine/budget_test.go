@@ -12,7 +12,7 @@ func TestBudgetGivesBackWhatItTook(t *testing.T) {
 	for range 2 {
 		require.Nil(t, first.Take(sessionBytes))
 		require.Equal(t, errSessionFull, first.Take(1))
-		require.Nil(t, second.Take(sharedBytes-sessionBytes+2*SmallRequestBytes))
+		require.Nil(t, second.Take(sharedBytes/copies-sessionBytes+2*SmallRequestBytes))
 		require.Equal(t, errOverloaded, second.Take(1))
 		require.Nil(t, small.Take(SmallRequestBytes), "a small request needs none of what is shared")
 		require.Equal(t, errOverloaded, small.Take(1))

@@ -54,6 +54,9 @@ const (
 
 // Decide implements engine.Gate. It is the one place that chooses between pass, refuse, hold and run.
 func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.Answer {
+	if denial := s.keepSteps(request); denial != nil {
+		request = unjudged(request, denial)
+	}
 	a := &admission{session: s, request: request, access: s.connection.Access()}
 	a.outline = a.newOutline(request)
 	denial := a.refusal()
@@ -61,6 +64,9 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 		return engine.Answer{Action: engine.Pass}
 	}
 	a.entry = a.newEntry()
+	if denial == nil {
+		denial = s.keepText(a.entry.Statements)
+	}
 	if denial != nil {
 		return a.refuse(activity.Refused, denial)
 	}
@@ -177,9 +183,10 @@ func (a *admission) refuse(status activity.Status, denial *engine.Denial) engine
 	a.entry.Status, a.entry.Error = status, denial.Error()
 	record := a.newRecord()
 	if status == activity.Refused {
-		record.Entry = abridged(record.Entry)
+		a.session.connection.recordRefusal(record)
+	} else {
+		_ = a.session.gate().recorder.put(record, store.Logged)
 	}
-	_ = a.session.gate().recorder.put(record, store.Logged)
 	a.session.meter.Denied(a.entry.Kind, status)
 	return engine.Answer{Denial: denial}
 }

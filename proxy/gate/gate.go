@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"writegate/approvals"
 	"writegate/internal/audit"
 	"writegate/internal/config"
@@ -59,12 +61,15 @@ type Gate struct {
 	// queueing makes counting an agent's cards and adding one a single step.
 	queueing sync.Mutex
 	// parsing has large texts take turns, since a syntax tree is many times the size of its text.
-	parsing sync.Mutex
+	parsing *semaphore.Weighted
+
+	refusals refusals
 }
 
 // New makes a gate, and ends the requests that an earlier process left unfinished. The caller must Close it.
 func New(parts Parts) *Gate {
 	g := &Gate{Parts: parts, owner: rand.Text()[:12], secret: []byte(rand.Text()), memory: engine.NewMemory()}
+	g.parsing, g.refusals.byAgent = semaphore.NewWeighted(parsingBytes), map[string]*refusalAllowance{}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.admitting, g.stopAdmitting = context.WithCancel(g.ctx)
 	g.recorder = &recorder{store: parts.Store, log: parts.Log, ctx: g.ctx}
@@ -126,6 +131,7 @@ func (g *Gate) Failure() error { return g.recorder.trouble() }
 // Tend writes what could not be written earlier, and expires cards that have no call. It is called about once a second.
 func (g *Gate) Tend() {
 	g.Store.Retry(g.ctx)
+	g.countRefusals(false)
 	g.recorder.tend()
 	g.sweepCards(time.Now())
 }
@@ -138,6 +144,7 @@ func (g *Gate) StopAdmitting() { g.stopAdmitting() }
 
 // Close ends the gate's own work, once its sessions have ended.
 func (g *Gate) Close() {
+	g.countRefusals(true)
 	g.recorder.tend()
 	g.stop()
 	g.background.Wait()

@@ -9,7 +9,6 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/catalog"
-	"writegate/internal/engine"
 )
 
 const (
@@ -50,7 +49,7 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 
 // Classify implements engine.Gate.
 func (s *Session) Classify(sql []byte, env classify.Env) *classify.Verdict {
-	return s.withoutExposure(withUncommittedCode(s.recall(sql, env), s.tx.definedCode()), sql)
+	return s.keepVerdict(s.withoutExposure(withUncommittedCode(s.recall(sql, env), s.tx.definedCode()), sql))
 }
 
 // recall goes through the cache, whose key holds all that a cacheable verdict depends on.
@@ -134,11 +133,7 @@ func (a *account) refresh(server string) error {
 	return a.catalog.Load().Of(server).Refresh(ctx)
 }
 
-// judge has large texts take turns, since a syntax tree is many times the size of its text.
 func (g *Gate) judge(classifier classify.Classifier, sql string, env classify.Env) *classify.Verdict {
-	if len(sql) > engine.SmallRequestBytes {
-		g.parsing.Lock()
-		defer g.parsing.Unlock()
-	}
+	defer g.takeTurn(len(sql))()
 	return withoutOwnNames(classifier.Classify(sql, env))
 }

@@ -2,7 +2,6 @@ package control
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -33,7 +32,7 @@ func (a *api) activity(c call) (any, error) {
 // error after the first leaves the array open, which no client can take for the whole.
 func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error]) {
 	out := bufio.NewWriter(impatient{w})
-	encoder, separator := json.NewEncoder(out), "["
+	separator := "["
 	jsonHeaders(w)
 	for entry, err := range entries {
 		if err != nil && separator == "[" {
@@ -41,10 +40,10 @@ func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error])
 			return
 		}
 		_, _ = out.WriteString(separator)
-		if err != nil || encoder.Encode(&entry) != nil {
+		if err != nil || writeJSON(out, &entry) != nil {
 			return
 		}
-		separator = ","
+		separator = "\n,"
 	}
 	if separator == "[" {
 		_, _ = out.WriteString(separator)

@@ -1,8 +1,8 @@
 package control
 
 import (
+	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -184,8 +184,10 @@ func (f *feed) send(name EventName, value any) {
 	if f.err != nil {
 		return
 	}
-	var data []byte
-	if data, f.err = json.Marshal(value); f.err == nil {
-		_, f.err = fmt.Fprintf(impatient{f.writer}, "event: %s\ndata: %s\n\n", name, data)
+	out := bufio.NewWriter(impatient{f.writer})
+	fmt.Fprintf(out, "event: %s\ndata: ", name)
+	if f.err = writeJSON(out, value); f.err == nil {
+		fmt.Fprint(out, "\n\n")
+		f.err = out.Flush()
 	}
 }

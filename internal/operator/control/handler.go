@@ -1,6 +1,7 @@
 package control
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -11,13 +12,15 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
 	"writegate/approvals"
 )
 
 const (
 	smallBody = 64 << 10
-	// sqlBody holds the largest request that the proxy takes, with room for JSON's escapes.
-	sqlBody = 128 << 20
+	// sqlBody is for a body that carries SQL. Those past smallBody take turns.
+	sqlBody = 16 << 20
 
 	readTimeout = 30 * time.Second
 	// stallTimeout is how long a client may accept nothing before it is dropped.
@@ -119,6 +122,12 @@ func (a *api) serve(route route) http.HandlerFunc {
 			}
 			operator = ""
 		}
+		if r.Method != http.MethodGet && (r.ContentLength < 0 || r.ContentLength > smallBody) {
+			if largeBodies.Acquire(r.Context(), 1) != nil {
+				return
+			}
+			defer largeBodies.Release(1)
+		}
 		answer, err := route.answer(call{r, w, operator})
 		if err != nil {
 			replyError(w, err)
@@ -134,6 +143,9 @@ func (a *api) serve(route route) http.HandlerFunc {
 		}
 	}
 }
+
+// largeBodies bounds the memory that operators' calls take together.
+var largeBodies = semaphore.NewWeighted(2)
 
 // decode reads the body, which may be empty, into a struct.
 func (c call) decode(limit int64, into any) error {
@@ -180,7 +192,10 @@ func reply(w http.ResponseWriter, status int, value any) {
 	jsonHeaders(w)
 	w.WriteHeader(status)
 	// The only failure left is a client that has gone.
-	_ = json.NewEncoder(impatient{w}).Encode(value)
+	if out := bufio.NewWriter(impatient{w}); writeJSON(out, value) == nil {
+		_ = out.WriteByte('\n')
+		_ = out.Flush()
+	}
 }
 
 // impatient fails when the client stalls, however long a large answer takes in all.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/store"
@@ -16,6 +18,15 @@ import (
 
 // ErrAmbiguous is the error for a prefix that several ids have.
 var ErrAmbiguous = errors.New("several requests' ids start that way; give more of the id")
+
+// maxListed is how many entries all the queries of a process may list at once. Each takes about 100 bytes
+// until its query ends. A query that would pass it waits, unless it is a short list.
+const (
+	maxListed = 1_000_000
+	shortList = 10_000
+)
+
+var listing = semaphore.NewWeighted(maxListed)
 
 // Reads is where reads are recorded: an audit.Trail, or a Stopped proxy's directory.
 type Reads interface {
@@ -49,6 +60,13 @@ func (h *History) Query(ctx context.Context, filter activity.Filter) iter.Seq2[a
 
 func (h *History) query(ctx context.Context, filter activity.Filter, yield func(activity.Entry) bool) error {
 	filter.Limit = cmp.Or(max(filter.Limit, 0), activity.DefaultLimit)
+	if filter.Limit > shortList {
+		weight := int64(min(filter.Limit, maxListed))
+		if err := listing.Acquire(ctx, weight); err != nil {
+			return err
+		}
+		defer listing.Release(weight)
+	}
 	requests, err := h.Requests.Find(ctx, filter)
 	if err != nil {
 		return err
