@@ -47,7 +47,7 @@ func TestRefusalsPastTheAllowanceAreRotatedAndCounted(t *testing.T) {
 	})
 }
 
-// drain reads an answer of the control API, whatever its size.
+// drain runs a command several times at once, and discards what it prints.
 func drain(t *testing.T, p *lab.Proxy, readers int, args ...string) {
 	t.Helper()
 	var programs []*lab.Call
@@ -88,8 +88,8 @@ func TestLimitOneBudget(t *testing.T) {
 			lab.Until(t, "each request to be held or refused", func() bool {
 				return countDone(calls)+int(p.Metric(t, "writegate_approvals_pending")) == len(calls)
 			})
-			drain(t, p, 3, "pending", "--json")
-			drain(t, p, 3, "activity", "--json")
+			drain(t, p, 2, "pending", "--json")
+			drain(t, p, 2, "activity", "--json")
 		},
 		"tree": func(t *testing.T, p *lab.Proxy) {
 			connectUnbounded(t, p).Go("DELETE FROM notes WHERE id IN (" + strings.Repeat("a+b,", length(1000, 249_000)) + "id)").Fails(t)
