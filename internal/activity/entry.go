@@ -118,6 +118,16 @@ type Entry struct {
 	// always-allowed has them.
 	Rules       []string     `json:"rules,omitempty"`
 	Transaction *Transaction `json:"transaction,omitempty"`
+	// TransactionID is the id of the first write of the same transaction, on each later one.
+	TransactionID string `json:"transaction_id,omitempty"`
+	// Undoable is set on a write. UndoneBy is the undo that took it back.
+	Undoable *Undoable `json:"undoable,omitempty"`
+	UndoneBy string    `json:"undone_by,omitempty"`
+	// Undo is set on an undo, and Undoes has the writes that it takes back, oldest first.
+	Undo   *Undo    `json:"undo,omitempty"`
+	Undoes []string `json:"undoes,omitempty"`
+	// Conflicts are on an undo's card alone, since keys may be personal data.
+	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Committed is set when the outcome is committed or rolled back.
 	Committed *bool `json:"committed,omitempty"`
 	// Original is what the agent sent, when Statements is an operator's edit.

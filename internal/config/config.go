@@ -32,6 +32,7 @@ type Config struct {
 	Operators   map[string]Operator
 	Approvals   Approvals
 	Activity    Activity
+	Undo        Undo
 	Notify      []Receiver
 }
 
@@ -103,12 +104,21 @@ type Activity struct {
 	CaptureRows int
 }
 
+// Undo says which writes have their rows kept.
+type Undo struct {
+	// Keep is how long rows are kept. With 0, none are.
+	Keep time.Duration
+	// MaxRows is the most rows that are kept of one write.
+	MaxRows int64
+}
+
 // Default gives a config with every default and nothing else.
 func Default() *Config {
 	return &Config{
 		Connections: map[string]Connection{},
 		Agents:      map[string]Agent{},
 		Operators:   map[string]Operator{},
+		Undo:        Undo{Keep: 168 * time.Hour, MaxRows: 100_000},
 		Approvals: Approvals{
 			Hold:                50 * time.Second,
 			Timeout:             30 * time.Minute,

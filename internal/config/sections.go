@@ -41,6 +41,12 @@ func (d *decoder) config(root value) *Config {
 		"activity": func(v value) {
 			d.fields(v, fields{"capture_rows": func(v value) { c.Activity.CaptureRows = integer(d, v, 0, maxCaptureRows) }})
 		},
+		"undo": func(v value) {
+			d.fields(v, fields{
+				"keep":     func(v value) { c.Undo.Keep = d.timeout(v) },
+				"max_rows": func(v value) { c.Undo.MaxRows = integer[int64](d, v, 1, maxCount) },
+			})
+		},
 		"notify": func(v value) { c.Notify = list(d, v, func(v value) Receiver { return d.receiver(v, c) }) },
 	}, "state_dir", "connections")
 	return c

@@ -16,6 +16,7 @@ import (
 type Store interface {
 	Access
 	Requests
+	Rows
 	// Check finds out whether the store takes changes.
 	Check(ctx context.Context) error
 	Close() error

@@ -13,6 +13,8 @@ type Column struct {
 	Form Form   `json:"form"`
 	// Generated says that the server computes the column, so that no statement may set it.
 	Generated bool `json:"generated,omitempty"`
+	// Secret says that the column is named like a password, so that its values are never shown.
+	Secret bool `json:"secret,omitempty"`
 }
 
 // Form is how a column's values are written down.

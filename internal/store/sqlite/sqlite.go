@@ -52,6 +52,7 @@ type Store struct {
 	closed  bool
 	// cards maps the id of each request that waits to its approvals.Card.
 	cards sync.Map
+	rows  keptRows
 
 	epochsMu sync.RWMutex
 	epochs   map[string]uint64
@@ -118,7 +119,7 @@ func connect(path string) (*database, error) {
 	_ = file.Close()
 	name := sourceName(path)
 	d := &database{}
-	if d.writer, err = sql.Open("sqlite3", name+"&_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=NORMAL&_txlock=immediate"); err != nil {
+	if d.writer, err = sql.Open("sqlite3", name+"&_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=NORMAL&_secure_delete=on&_txlock=immediate"); err != nil {
 		return nil, err
 	}
 	if d.readers, err = sql.Open("sqlite3", name+"&_query_only=true"); err != nil {

@@ -32,6 +32,7 @@ func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
 		"access": access, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
 		"long text": longText, "card": card, "lists": lists, "find": find, "keys": keys, "watch": watch,
+		"kept rows": keptRows, "transactions": transactions,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
 	}
