@@ -95,6 +95,11 @@ var (
 	ErrLocked   = errors.New("the connection has been locked since the request arrived")
 )
 
+// Declined reports whether an error is one of those, and so no failure of the store.
+func Declined(err error) bool {
+	return errors.Is(err, ErrChanged) || errors.Is(err, ErrLocked) || errors.Is(err, ErrNotFound)
+}
+
 // Update applies a change to the head of a request and stores it, trying again if another got there first.
 // An error from change stores nothing.
 func Update(ctx context.Context, requests Requests, id string, durability Durability, change func(*approvals.Request) error) (*approvals.Request, error) {

@@ -49,7 +49,7 @@ type recorder struct {
 
 // note takes the error of a call to the store.
 func (r *recorder) note(err error) error {
-	if err == nil || errors.Is(err, store.ErrChanged) || errors.Is(err, store.ErrLocked) || errors.Is(err, store.ErrNotFound) {
+	if err == nil || store.Declined(err) {
 		return err
 	}
 	r.mu.Lock()

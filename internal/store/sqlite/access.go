@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"writegate/internal/store/tables"
 	"writegate/locks"
 )
 
@@ -70,7 +71,7 @@ func (s *Store) loadEpochs(ctx context.Context, db *sql.DB) error {
 		connection string
 		epoch      uint64
 	}
-	all, err := collect(ctx, db, func(rows *sql.Rows) (e saved, err error) { return e, rows.Scan(&e.connection, &e.epoch) },
+	all, err := tables.Collect(ctx, db, func(rows *sql.Rows) (e saved, err error) { return e, rows.Scan(&e.connection, &e.epoch) },
 		"SELECT connection, epoch FROM epochs")
 	s.epochsMu.Lock()
 	defer s.epochsMu.Unlock()

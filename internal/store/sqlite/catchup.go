@@ -14,6 +14,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/store"
+	"writegate/internal/store/tables"
 )
 
 // A transaction of catchUp takes in so many records, or so much text.
@@ -77,14 +78,14 @@ func (s *Store) catchUp(ctx context.Context, db *sql.DB) error {
 func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 	request := &approvals.Request{Entry: record.Entry}
 	if record.SameStatements || record.SameOriginal {
-		heads, err := collect(ctx, tx, scanHead, selectHead+"id = ?", request.ID)
+		heads, err := tables.Collect(ctx, tx, tables.ScanHead, tables.SelectHead+"id = ?", request.ID)
 		if err != nil {
 			return err
 		}
 		earlier := &approvals.Request{}
 		if len(heads) == 0 {
 			request.Warnings = append(request.Warnings, textNotFound)
-		} else if earlier, err = whole(ctx, tx, heads[0]); err != nil {
+		} else if earlier, err = tables.WithText(ctx, tx, heads[0]); err != nil {
 			return err
 		}
 		if record.SameStatements {
@@ -94,7 +95,7 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 			request.Original = activity.WithText(request.Original, earlier.Original)
 		}
 	}
-	return write(tx, replaceRequest, request, request.Head())
+	return tables.Replace(ctx, tx, request)
 }
 
 // Copy is the requests of a state directory whose proxy is stopped. It is a copy, because opening the
@@ -111,6 +112,7 @@ func OpenCopy(ctx context.Context, stateDir string) (*Copy, error) {
 		return nil, err
 	}
 	s := &Store{stateDir: stateDir, path: filepath.Join(dir, FileName), log: slog.New(slog.DiscardHandler), epochs: map[string]uint64{}}
+	s.Tables = tables.On(shared{s})
 	c := &Copy{s, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
 	if err = snapshot(ctx, s.path, filepath.Join(stateDir, FileName)); err == nil {
 		_, err = s.open(ctx)

@@ -5,19 +5,9 @@ import (
 	"database/sql"
 
 	"writegate/approvals"
-	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/store"
-)
-
-const (
-	insertRequest = `INSERT INTO requests (id, version, time, connection, agent, kind, status, outcome, body, request_key)
-		VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, nullif(?10, '')) ON CONFLICT (id) DO `
-	addRequest     = insertRequest + `NOTHING`
-	replaceRequest = insertRequest + `UPDATE SET version = version + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9,
-		request_key = nullif(?10, '')`
-	swapRequest = `UPDATE requests SET version = ?2 + 1, kind = ?6, status = ?7, outcome = ?8, body = ?9,
-		request_key = nullif(?10, '') WHERE id = ?1 AND version = ?2`
+	"writegate/internal/store/tables"
 )
 
 // Put implements store.Requests.
@@ -41,10 +31,6 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 	stored := *request
 	stored.Entry = request.Stored()
 	head := stored.Head()
-	statement := swapRequest
-	if request.Version == 0 {
-		statement = addRequest
-	}
 
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -56,8 +42,8 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 		return receipt, failed(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	if err := write(tx, statement, &stored, head); err != nil {
-		return receipt, err
+	if err := tables.Swap(context.Background(), tx, &stored, head); err != nil {
+		return receipt, failed(err)
 	}
 	if durability == store.Stored {
 		err = failed(tx.Commit())
@@ -81,26 +67,6 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 	head.Version++
 	s.Tell(store.Change{Head: head, Durability: durability})
 	return receipt, nil
-}
-
-// write stores a request's head by one of the statements above, and its text if that is long and new.
-func write(tx *sql.Tx, statement string, request, head *approvals.Request) error {
-	body, err := activity.Marshal(head)
-	if err != nil {
-		return failed(err)
-	}
-	result, err := tx.Exec(statement, head.ID, head.Version, head.Time.UnixMicro(), head.Connection, head.Agent,
-		head.Kind.String(), string(head.Status), string(head.Outcome), string(body), head.Key)
-	if err != nil {
-		return failed(err)
-	}
-	if changed, _ := result.RowsAffected(); changed == 0 {
-		return store.ErrChanged
-	}
-	if head.TextApart && !request.TextApart {
-		_, err = tx.Exec("REPLACE INTO texts VALUES (?, ?, ?)", head.ID, store.EncodeText(request.Statements), store.EncodeText(request.Original))
-	}
-	return failed(err)
 }
 
 func noteTrail(tx *sql.Tx, seq uint64) error {

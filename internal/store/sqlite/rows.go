@@ -7,12 +7,12 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"writegate/internal/store"
+	"writegate/internal/store/tables"
 )
 
 // keptRows is what the store knows of its kept rows, beyond the tables.
@@ -77,19 +77,6 @@ func (s *Store) syncRows(written uint64) error {
 	return nil
 }
 
-// KeptBy implements store.Rows.
-func (s *Store) KeptBy(ctx context.Context, id string) ([]*store.Kept, error) {
-	scan := func(rows *sql.Rows) (*store.Kept, error) {
-		var body sql.RawBytes
-		if err := rows.Scan(&body); err != nil {
-			return nil, err
-		}
-		kept := &store.Kept{}
-		return kept, json.Unmarshal(body, kept)
-	}
-	return find(ctx, s, scan, "SELECT body FROM kept_rows WHERE request = ? ORDER BY step", id)
-}
-
 // ForgetRows implements store.Rows. It works in small steps, so that writes go on between them.
 func (s *Store) ForgetRows(ctx context.Context, before time.Time) error {
 	d, err := s.open(ctx)
@@ -114,7 +101,7 @@ func (s *Store) forgetSome(db *sql.DB, before time.Time) (more bool, _ error) {
 	if deleted, _ := result.RowsAffected(); deleted > 0 {
 		s.rows.erased = false
 		// The pragma frees one page for each row that is read from it.
-		_, err := collect(context.Background(), db, func(*sql.Rows) (struct{}, error) { return struct{}{}, nil }, "PRAGMA incremental_vacuum")
+		_, err := tables.Collect(context.Background(), db, func(*sql.Rows) (struct{}, error) { return struct{}{}, nil }, "PRAGMA incremental_vacuum")
 		return true, err
 	}
 	if s.rows.erased {
@@ -125,18 +112,4 @@ func (s *Store) forgetSome(db *sql.DB, before time.Time) (more bool, _ error) {
 	err = db.QueryRow("PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &pages, &moved)
 	s.rows.erased = err == nil && busy == 0
 	return false, failed(err)
-}
-
-// WithRow implements store.Rows.
-func (s *Store) WithRow(ctx context.Context, table, key string, limit int) ([]string, error) {
-	schema, name, _ := strings.Cut(table, ".")
-	return find(ctx, s, scanID, `SELECT id FROM requests WHERE id IN (
-		SELECT request FROM row_keys WHERE table_name = ?1 AND row_key = ?2 UNION ALL
-		SELECT request FROM row_keys WHERE table_name = ?4 AND row_key = ?2 AND schema_name = ?3)
-		ORDER BY +time DESC, rowid DESC LIMIT ?5`, table, store.IndexedKey(key), schema, name, limit)
-}
-
-// InTransaction implements store.Rows.
-func (s *Store) InTransaction(ctx context.Context, transactionID string) ([]string, error) {
-	return find(ctx, s, scanID, "SELECT id FROM requests WHERE transaction_id = ? ORDER BY time, rowid", transactionID)
 }

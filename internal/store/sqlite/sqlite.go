@@ -26,6 +26,7 @@ import (
 	"writegate/internal/audit"
 	"writegate/internal/store"
 	"writegate/internal/store/accessfile"
+	"writegate/internal/store/tables"
 )
 
 // FileName is the store's file in the state directory.
@@ -39,6 +40,7 @@ var errNewer = errors.New(FileName + " was written by a newer writegate")
 // Store implements store.Store.
 type Store struct {
 	store.Watchers
+	tables.Tables
 	// stateDir has the audit trail, and path is the database.
 	stateDir, path string
 	chain          *audit.Chain
@@ -69,6 +71,7 @@ func Open(ctx context.Context, stateDir string, chain *audit.Chain, log *slog.Lo
 		stateDir: stateDir, path: filepath.Join(stateDir, FileName), chain: chain, access: accessfile.Open(stateDir),
 		log: log, epochs: map[string]uint64{},
 	}
+	s.Tables = tables.On(shared{s})
 	if _, err := s.open(ctx); errors.Is(err, errNewer) || errors.Is(err, audit.ErrNewer) {
 		return nil, err
 	}
@@ -157,8 +160,8 @@ func migrate(ctx context.Context, db *sql.DB) error {
 
 // failed words an error without the paths that an agent should not learn.
 func failed(cause error) error {
-	if cause == nil {
-		return nil
+	if cause == nil || store.Declined(cause) {
+		return cause
 	}
 	if pathErr, ok := errors.AsType[*os.PathError](cause); ok {
 		cause = pathErr.Err

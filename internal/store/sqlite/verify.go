@@ -17,6 +17,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/store"
+	"writegate/internal/store/tables"
 )
 
 // maxNamed bounds the entries that Verify names.
@@ -190,7 +191,7 @@ func agrees(ctx context.Context, db *sql.DB, recorded *fingerprint, columns sear
 		columns != (searched{head.Time.UnixMicro(), head.Connection, head.Agent, head.Kind.String(), string(head.Status), string(head.Outcome)}) {
 		return false
 	}
-	request, err := whole(ctx, db, &head)
+	request, err := tables.WithText(ctx, db, &head)
 	if err != nil {
 		return false
 	}
