@@ -52,6 +52,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 		Operators: map[string]Operator{"ops": {HashToken("test")}},
 		Approvals: Approvals{50 * time.Second, 2 * time.Minute, 20 * time.Second, time.Second, 3, new(int64(1000))},
 		Activity:  Activity{CaptureRows: 4},
+		Undo:      Undo{Keep: 24 * time.Hour, MaxRows: 500},
 		Notify: []Receiver{
 			{"notify[0]", Webhook, "https://hooks.example.com/hunter2", "hunter2-hmac", []Event{Held, Expired}, []string{"shop"}, true},
 			{Name: "notify[1]", Format: Slack, URL: "https://slack.example.com/T0/hunter2"},

@@ -39,3 +39,6 @@ notify:
     include_sql: true
   - type: slack
     url: https://slack.example.com/T0/hunter2
+undo:
+  keep: 24h
+  max_rows: 500
