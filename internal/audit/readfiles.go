@@ -132,7 +132,7 @@ func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
 		if !s.mayMatch(&filter) {
 			return true
 		}
-		if at.Time = parseTime(s.time); filter.Spans(at.Time) {
+		if at.Time = parseTime(s.time); filter.Spans(activity.Ref{ID: string(s.id), Time: at.Time}) {
 			if found = append(found, at); len(found)-filter.Limit >= min(filter.Limit, untrimmed) {
 				trim()
 			}

@@ -13,15 +13,13 @@ import (
 // Rows keeps the rows that writes changed. They are personal data, and never reach the audit trail.
 type Rows interface {
 	// Keep stores one statement's rows and their keys, in place of any under the same request and step.
+	// The request has been Put, and Find gives it for those tables and keys from now on.
 	// With Synced, they and all that were kept before survive a power cut when Keep returns.
 	Keep(ctx context.Context, kept *Kept, durability Durability) error
 	// KeptBy gives what a request's statements changed, in the order of their steps, unless it has expired.
 	KeptBy(ctx context.Context, id string) ([]*Kept, error)
 	// ForgetRows erases the rows that were kept before a time, and gives their space back. Their keys stay.
 	ForgetRows(ctx context.Context, before time.Time) error
-	// WithRow gives up to limit requests that changed a row, newest first. The table is named with or
-	// without its schema, and the key is as capture.Table.KeyText gives it.
-	WithRow(ctx context.Context, table, key string, limit int) ([]string, error)
 	// InTransaction gives the requests that have a TransactionID, oldest first.
 	InTransaction(ctx context.Context, transactionID string) ([]string, error)
 }

@@ -60,7 +60,7 @@ type Requests interface {
 	WithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error)
 	// Unfinished gives the ids of the requests that are waiting, running or uncommitted.
 	Unfinished(ctx context.Context) ([]string, error)
-	// Find gives the newest requests that match, up to the filter's Limit, newest first.
+	// Find gives the newest requests that match, up to the filter's Limit, in the reverse of Ref.Compare's order.
 	Find(ctx context.Context, filter activity.Filter) ([]activity.Ref, error)
 	// WithPrefix gives up to two ids that start with prefix.
 	WithPrefix(ctx context.Context, prefix string) ([]string, error)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"writegate/internal/activity"
 	"writegate/internal/store"
 	"writegate/internal/store/tables"
 )
@@ -45,8 +46,7 @@ func (s *Store) Keep(ctx context.Context, kept *store.Kept, durability store.Dur
 	err = transact(d.writer, func(tx *sql.Tx) error {
 		_, err := tx.Exec("REPLACE INTO kept_rows VALUES (?, ?, ?, ?)", kept.Request, kept.Step, kept.Time.UnixMicro(), body)
 		for i := 0; err == nil && i < len(keys); i++ {
-			_, err = tx.Exec("INSERT OR IGNORE INTO row_keys SELECT ?, value, ?, ? FROM json_each(?)",
-				kept.Tables[i].Name, kept.Request, kept.Tables[i].Schema, string(keys[i]))
+			err = addKeys(context.WithoutCancel(ctx), tx, kept.Request, activity.NameTable(kept.Tables[i].Schema, kept.Tables[i].Name), string(keys[i]))
 		}
 		return failed(err)
 	})
@@ -55,6 +55,15 @@ func (s *Store) Keep(ctx context.Context, kept *store.Kept, durability store.Dur
 		return err
 	}
 	return failed(s.syncRows(s.rows.written.Add(1)))
+}
+
+// addKeys lets a request be found by a table, which it may not have named, and by a JSON array of keys in it.
+func addKeys(ctx context.Context, tx *sql.Tx, id string, table activity.TableName, keys string) error {
+	err := tables.AddTable(ctx, tx, id, table)
+	if err == nil {
+		_, err = tx.Exec("INSERT OR IGNORE INTO row_keys SELECT ?, value, ?, ? FROM json_each(?)", table.Name, id, table.Schema, keys)
+	}
+	return err
 }
 
 // syncRows syncs SQLite's write-ahead log, unless a sync that began after the caller's commit has done so.

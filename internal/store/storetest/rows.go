@@ -47,10 +47,9 @@ func keptRows(t *testing.T, open func() store.Store) {
 
 	for row, want := range map[[2]string][]string{
 		{"orders", "1"}: {older}, {"orders", "2"}: {newer, older}, {"shop.orders", "2"}: {newer, older}, {"orders", long}: {older},
-		{"orders", "0x00"}: {older}, {"other.orders", "2"}: nil, {"orders", "3"}: nil,
+		{"orders", "0x00"}: {older}, {"other.orders", "2"}: nil, {"orders", "3"}: nil, {"ORDERS", ""}: {newer, older},
 	} {
-		ids, err := s.WithRow(ctx, row[0], row[1], 10)
-		require.NoError(t, err)
+		ids := Found(t, s, activity.Filter{Table: row[0], Key: row[1], Limit: 10})
 		assert.Equal(t, want, ids, "%.20s", row)
 	}
 }

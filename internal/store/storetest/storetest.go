@@ -4,9 +4,7 @@ package storetest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,7 +29,7 @@ type Fresh func(t *testing.T) (open func() store.Store)
 func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
 		"access": access, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
-		"long text": longText, "card": card, "lists": lists, "find": find, "keys": keys, "watch": watch,
+		"long text": longText, "card": card, "lists": lists, "find": find, "pages": pages, "keys": keys, "watch": watch,
 		"kept rows": keptRows, "transactions": transactions,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
@@ -235,40 +233,6 @@ func lists(t *testing.T, open func() store.Store) {
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
-
-// find compares the indexes with a plain search.
-func find(t *testing.T, open func() store.Store) {
-	s, random, start := open(), rand.New(rand.NewPCG(1, 2)), time.Now().Truncate(time.Second)
-	var all []*approvals.Request
-	for _, i := range random.Perm(200) {
-		request := Request(fmt.Sprint(i), activity.Failed)
-		request.Time, request.Kind = start.Add(time.Duration(i)*time.Microsecond), pick(random, classify.Edit, classify.Admin)
-		request.Connection, request.Agent = pick(random, "shop", "blog"), pick(random, "coder", `o'dd`)
-		Put(t, s, request)
-		request.Status, request.Outcome = pick(random, activity.Statuses()...), pick(random, activity.Outcomes()...)
-		all = append(all, Put(t, s, request))
-	}
-	slices.SortFunc(all, func(a, b *approvals.Request) int { return b.Time.Compare(a.Time) })
-	for range 100 {
-		filter := activity.Filter{
-			Connection: pick(random, "", "", "shop"), Agent: pick(random, "", "", "coder", `o'dd`), Kind: pick(random, nil, nil, new(classify.Edit)),
-			Status: pick(random, "", "", "", activity.Pending), Outcome: pick(random, "", "", "", activity.Committed), Limit: pick(random, 1, 20, 1000),
-			Since: pick(random, time.Time{}, pick(random, all...).Time), Until: pick(random, time.Time{}, pick(random, all...).Time),
-		}
-		var want, got []string
-		for _, request := range all {
-			if filter.Matches(&request.Entry) && len(want) < filter.Limit {
-				want = append(want, request.ID)
-			}
-		}
-		refs, err := s.Find(t.Context(), filter)
-		require.NoError(t, err)
-		for _, ref := range refs {
-			got = append(got, ref.ID)
-		}
-		require.Equal(t, want, got, "%+v", filter)
-	}
-}
 
 func watch(t *testing.T, open func() store.Store) {
 	s := open()

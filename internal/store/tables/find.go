@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"strings"
-	"time"
 
 	"writegate/approvals"
 	"writegate/internal/activity"
@@ -80,33 +78,6 @@ func (t Tables) WithKey(ctx context.Context, key string, limit int) ([]*approval
 // Unfinished implements store.Requests.
 func (t Tables) Unfinished(ctx context.Context) ([]string, error) {
 	return Select(ctx, t.db, ScanText, "SELECT id FROM requests WHERE status IN ('pending', 'approved', 'running') OR outcome = 'open'")
-}
-
-// Find implements store.Requests.
-func (t Tables) Find(ctx context.Context, filter activity.Filter) ([]activity.Ref, error) {
-	conditions, args := []string{"true"}, []any{}
-	where := func(applies bool, condition string, arg any) {
-		if applies {
-			conditions, args = append(conditions, condition), append(args, arg)
-		}
-	}
-	where(filter.Connection != "", "connection = ?", filter.Connection)
-	where(filter.Agent != "", "agent = ?", filter.Agent)
-	where(filter.Status != "", "status = ?", string(filter.Status))
-	where(filter.Outcome != "", "outcome = ?", string(filter.Outcome))
-	where(!filter.Since.IsZero(), "time >= ?", filter.Since.UnixMicro())
-	where(!filter.Until.IsZero(), "time < ?", filter.Until.UnixMicro())
-	if filter.Kind != nil {
-		where(true, "kind = ?", filter.Kind.String())
-	}
-	scan := func(rows *sql.Rows) (ref activity.Ref, err error) {
-		var micros int64
-		err = rows.Scan(&ref.ID, &micros)
-		ref.Time = time.UnixMicro(micros)
-		return ref, err
-	}
-	return Select(ctx, t.db, scan, "SELECT id, time FROM requests WHERE "+strings.Join(conditions, " AND ")+
-		" ORDER BY time DESC, rowid DESC LIMIT ?", append(args, filter.Limit)...)
 }
 
 // WithPrefix implements store.Requests.

@@ -45,6 +45,9 @@ func write(ctx context.Context, tx Querier, statement string, request, head *app
 	if changed, _ := result.RowsAffected(); changed == 0 {
 		return store.ErrChanged
 	}
+	if err := AddTerms(ctx, tx, &head.Entry); err != nil {
+		return err
+	}
 	if head.TextApart && !request.TextApart {
 		_, err = tx.ExecContext(ctx, "INSERT INTO texts VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET statements = ?2, original = ?3",
 			head.ID, store.EncodeText(request.Statements), store.EncodeText(request.Original))
