@@ -37,6 +37,8 @@ type Request struct {
 	Volatile bool `json:"volatile,omitempty"`
 	// Overrun is set on a request that passed its bound, and on the cards that it makes when it is sent again.
 	Overrun *Overrun `json:"overrun,omitempty"`
+	// Stopped is the statement that was denied for doing more than was approved, if one was.
+	Stopped *int `json:"stopped,omitempty"`
 
 	// The rest lasts only while the request waits.
 	Terms    *Terms    `json:"terms,omitempty"`
@@ -93,6 +95,8 @@ type Terms struct {
 	// Bound is that of an approval of the card as it is. Extents has the Extent of each revision's bound.
 	Bound   Bound   `json:"bound,omitzero"`
 	Extents []int64 `json:"extents,omitempty"`
+	// Plan is set for a request for access that has one.
+	Plan *Plan `json:"plan,omitempty"`
 	// Edit is nil for a request that cannot be edited.
 	Edit *EditTerms `json:"edit,omitempty"`
 	// EditStart and EditEnd are the range of the statements that an edit replaces.
@@ -128,6 +132,10 @@ type Decision struct {
 	Late bool `json:"late,omitempty"`
 	// Always asks for always-allow rules as well.
 	Always bool `json:"always,omitempty"`
+	// Session lets the session that runs the request go on as in full-access.
+	Session bool `json:"session,omitempty"`
+	// For, if not 0, is how long the approval of a request for access lasts.
+	For time.Duration `json:"for,omitempty"`
 	// SQL, if not empty, replaces the card's editable text. It may hold a password, so the card keeps it.
 	SQL string `json:"-"`
 	// MaxRows, if not nil, replaces the bound that the card's impact would set. It may be locks.Unlimited.

@@ -246,6 +246,9 @@ func (r *Request) Revise() {
 	terms := *r.Terms
 	terms.Reaches = WithImpacts(terms.Reaches, r.Card.Statements)
 	terms.Bound = CardBound(terms.Reaches, r.Card.Statements, r.Overrun, terms.MaxRows)
+	if terms.Plan != nil {
+		terms.Bound = terms.Bound.Apart()
+	}
 	terms.Extents = append(slices.Clone(terms.Extents), terms.Bound.Extent(terms.Reaches))
 	r.Terms, r.Revision = &terms, len(terms.Extents)
 	r.MaxRows, r.Bound = terms.Bound.Most(), terms.Bound.Words(terms.Reaches)

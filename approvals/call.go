@@ -44,7 +44,9 @@ func (r *Request) Release(now time.Time) {
 }
 
 // OutlivesOwner reports whether the record has all that another process needs to go on with the request.
-func (r *Request) OutlivesOwner() bool { return r.Unattended() && r.Joinable() && !r.Volatile }
+func (r *Request) OutlivesOwner() bool {
+	return r.Unattended() && (r.Joinable() || r.Access != nil) && !r.Volatile
+}
 
 // RecordedCard makes a card from the record, which must have its text. It has no sample rows.
 func (r *Request) RecordedCard() *Card {

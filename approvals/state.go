@@ -64,7 +64,7 @@ func (r *Request) Waiting() bool {
 }
 
 // Live reports whether the request rests on its epoch: a lock since then ends it.
-func (r *Request) Live() bool { return r.Waiting() || r.Status == activity.Running }
+func (r *Request) Live() bool { return r.Waiting() && !r.AsksToLift() || r.Status == activity.Running }
 
 // Decide records an operator's decision on a pending request.
 func (r *Request) Decide(decision Decision, now time.Time) error {

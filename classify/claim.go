@@ -7,7 +7,10 @@ import (
 	"unicode/utf8"
 )
 
-const maxSpeakerBytes = 128
+const (
+	maxSpeakerBytes = 128
+	maxPurposeBytes = 2000
+)
 
 // Claim is what an agent says of itself in a sqlcommenter comment at either end of a text, as in
 // /*speaker='analyst',tokens='420'*/. It has its own storage, so that reading one allocates nothing.
@@ -16,10 +19,21 @@ type Claim struct {
 	length  int
 	tokens  int64
 	counted bool
+	// purpose is still escaped, and is borrowed from the text.
+	purpose []byte
 }
 
 // Speaker is empty if none was claimed.
 func (c *Claim) Speaker() []byte { return c.name[:c.length] }
+
+// Purpose is empty if none was claimed. The text that was read must not have changed since.
+func (c *Claim) Purpose() string {
+	var buffer [maxPurposeBytes]byte
+	if n, ok := unescape(buffer[:], c.purpose); ok {
+		return string(buffer[:n])
+	}
+	return ""
+}
 
 // Tokens reports false if no count was claimed.
 func (c *Claim) Tokens() (int64, bool) { return c.tokens, c.counted }
@@ -68,9 +82,11 @@ func (c *Claim) readPairs(text []byte) {
 		var buffer [maxSpeakerBytes]byte
 		switch string(bytes.Trim(key, ", \t\r\n")) {
 		case "speaker":
-			if n, ok := unescape(&buffer, rest[:end]); ok {
+			if n, ok := unescape(buffer[:], rest[:end]); ok {
 				c.name, c.length = buffer, n
 			}
+		case "purpose":
+			c.purpose = rest[:end]
 		case "tokens":
 			if n, err := strconv.ParseUint(string(rest[:min(end, 32)]), 10, 53); err == nil {
 				c.tokens, c.counted = int64(n), true
@@ -93,7 +109,7 @@ func closingQuote(text []byte) int {
 }
 
 // unescape undoes sqlcommenter's URL encoding and its \' for a quote.
-func unescape(dst *[maxSpeakerBytes]byte, text []byte) (n int, ok bool) {
+func unescape(dst, text []byte) (n int, ok bool) {
 	for ; len(text) > 0; n++ {
 		switch {
 		case n == len(dst):

@@ -116,6 +116,8 @@ type Statement struct {
 	// BoundSettings are PostgreSQL's calls of set_config whose name is a bound value. Kind leaves them
 	// out until postgres.WithSettings has seen the values.
 	BoundSettings []BoundSetting
+	// Call is set if the statement calls one of the proxy's own functions. Its Control is then Status.
+	Call *Call
 	// Undefined names a function that the statement calls and the database lacks, if that is its Reason.
 	Undefined string
 }
@@ -173,7 +175,7 @@ const (
 	Deallocate             // DEALLOCATE, DROP PREPARE
 	Cancel                 // KILL QUERY id, SELECT pg_cancel_backend(id)
 	Kill                   // KILL [CONNECTION] id
-	Status                 // SHOW writegate.status, SHOW WRITEGATE STATUS
+	Status                 // SHOW writegate.status, SHOW WRITEGATE STATUS, or a Call: the proxy answers it
 )
 
 // Access is the access mode that a statement asks for.

@@ -18,6 +18,8 @@ type Access struct {
 	Mode  Mode
 	// Rules holds those of every mode.
 	Rules []Rule
+	// Liftings lift the lock for single agents, and may be past their deadline. For applies them.
+	Liftings []Lifting
 	// Epoch is raised by every lock. A permission holds only in the epoch that it was asked in.
 	Epoch uint64
 	// Problem says why the connection is locked whatever was asked, or is empty.

@@ -17,7 +17,9 @@ type State struct {
 	Problem bool
 	// Sessions counts open sessions by agent. It has a key for each agent that may use the connection.
 	Sessions map[string]int
-	Pending  int
+	// Grants counts what single agents have been granted.
+	Grants  map[Grant]int
+	Pending int
 	// OldestPending is when the oldest card arrived, or zero.
 	OldestPending time.Time
 	UpstreamUp    bool
@@ -25,7 +27,13 @@ type State struct {
 	DroppedReads  uint64
 }
 
-var sessions = describe("sessions", "Open sessions.", agentLabel)
+// Grant is an agent and a kind of grant.
+type Grant struct{ Agent, Kind string }
+
+var (
+	sessions = describe("sessions", "Open sessions.", agentLabel)
+	grants   = describe("grants", "What one agent is allowed now: a lock lifted for it alone, approved plans, or approved sessions.", agentLabel, "grant")
+)
 
 var perConnection = []struct {
 	desc  *prometheus.Desc
@@ -83,6 +91,7 @@ type stateCollector func() []State
 
 func (stateCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- sessions
+	out <- grants
 	for _, m := range perConnection {
 		out <- m.desc
 	}
@@ -92,6 +101,9 @@ func (states stateCollector) Collect(out chan<- prometheus.Metric) {
 	for _, s := range states() {
 		for _, m := range perConnection {
 			out <- prometheus.MustNewConstMetric(m.desc, m.kind, m.value(&s), s.Connection)
+		}
+		for grant, count := range s.Grants {
+			out <- prometheus.MustNewConstMetric(grants, prometheus.GaugeValue, float64(count), s.Connection, grant.Agent, grant.Kind)
 		}
 		for agent, count := range s.Sessions {
 			out <- prometheus.MustNewConstMetric(sessions, prometheus.GaugeValue, float64(count), s.Connection, agent)

@@ -59,6 +59,8 @@ func (s *session) prepare(sql []byte) error {
 
 	text, right := sql, guard.Read
 	switch {
+	case statement.Call != nil:
+		text = callStandIn(statement.Call)
 	case statement.Control == classify.Status:
 		text = s.statusQuery()
 	case statement.Kind == classify.Read && !statement.Is(classify.Unfenced|classify.ExplainsWrite):

@@ -21,13 +21,14 @@ const dollarProbe = "select $$"
 var dollarProbeVerdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT"}}}
 
 // statusQuery selects the answer to SHOW WRITEGATE STATUS.
-func (s *session) statusQuery() []byte {
-	columns, values := s.gate.Status()
+func (s *session) statusQuery() []byte { return []byte(selectRow(s.gate.Status()) + " LIMIT 1") }
+
+func selectRow(columns, values []string) string {
 	cells := make([]string, len(columns))
 	for i := range columns {
 		cells[i] = literal(values[i]) + " AS " + quoteName(columns[i])
 	}
-	return []byte("SELECT " + strings.Join(cells, ", ") + " LIMIT 1")
+	return "SELECT " + strings.Join(cells, ", ")
 }
 
 // planKill carries out a KILL of a session of the same agent's. Any other needs a permit, and goes

@@ -170,6 +170,8 @@ func (s *session) plan(r *request, t *step, i int) error {
 		return s.planKill(r, t, i)
 	case t.Kind != classify.Read && !t.covered:
 		return engine.Deny(engine.Rejected, "statement %d is not covered by a permit", i+1)
+	case t.Call != nil:
+		return s.planCall(r, t)
 	case t.Control == classify.Status:
 		t.replace(s.statusQuery())
 	case t.Control == classify.Prepare:

@@ -149,7 +149,7 @@ func (r *run) doomed() *engine.Denial {
 	if denial := r.session.gate.Revoked(); denial != nil {
 		return denial
 	}
-	return engine.Deny(engine.Aborted, "current transaction is aborted, commands ignored until end of transaction block")
+	return errAborted
 }
 
 // apply brings the gate's answer to the portals, and tells the client of an edit.

@@ -94,6 +94,8 @@ type message struct {
 	unknown bool
 	// stale marks an Execute whose portal may since have been replaced behind the proxy's back.
 	stale bool
+	// answer is set for a Query or a Bind that calls one of the proxy's own functions.
+	answer *callAnswer
 }
 
 // reply is what the server owes for a message that is forwarded as a read.

@@ -37,6 +37,8 @@ type run struct {
 	// firstBind is each statement's first Bind in the batch; executed, the portals that it runs.
 	firstBind map[*statement]*message
 	executed  map[*portal]bool
+	// answer is that of the message which is being sent.
+	answer *callAnswer
 }
 
 // step runs a batch that cannot simply be forwarded.
@@ -99,6 +101,7 @@ func (r *run) plan() {
 			r.executed[m.portal] = true
 		}
 	}
+	r.answerCalls()
 	if slices.ContainsFunc(r.batch.messages, func(m message) bool { return m.preparesCode() }) {
 		r.askToPrepare()
 	}
@@ -122,6 +125,10 @@ func (r *run) messages() error {
 			m.abandon()
 			continue
 		}
+		if r.denied(m) {
+			continue
+		}
+		r.answer = m.answer
 		var err error
 		switch m.kind {
 		case codec.MsgQuery, codec.MsgFunctionCall:
@@ -264,6 +271,8 @@ func substituted(statement *classify.Statement) bool {
 // left as it is where it changes nothing, since READ ONLY there would.
 func (r *run) substitute(statement *classify.Statement) string {
 	switch {
+	case statement.Call != nil:
+		return r.callQuery(statement.Call)
 	case statement.Control == classify.Status:
 		return statusQuery(r.session.gate.Status())
 	case statement.Control != classify.SetSession && r.session.guard.Writable():

@@ -31,7 +31,7 @@ func leadsTo(entry string, u config.Upstream) bool {
 }
 
 func (c *connection) lockMoved(reason string) {
-	if c.Access().Locked {
+	if c.Access().Shut() {
 		return
 	}
 	if err := c.Lock("", reason); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"writegate/internal/config"
 	"writegate/internal/operator/notify"
+	"writegate/locks"
 	"writegate/metrics"
 	"writegate/proxy/gate"
 )
@@ -59,8 +60,15 @@ func (s *Server) gauges() (states []metrics.State) {
 			Connection: c.Name, Locked: access.Locked, Until: access.Until, Problem: access.Problem != "", Sessions: map[string]int{},
 			UpstreamUp: health[i].Problem == "", LogFailing: s.gate.Failure() != nil, DroppedReads: dropped[c.Name],
 		}
+		state.Grants = map[metrics.Grant]int{}
 		for _, agent := range agents[c.Name] {
 			state.Sessions[agent] = 0
+			for _, kind := range []locks.GrantKind{locks.AgentGrant, locks.PlanGrant, locks.SessionGrant} {
+				state.Grants[metrics.Grant{Agent: agent, Kind: string(kind)}] = 0
+			}
+		}
+		for _, grant := range c.Grants() {
+			state.Grants[metrics.Grant{Agent: grant.Agent, Kind: string(grant.Kind)}]++
 		}
 		for _, session := range c.Sessions() {
 			state.Sessions[session.Client.Agent]++

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -53,18 +52,31 @@ func (s *Server) Connections() []control.Connection {
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
 			UpstreamUp: health[i].Problem == "", UpstreamProblem: health[i].Problem,
 			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()), Pending: pending[c.Name],
+			Grants: c.Grants(),
 		})
 	}
 	return list
 }
 
 // Unlock implements control.Backend.
-func (s *Server) Unlock(operator, name string, mode locks.Mode, duration time.Duration) error {
+func (s *Server) Unlock(operator, name string, how control.Unlocking) error {
 	c, err := s.find(name)
 	if err != nil {
 		return err
 	}
-	return c.Unlock(operator, mode, duration)
+	return c.UnlockFor(operator, how.Agent, how.Mode, how.Duration, how.Reason)
+}
+
+// Revoke implements control.Backend.
+func (s *Server) Revoke(operator, name, id string) error {
+	c, err := s.find(name)
+	if err != nil {
+		return err
+	}
+	if err = c.Revoke(operator, id); errors.Is(err, locks.ErrNoGrant) {
+		return fmt.Errorf("grant %q of %s: %w; it may have ended", id, name, control.ErrNotFound)
+	}
+	return err
 }
 
 // Lock implements control.Backend.
@@ -147,9 +159,11 @@ func (s *Server) Pending() []activity.Entry {
 	cards := s.gate.Cards()
 	for _, c := range s.state.Load().connections {
 		// A lock ends every card of its connection.
-		until := c.Access().Until
+		access := c.Access()
 		for i := range cards {
-			if card := &cards[i]; card.Connection == c.Name && until != nil && card.Deadline != nil && until.Before(*card.Deadline) {
+			card := &cards[i]
+			until := access.For(card.Agent).Until
+			if card.Connection == c.Name && (card.Access == nil || !card.Access.Lifts) && until != nil && card.Deadline != nil && until.Before(*card.Deadline) {
 				card.Deadline, card.EndsWithLock = until, true
 			}
 		}

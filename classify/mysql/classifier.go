@@ -43,6 +43,11 @@ func New(catalog *Catalog, vouched classify.Vouched) *Classifier {
 func (c *Classifier) Classify(sql string, env classify.Env) *classify.Verdict {
 	p := c.parser(sql, env)
 	v := p.judge()
+	if v.Kind != classify.Read {
+		if call := c.proxyCall(sql, env); call != nil {
+			return call
+		}
+	}
 	switch {
 	case v.Fault != nil:
 		v.Masked = maskBroken(sql)

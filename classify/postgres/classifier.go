@@ -23,6 +23,11 @@ func (c *classifier) Classify(sql string, env classify.Env) (v *classify.Verdict
 		}
 	}()
 	v = (&text{classifier: c, env: env}).verdict(sql)
+	if v.Kind != classify.Read && checkBytes(sql) == nil {
+		if call := proxyCall(sql); call != nil {
+			return call
+		}
+	}
 	maskVerdict(v, sql)
 	v.NoteSecrets(sql, classify.Postgres, secretLexer{})
 	return v

@@ -2,12 +2,17 @@ package main
 
 import (
 	"context"
+	"fmt"
+
+	"writegate/internal/operator/control"
+	"writegate/locks"
 
 	"github.com/spf13/cobra"
 )
 
 func (a *app) lockCommand() *cobra.Command {
 	var all bool
+	var agent string
 	cmd := &cobra.Command{
 		Use:   "lock {NAME | --all}",
 		Short: "Lock a connection now",
@@ -28,7 +33,12 @@ uncommitted ones are rolled back. It needs no token.`,
 			if err != nil {
 				return err
 			}
-			connection, err := client.Lock(cmd.Context(), args[0])
+			var connection control.Connection
+			if agent != "" {
+				connection, err = lockAgent(cmd.Context(), client, args[0], agent)
+			} else {
+				connection, err = client.Lock(cmd.Context(), args[0])
+			}
 			if err != nil {
 				return err
 			}
@@ -36,6 +46,8 @@ uncommitted ones are rolled back. It needs no token.`,
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "lock every connection")
+	cmd.Flags().StringVar(&agent, "agent", "", "only end the lifting that this `AGENT` has to itself")
+	cmd.MarkFlagsMutuallyExclusive("all", "agent")
 	a.jsonFlag(cmd)
 	return cmd
 }
@@ -58,4 +70,16 @@ func (a *app) lockAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// lockAgent fails unless it leaves the agent locked out.
+func lockAgent(ctx context.Context, client *control.Client, name, agent string) (control.Connection, error) {
+	connection, err := client.Connection(ctx, name)
+	if err != nil {
+		return connection, err
+	}
+	if !connection.Locked {
+		return connection, fmt.Errorf("%s is unlocked for every agent, so nothing was changed; use 'writegate lock %[1]s'", name)
+	}
+	return client.Revoke(ctx, name, locks.LiftingID(agent))
 }

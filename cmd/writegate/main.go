@@ -64,7 +64,7 @@ To try it:  writegate serve --upstream postgres://user:password@host/database`,
 		}
 	}
 	group("Running the proxy:", a.serveCommand(), a.initCommand(), a.checkCommand())
-	group("Locks:", a.statusCommand(), a.unlockCommand(), a.lockCommand(), a.modeCommand(), a.allowCommand())
+	group("Locks:", a.statusCommand(), a.unlockCommand(), a.lockCommand(), a.revokeCommand(), a.modeCommand(), a.allowCommand())
 	group("Held writes:", a.watchCommand(), a.pendingCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand())
 	group("Looking:", a.activityCommand(), a.sessionsCommand(), a.classifyCommand())
 	root.AddCommand(a.versionCommand())

@@ -108,6 +108,7 @@ func (a *app) printAccess(connection control.Connection) error {
 	t := a.terminal()
 	access := render.Access(connection, time.Now())
 	lines := t.Hang("", access.Tone, connection.Name+" is "+access.Text+".")
+	lines = append(lines, t.Grants(connection, time.Now())...)
 	if connection.Problem != "" {
 		lines = append(lines, t.Hang("", render.Danger, connection.Problem)...)
 	}

@@ -80,7 +80,8 @@ type Entry struct {
 	Rows       *int64      `json:"rows"`
 	DurationMS float64     `json:"duration_ms"`
 	Error      string      `json:"error"`
-	// DecidedBy is an operator's name, "mode:" and a mode, or "rule:always-allow".
+	// DecidedBy is an operator's name, "mode:" and a mode, "rule:always-allow", or "plan:" or "session:" and the id
+	// of the approved request.
 	DecidedBy string     `json:"decided_by"`
 	DecidedAt *time.Time `json:"decided_at"`
 	// Reason is the operator's reason if one was given, and KindReason otherwise.
@@ -90,7 +91,14 @@ type Entry struct {
 	Tokens  *int64 `json:"tokens"`
 
 	// Action marks an operator's action, which Reason describes and DecidedBy took.
-	Action     bool             `json:"action,omitempty"`
+	Action bool `json:"action,omitempty"`
+	// Purpose is the agent's own account of why it asks.
+	Purpose string `json:"purpose,omitempty"`
+	// Access marks an agent's request for access, whose Statements are its plan.
+	Access *Access `json:"access,omitempty"`
+	// Plan is the id of the plan that let the request run.
+	Plan string `json:"plan,omitempty"`
+
 	KindReason string           `json:"kind_reason,omitempty"`
 	Dialect    classify.Dialect `json:"dialect,omitempty"`
 	Session    uint64           `json:"session,omitempty"`
@@ -153,6 +161,8 @@ type Statement struct {
 	Impact *Impact `json:"impact,omitempty"`
 	// Effect is set for each write of a request that was held.
 	Effect *Effect `json:"effect,omitempty"`
+	// PlanStatement is its number in the entry's Plan, from 1. It is 0 for a migration tool's bookkeeping.
+	PlanStatement int `json:"plan_statement,omitempty"`
 	// Outcome is set for a statement that was let write and was sent.
 	Outcome Outcome `json:"outcome,omitempty"`
 }

@@ -59,7 +59,7 @@ func (e *Entry) SetOutcome(outcome Outcome) {
 func (e *Entry) DeriveOutcome() {
 	ran := e.Status == Succeeded || e.Status == Failed || e.Status == Unknown
 	switch {
-	case e.Outcome != "" || e.Action || e.DecidedBy == "" || !ran:
+	case e.Outcome != "" || e.Action || e.Access != nil || e.DecidedBy == "" || !ran:
 	case e.Committed == nil:
 		e.Outcome = InDoubt
 	case *e.Committed:

@@ -40,6 +40,9 @@ type Gate interface {
 	Sibling(id uint64) Sibling
 	// Status answers SHOW writegate.status with one row.
 	Status() (columns, values []string)
+	// Call answers a call of one of the proxy's own functions with one row, and may block as a held request
+	// does. The request has one part, of which only the Params count.
+	Call(ctx context.Context, call *classify.Call, request *Request) (values []string, denial *Denial)
 	// Close ends the session. Uncommitted writes count as rolled back.
 	Close()
 }

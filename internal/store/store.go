@@ -27,14 +27,19 @@ type Access interface {
 	// Access is never stale, and is cheap enough for the start of every transaction. A connection that
 	// the store does not know, or cannot read, is locked.
 	Access(connection string) locks.Access
+	// Unlock lifts the lock for every agent, in place of their own liftings.
 	Unlock(ctx context.Context, connection string, mode locks.Mode, until time.Time) error
-	// Lock always takes effect, and raises the epoch. An error says only that it is not yet saved.
+	// UnlockAgent lifts the lock for one agent, in place of any lifting that it has.
+	UnlockAgent(ctx context.Context, connection string, lifting locks.Lifting) error
+	// LockAgent takes an agent's own lifting away.
+	LockAgent(ctx context.Context, connection, agent string) error
+	// Lock always takes effect, ends every lifting, and raises the epoch. An error says only that it is not yet saved.
 	Lock(ctx context.Context, connection string) error
 	// RaiseEpoch is for a lock that came back by itself, or by an edit. Like Lock, it always takes effect.
 	RaiseEpoch(ctx context.Context, connection string) error
 	// Retry saves the locks that Lock could not, if there are any and it now can.
 	Retry(ctx context.Context)
-	// SetMode leaves the lock and its deadline as they are.
+	// SetMode leaves the lock and its deadline as they are. It narrows the liftings whose mode is wider.
 	SetMode(ctx context.Context, connection string, mode locks.Mode) error
 	// AddRules keeps all of the rules or none. It ignores their IDs. A rule that it already has takes the new bound.
 	AddRules(ctx context.Context, connection string, rules ...locks.Rule) error

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"writegate/approvals"
@@ -18,17 +19,59 @@ func (c *Connection) Access() locks.Access { return c.gate.Store.Access(c.Name) 
 
 // Unlock lifts the lock for a time.
 func (c *Connection) Unlock(operator string, mode locks.Mode, duration time.Duration) error {
-	if duration <= 0 {
+	return c.UnlockFor(operator, "", mode, duration, "")
+}
+
+// UnlockFor lifts the lock for one agent, or for all if agent is empty. why is the operator's reason, if any.
+func (c *Connection) UnlockFor(operator, agent string, mode locks.Mode, duration time.Duration, why string) error {
+	switch settings := c.gate.Config().Agents[agent]; {
+	case duration <= 0:
 		return errors.New("a lock is lifted for a time, which must be more than zero")
+	case agent != "" && !settings.MayUse(c.Name):
+		return fmt.Errorf("no agent named %q may use %s", agent, c.Name)
+	case agent != "" && settings.ReadOnly:
+		return fmt.Errorf("agent %q is read_only in the config, so no lock can be lifted for it", agent)
 	}
-	until := time.Now().Add(duration).UTC()
-	reason := fmt.Sprintf("lifted for %s in %s mode", duration, mode)
-	return c.widen(operator, "unlock", reason, func() error { return c.gate.Store.Unlock(c.gate.ctx, c.Name, mode, until) })
+	lifting := locks.Lifting{Agent: agent, Mode: mode, Until: time.Now().Add(duration).UTC()}
+	return c.widen(operator, "unlock", liftReason(lifting, duration, why), func() error {
+		if agent != "" {
+			return c.gate.Store.UnlockAgent(c.gate.ctx, c.Name, lifting)
+		}
+		return c.gate.Store.Unlock(c.gate.ctx, c.Name, mode, lifting.Until)
+	})
+}
+
+func liftReason(lifting locks.Lifting, duration time.Duration, why string) string {
+	reason := fmt.Sprintf("lifted for %s in %s mode", duration, lifting.Mode)
+	if lifting.Agent != "" {
+		reason += ", for " + lifting.Agent + " alone"
+	}
+	if why != "" {
+		reason += ": " + why
+	}
+	return reason
+}
+
+// withdrawAsks ends the pending requests to lift the lock, which outlast a lock that comes back by itself.
+func (c *Connection) withdrawAsks() {
+	waiting, _ := c.gate.Store.Waiting(c.gate.ctx) // a card that stays still needs an operator
+	for _, request := range waiting {
+		if request.Connection != c.Name || !request.AsksToLift() {
+			continue
+		}
+		record, err := c.gate.recorder.update(request.ID, store.Logged, func(r *approvals.Request) error {
+			return r.Deny(activity.Withdrawn, errRelocked.Error())
+		})
+		if err == nil {
+			c.gate.announceUnattended(record)
+		}
+	}
 }
 
 // Lock locks the connection, whether or not that can be saved. An error says that it could not.
 func (c *Connection) Lock(operator, reason string) error {
 	defer c.RecordAction(operator, "lock", reason)
+	defer c.withdrawAsks()
 	return c.change(operator, func() error { return c.gate.Store.Lock(c.gate.ctx, c.Name) })
 }
 
@@ -72,6 +115,7 @@ func (c *Connection) Review() {
 	if sameAccess(before, access) {
 		return
 	}
+	ended := missingFrom(access.Liftings, before.Liftings)
 	tool, reason := "edit", "access.json was edited: "+DescribeAccess(access)
 	switch {
 	case access.Problem != "":
@@ -79,6 +123,8 @@ func (c *Connection) Review() {
 		tool, reason = "lock", access.Problem
 	case access.Expired && !before.Locked:
 		tool, reason = "lock", "the deadline passed"
+	case len(ended) > 0 && !slices.ContainsFunc(ended, func(l locks.Lifting) bool { return time.Now().Before(l.Until) }):
+		tool, reason = "lock", "the deadline passed for "+agentsOf(ended)
 	case before.Problem != "":
 		reason = "access.json is in order again: " + DescribeAccess(access)
 	}
@@ -136,10 +182,36 @@ func (c *Connection) announce(operator string, access locks.Access) {
 		c.Log.Info("unlocked", "operator", operator, "mode", access.Mode, "until", access.Until)
 		c.gate.Notifier.Lifted(c.Name, operator, access.Mode, access.Until)
 	}
+	for _, l := range missingFrom(before.Liftings, access.Liftings) {
+		c.Log.Info("unlocked", "operator", operator, "agent", l.Agent, "mode", l.Mode, "until", l.Until)
+		c.gate.Notifier.LiftedFor(c.Name, operator, l)
+	}
+	for _, l := range before.Liftings {
+		if before.Locked && access.For(l.Agent).Locked && !slices.ContainsFunc(access.Liftings, l.Equal) {
+			c.Log.Info("locked", "operator", operator, "agent", l.Agent)
+			c.gate.Notifier.LockedFor(c.Name, operator, l.Agent)
+		}
+	}
+}
+
+// missingFrom gives those of the liftings that known lacks.
+func missingFrom(known, liftings []locks.Lifting) []locks.Lifting {
+	return slices.DeleteFunc(slices.Clone(liftings), func(l locks.Lifting) bool {
+		return slices.ContainsFunc(known, l.Equal)
+	})
+}
+
+func agentsOf(liftings []locks.Lifting) string {
+	var agents []string
+	for _, l := range liftings {
+		agents = append(agents, l.Agent)
+	}
+	return strings.Join(agents, ", ")
 }
 
 func sameAccess(a, b locks.Access) bool {
 	return a.Locked == b.Locked && a.Mode == b.Mode && a.Problem == b.Problem && sameTime(a.Until, b.Until) &&
+		slices.EqualFunc(a.Liftings, b.Liftings, locks.Lifting.Equal) &&
 		slices.EqualFunc(a.Rules, b.Rules, func(a, b locks.Rule) bool { return a.ID == b.ID && a.MaxRows == b.MaxRows })
 }
 
@@ -153,6 +225,9 @@ func DescribeAccess(access locks.Access) string {
 	}
 	if access.Until != nil {
 		state = "lifted until " + access.Until.UTC().Format(time.RFC3339)
+	}
+	if lifted := access.Lifted(); len(lifted) > 0 {
+		state += " (lifted for " + agentsOf(lifted) + ")"
 	}
 	return fmt.Sprintf("%s, %s, %d always-allow rules", state, access.Mode, len(access.Rules))
 }

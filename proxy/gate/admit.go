@@ -39,6 +39,8 @@ type admission struct {
 	scope  scopeState
 	// shaped has the texts that rules have been matched against.
 	shaped map[string]shapedText
+	// ownCall says that it is a call of one of the proxy's own functions, which needs no right to write.
+	ownCall bool
 	// errands are previews of edits, which borrow the session while the call is held.
 	errands chan func(context.Context)
 }
@@ -57,7 +59,7 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 	if denial := s.keepSteps(request); denial != nil {
 		request = unjudged(request, denial)
 	}
-	a := &admission{session: s, request: request, access: s.connection.Access()}
+	a := &admission{session: s, request: request, access: s.access()}
 	a.outline = a.newOutline(request)
 	denial := a.refusal()
 	if denial == nil && (request.Preparing || a.outline.kind == classify.Read) {
@@ -86,6 +88,9 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 // answer decides on a request that may be permitted.
 func (a *admission) answer() engine.Answer {
 	if answer, found := a.resume(); found {
+		return answer
+	}
+	if answer, covered := a.byPlan(); covered {
 		return answer
 	}
 	if by, limit, ok := a.automatic(); ok {

@@ -16,6 +16,9 @@ const overrunDepth = 64
 // bound. A write that could not be held to its bound, or that has passed it before, asks instead.
 func (a *admission) automatic() (by string, limit bound, ok bool) {
 	by = "mode:" + string(a.access.Mode)
+	if allowed := a.session.allowanceIn(a.access); allowed != nil {
+		by = "session:" + allowed.request
+	}
 	config := a.session.gate().Config().Approvals
 	limit.reaches = a.outline.reaches()
 	limit.Bound = approvals.Bound{Limits: make([]int64, len(limit.reaches)), Shared: config.RowBound()}

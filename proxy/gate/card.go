@@ -24,10 +24,10 @@ func (a *admission) newEntry() activity.Entry {
 	if len(a.request.Parts) == 0 {
 		entry.Kind = classify.Unknown
 	}
-	for i := 0; i < len(a.request.Parts) && entry.Speaker == "" && entry.Tokens == nil; i++ {
+	for i := 0; i < len(a.request.Parts) && entry.Speaker == "" && entry.Tokens == nil && entry.Purpose == ""; i++ {
 		var claim classify.Claim
 		claim.Read([]byte(a.request.Parts[i].SQL))
-		entry.Speaker = string(claim.Speaker())
+		entry.Speaker, entry.Purpose = string(claim.Speaker()), claim.Purpose()
 		if tokens, ok := claim.Tokens(); ok {
 			entry.Tokens = &tokens
 		}

@@ -53,10 +53,10 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 	c.lookout.monitors = map[string]*contention.Monitor{}
 	c.Upstream.Logins = config.NewLogins(g.Changed)
 	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)
-	if c.Access().Locked {
+	if c.Access().Shut() {
 		c.raiseEpoch() // it may have been locked while no proxy ran
 	}
-	c.seen = c.Access()
+	c.seen = withoutExpired(c.Access())
 	if c.seen.Problem != "" {
 		c.Log.Error("the connection is locked", "problem", c.seen.Problem)
 	}

@@ -75,6 +75,7 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 	}
 	secretEdit := decision.Approve && decision.SQL != "" && (request.Volatile || c.mayHoldPassword(request, decision.SQL))
 	now, rejection := time.Now().UTC(), rejectedDenial(request.ID, decision.Reason)
+	epoch := c.Access().Epoch
 	decide := func(r *approvals.Request) error {
 		if r.Call != request.Call {
 			return errCallChanged
@@ -83,6 +84,9 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 			return approvals.ErrNotPending
 		}
 		restoreCard(r, request.Card)
+		if r.AsksToLift() {
+			r.Epoch = epoch
+		}
 		if secretEdit {
 			r.Volatile = true
 		} else {
@@ -120,6 +124,11 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 
 // decidedLate does for a decision what its call would have done, if one were waiting.
 func (c *Connection) decidedLate(record *approvals.Request) error {
+	if record.Access != nil && record.Status == activity.Approved {
+		if err := c.grant(record); err != nil {
+			return err
+		}
+	}
 	c.gate.announceUnattended(record)
 	if decision := record.Decision; decision != nil && decision.Always {
 		if err := c.allow(decision.Operator, boundedRules(record)); err != nil {
@@ -145,6 +154,9 @@ func (c *Connection) validate(request *approvals.Request, decision approvals.Dec
 	terms := request.Terms
 	if terms == nil || request.Card == nil {
 		return nil, approvals.ErrNotPending
+	}
+	if err := checkGrant(request, decision); err != nil {
+		return nil, err
 	}
 	switch {
 	case decision.Always && decision.SQL != "":

@@ -81,7 +81,9 @@ func lockedDenial(connection string, access locks.Access, o *outline) *engine.De
 	case access.Expired:
 		state = "has locked again at its deadline"
 	}
-	return engine.Deny(engine.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it",
+	return engine.Deny(engine.Locked, "connection %q %s, so only reads run, and this statement %s. %s ask an operator to unlock it: "+
+		"send SELECT writegate.request('why'), or SELECT writegate.request('why', 'all your SQL') to have a whole change approved at once, "+
+		"and then SELECT writegate.wait('the id that it returns')",
 		connection, state, o.reason, advice)
 }
 

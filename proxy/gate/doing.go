@@ -57,7 +57,9 @@ func (s *Session) SetStatement(sql []byte, verdict *classify.Verdict) {
 	if s.connection.Upstream.Dialect == classify.MySQL && !d.usedMore {
 		d.use(sql, verdict)
 	}
-	if verdict.Masked != "" {
+	if call := callIn(verdict); call != nil {
+		sql = []byte(call.Shown())
+	} else if verdict.Masked != "" {
 		sql = []byte(verdict.Masked)
 	} else if verdict.Secrets != nil {
 		sql = []byte(verdict.Secrets.Mask(string(sql[:min(len(sql), maxUsedBytes)])).SQL)

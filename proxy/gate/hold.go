@@ -72,10 +72,8 @@ func (a *admission) hold() engine.Answer {
 	if err != nil {
 		return a.unrecorded(record, g.recorder.note(err))
 	}
-	waiting = slices.DeleteFunc(waiting, func(r *approvals.Request) bool { return r.Agent != record.Agent || !r.Pending() })
-	if most := g.Config().Approvals.MaxPendingPerAgent; len(waiting) >= most {
-		return a.refuse(activity.Refused, engine.Deny(engine.Rejected,
-			"declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", record.Agent, most))
+	if denial := g.overPendingLimit(waiting, record.Agent); denial != nil {
+		return a.refuse(activity.Refused, denial)
 	}
 	g.holds.Store(a.call, h)
 	if err := g.recorder.put(record, store.Logged); err != nil {
@@ -84,6 +82,15 @@ func (a *admission) hold() engine.Answer {
 	}
 	g.Notifier.Held(new(record.Entry))
 	return engine.Answer{Action: engine.Hold, Held: h}
+}
+
+// overPendingLimit denies another card to an agent that has too many.
+func (g *Gate) overPendingLimit(waiting []*approvals.Request, agent string) *engine.Denial {
+	waiting = slices.DeleteFunc(waiting, func(r *approvals.Request) bool { return r.Agent != agent || !r.Pending() })
+	if most := g.Config().Approvals.MaxPendingPerAgent; len(waiting) >= most {
+		return engine.Deny(engine.Rejected, "declined: agent %q is at its limit of %d waiting for approval. Wait for a decision", agent, most)
+	}
+	return nil
 }
 
 // ID implements engine.Held.
@@ -320,13 +327,17 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 	if a.ctx.Err() != nil {
 		return a.deny(a.withdrawnStatus(), a.withdrawal())
 	}
-	return a.permit(record, limit)
+	answer := a.permit(record, limit)
+	if decision.Session && answer.Permit != nil {
+		a.allowSession(decision.Operator)
+	}
+	return answer
 }
 
 // lapsed says why an approval can no longer be used, if it cannot.
 func (a *admission) lapsed() (activity.Status, *engine.Denial) {
 	s := a.session
-	access := s.connection.Access()
+	access := s.access()
 	switch {
 	case a.ctx.Err() != nil:
 		return a.withdrawnStatus(), a.withdrawal()

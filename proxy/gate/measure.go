@@ -30,6 +30,15 @@ func (p *permit) Before(part, statement int, session engine.Lent) *engine.Denial
 
 // Wrote implements engine.Permit.
 func (p *permit) Wrote(part, statement int, reply engine.Reply, session engine.Lent) *engine.Denial {
+	denial := p.judge(part, statement, reply, session)
+	if denial != nil && denial.Code == engine.Rejected {
+		p.stopped = &p.outline.step(part, statement).slot
+	}
+	return denial
+}
+
+// judge measures a statement that has run, and holds it to its bound.
+func (p *permit) judge(part, statement int, reply engine.Reply, session engine.Lent) *engine.Denial {
 	i, measurement := p.outline.first[part]+statement, p.measurement
 	p.measurement = nil
 	if measurement == nil {
@@ -54,7 +63,7 @@ func (p *permit) Wrote(part, statement int, reply engine.Reply, session engine.L
 }
 
 // outgrown denies an approved DROP or TRUNCATE whose tables hold more than its card showed.
-func (a *admission) outgrown(limit *bound) *engine.Denial {
+func (a *admission) outgrown(limit *bound) (step int, _ *engine.Denial) {
 	job := a.impactJob()
 	for part, first := range a.outline.first {
 		for statement := range a.request.Parts[part].Verdict.Statements {
@@ -63,7 +72,7 @@ func (a *admission) outgrown(limit *bound) *engine.Denial {
 				continue
 			}
 			if job.Classifier == nil {
-				return errUnmeasured
+				return first + statement, errUnmeasured
 			}
 			found := impact.Destroyed(a.ctx, job, part, statement)
 			if found == nil || found.Missing {
@@ -71,15 +80,15 @@ func (a *admission) outgrown(limit *bound) *engine.Denial {
 			}
 			now := approvals.ShownOf(approvals.Definition, found)
 			if now != nil && now.Rows > approvals.Allowance(shown.Rows, !shown.Estimate) {
-				return engine.Deny(engine.Rejected, "the request did not run: it was approved for %s, and would now remove %s. "+
+				return first + statement, engine.Deny(engine.Rejected, "the request did not run: it was approved for %s, and would now remove %s. "+
 					"Send it again to ask an operator, who will see that number", approvals.CountRows(shown.Rows), approvals.CountRows(now.Rows))
 			}
 			if now == nil || now.Estimate && !shown.Estimate {
-				return errUnmeasured
+				return first + statement, errUnmeasured
 			}
 		}
 	}
-	return nil
+	return 0, nil
 }
 
 var errUnmeasured = engine.Deny(engine.Rejected,

@@ -30,8 +30,11 @@ type permit struct {
 	measurement *impact.Measurement
 	// keep is the most rows of a statement to keep before and after. With 0, none are.
 	keep int64
-	// outgrown, if not nil, stops the request at its first write.
-	outgrown *engine.Denial
+	// outgrown, if not nil, stops the request at its first write, because of step outgrownAt.
+	outgrown   *engine.Denial
+	outgrownAt int
+	// stopped is the slot of the statement that was denied for doing more than was approved, or nil.
+	stopped *int
 }
 
 // permitAtOnce permits a request by the mode or a rule.
@@ -47,7 +50,7 @@ func (a *admission) permitAtOnce(by string, limit bound) engine.Answer {
 // a compare-and-swap, so an approval is used once, and never after a lock.
 func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer {
 	s := a.session
-	outgrown := a.outgrown(&limit)
+	outgrownAt, outgrown := a.outgrown(&limit)
 	statements, secret := a.maskedStatements()
 	if a.entry.Original != nil {
 		status := record.Status
@@ -71,7 +74,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	a.notePermitted()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
-		job: a.impactJob(), outgrown: outgrown,
+		job: a.impactJob(), outgrown: outgrown, outgrownAt: outgrownAt,
 	}}
 }
 
@@ -81,6 +84,7 @@ func (p *permit) Covers(part, statement int) bool { return p.outline.step(part, 
 // Check implements engine.Permit.
 func (p *permit) Check(part, statement int, atomic bool) *engine.Denial {
 	if p.outgrown != nil {
+		p.stopped = &p.outline.steps[p.outgrownAt].slot
 		return p.outgrown
 	}
 	step := p.outline.step(part, statement)
@@ -127,6 +131,7 @@ func (p *permit) Finish(result engine.Result) {
 	}
 	p.write.finish(result.Rows, func(r *approvals.Request) error {
 		r.Error, r.DurationMS = result.Error, float64(took.Microseconds())/1000
+		r.Stopped = p.stopped
 		if p.bound.passed {
 			r.Overrun = &approvals.Overrun{Request: r.ID, Rows: p.bound.touched, Edited: r.Original != nil}
 		}

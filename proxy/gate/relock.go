@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"writegate/approvals"
@@ -21,28 +22,42 @@ const (
 // enforce reads the access, and takes back what each session that may not write still has. It gives the
 // work to wait for. The caller holds changing.
 func (c *Connection) enforce() (access locks.Access, pending []<-chan struct{}) {
-	access = c.Access()
-	if access.Locked && !c.seen.Locked && access.Epoch == c.seen.Epoch {
+	stored := c.Access()
+	access = withoutExpired(stored)
+	if shut(access) && !shut(c.seen) && access.Epoch == c.seen.Epoch {
 		c.raiseEpoch()
 		access.Epoch = c.Access().Epoch
 	}
 	for _, s := range c.open() {
-		if s.mayWrite(access) {
+		own := stored.For(s.Client.Agent)
+		if s.mayWrite(own) {
 			continue
 		}
-		if s.admission.Load() != nil {
-			s.withdraw(s.whyNotWriting(access))
+		s.allowance.Store(nil)
+		if a := s.admission.Load(); a != nil && (!a.ownCall || s.tx.size() > 0) {
+			s.withdraw(s.whyNotWriting(own))
 		}
-		if done := s.takeBack(access.Expired); done != nil {
+		if done := s.takeBack(own.Expired); done != nil {
 			pending = append(pending, done)
 		}
 	}
 	if access.Epoch != c.seen.Epoch {
 		c.seen.Epoch = access.Epoch
 		c.gate.recorder.eventually(func() error { return c.withdrawBefore(access.Epoch) })
+	} else if !slices.EqualFunc(access.Liftings, c.seen.Liftings, locks.Lifting.Equal) || access.Locked != c.seen.Locked {
+		c.gate.sweepCards(time.Now()) // the lock may be back for some agents only
 	}
 	return access, pending
 }
+
+// withoutExpired drops the liftings that have ended, so that two readings of the access show when one does.
+func withoutExpired(access locks.Access) locks.Access {
+	access.Liftings = access.Lifted()
+	return access
+}
+
+// shut reports whether an access from withoutExpired locked every agent out when it was read.
+func shut(access locks.Access) bool { return access.Locked && len(access.Liftings) == 0 }
 
 func (c *Connection) raiseEpoch() {
 	if err := c.gate.Store.RaiseEpoch(c.gate.ctx, c.Name); err != nil {
@@ -57,11 +72,11 @@ func (c *Connection) withdrawBefore(epoch uint64) error {
 		return c.gate.recorder.note(err)
 	}
 	for _, request := range waiting {
-		if request.Connection != c.Name || request.Epoch >= epoch {
+		if request.Connection != c.Name || request.Epoch >= epoch || request.AsksToLift() {
 			continue
 		}
 		record, err := c.gate.recorder.update(request.ID, store.Logged, func(r *approvals.Request) error {
-			return r.Deny(activity.Withdrawn, errRelocked.Error())
+			return c.gate.end(r, activity.Withdrawn, errRelocked)
 		})
 		if failure(err) {
 			return err

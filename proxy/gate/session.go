@@ -53,6 +53,8 @@ type Session struct {
 
 	// upstream is set once the session has logged in to the database.
 	upstream atomic.Pointer[upstream]
+	// allowance is set once a card has been approved for the whole session.
+	allowance atomic.Pointer[allowance]
 	// admission is the request that can be withdrawn, if there is one.
 	admission atomic.Pointer[admission]
 	// phase holds an engine.Phase in its low byte, and above it a count of calls to SetPhase.
@@ -139,6 +141,9 @@ func (s *Session) server() string {
 // Record implements engine.Gate.
 func (s *Session) Record(read *engine.Read) {
 	took := time.Since(read.Started)
+	if call := callIn(read.Verdict); call != nil && call.Function == classify.RequestFunction {
+		return // the request has a record of its own, without its plan's secrets
+	}
 	s.reads.Record(maskedRead(read), took)
 	s.noteRead(read)
 	s.meter.Ran(classify.Read, activity.StatusOf(&read.Result), took)
@@ -207,7 +212,8 @@ func (s *Session) cancelInBackground(cause *engine.Denial, wanted func() bool) {
 
 // Status implements engine.Gate.
 func (s *Session) Status() (columns, values []string) {
-	access := s.connection.Access()
+	access := s.access()
+	plans, allowedUntil := s.describeGrants()
 	lock, until, writes := "locked", "", "refused"
 	if !access.Locked {
 		lock = "lifted"
@@ -221,8 +227,8 @@ func (s *Session) Status() (columns, values []string) {
 	case !access.Locked:
 		writes = modeSummaries[access.Mode]
 	}
-	return []string{"connection", "agent", "lock", "mode", "until", "writes"},
-		[]string{s.connection.Name, s.Client.Agent, lock, string(access.Mode), until, writes}
+	return []string{"connection", "agent", "lock", "mode", "until", "writes", "plans", "session_until"},
+		[]string{s.connection.Name, s.Client.Agent, lock, string(access.Mode), until, writes, plans, allowedUntil}
 }
 
 var modeSummaries = map[locks.Mode]string{

@@ -96,14 +96,14 @@ func (t *Tx) revoke() { t.move(engine.TxRevoked, engine.TxWritten) }
 func (t *Tx) revokeFor(cause *engine.Denial) { t.standing.Store(&standing{engine.TxRevoked, cause}) }
 
 // MayWrite implements engine.Tx.
-func (t *Tx) MayWrite() bool { return t.session.mayWrite(t.session.connection.Access()) }
+func (t *Tx) MayWrite() bool { return t.session.mayWrite(t.session.access()) }
 
 // MayCommit implements engine.Tx. A lock either is seen here, or finds the transaction committing.
 func (t *Tx) MayCommit() *engine.Denial {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.state() == engine.TxWritten {
-		access := t.session.connection.Access()
+		access := t.session.access()
 		// A deadline lets a statement that cannot roll back finish, and a lone one finishes by committing.
 		finishing := access.Expired && t.unstoppable != nil && len(t.effects) == 1
 		if finishing || t.session.mayWrite(access) && t.writtenIn(access.Epoch) {
@@ -132,7 +132,7 @@ func (t *Tx) admit(e *effect, statement *classify.Statement) *engine.Denial {
 	}
 	t.lastRequest = e.write.id
 	t.move(engine.TxWritten, engine.TxNone, engine.TxWritable)
-	if access := t.session.connection.Access(); access.Epoch != e.write.epoch || !t.session.mayWrite(access) || t.state() >= engine.TxRevoked {
+	if access := t.session.access(); access.Epoch != e.write.epoch || !t.session.mayWrite(access) || t.state() >= engine.TxRevoked {
 		if entering {
 			e.learn(engine.RolledBack)
 		}

@@ -21,7 +21,7 @@ func (g *Gate) sweepCards(now time.Time) {
 			if denial == nil {
 				return errSkip
 			}
-			return r.Deny(status, denial.Error())
+			return g.end(r, status, denial)
 		})
 		if failure(err) {
 			return
@@ -34,14 +34,17 @@ func (g *Gate) sweepCards(now time.Time) {
 
 // lapsedUnattended says why a request that no call waits for can no longer run, if it cannot.
 func (g *Gate) lapsedUnattended(r *approvals.Request, now time.Time) (activity.Status, *engine.Denial) {
-	if !r.Unattended() || !r.Joinable() {
+	if !r.Unattended() || !r.Joinable() && r.Access == nil {
 		return "", nil
 	}
 	agent := g.Config().Agents[r.Agent]
+	access := g.Store.Access(r.Connection).For(r.Agent)
 	switch {
 	case !agent.MayUse(r.Connection), agent.ReadOnly:
 		return activity.Withdrawn, errAgentChanged
-	case r.Epoch < g.Store.Access(r.Connection).Epoch:
+	case r.Access != nil:
+		return g.lapsedGrant(r, now)
+	case r.Epoch < access.Epoch, access.Locked:
 		return activity.Withdrawn, errRelocked
 	case !r.Overdue(now):
 		return "", nil
@@ -54,6 +57,9 @@ func (g *Gate) lapsedUnattended(r *approvals.Request, now time.Time) (activity.S
 
 // announceUnattended counts and notifies a change to a request that has no call to do so.
 func (g *Gate) announceUnattended(record *approvals.Request) {
+	if record.Access != nil && record.Access.Until != nil {
+		return // its approval was announced, and has only run its course
+	}
 	if g.Config().Agents[record.Agent].MayUse(record.Connection) {
 		g.Metrics.Connection(record.Connection).Agent(record.Agent).Denied(record.Kind, record.Status)
 	}

@@ -24,7 +24,9 @@ type Backend interface {
 
 	Connections() []Connection
 	// Unlock lifts a lock for a time.
-	Unlock(operator, connection string, mode locks.Mode, duration time.Duration) error
+	Unlock(operator, connection string, how Unlocking) error
+	// Revoke ends one of a connection's grants.
+	Revoke(operator, connection, grantID string) error
 	// Lock locks one connection, or all of them if connection is empty.
 	Lock(operator, connection string) error
 	SetMode(operator, connection string, mode locks.Mode) error
@@ -49,6 +51,15 @@ type Backend interface {
 	Changes() (changed <-chan struct{}, stop func())
 }
 
+// Unlocking is how a lock is lifted.
+type Unlocking struct {
+	// Agent is empty to lift it for every agent.
+	Agent    string
+	Mode     locks.Mode
+	Duration time.Duration
+	Reason   string
+}
+
 // Connection is a connection's state.
 type Connection struct {
 	Name    string           `json:"name"`
@@ -62,6 +73,8 @@ type Connection struct {
 	Rules    []locks.Rule `json:"rules"`
 	Sessions int          `json:"sessions"`
 	Pending  int          `json:"pending"`
+	// Grants are what single agents may do, whatever Locked and Mode say of the rest.
+	Grants []locks.Grant `json:"grants"`
 	// UpstreamProblem says why the database cannot be used, unless UpstreamUp.
 	UpstreamUp      bool   `json:"upstream_up"`
 	UpstreamProblem string `json:"upstream_problem,omitempty"`

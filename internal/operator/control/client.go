@@ -133,7 +133,18 @@ func (c *Client) Connection(ctx context.Context, name string) (Connection, error
 
 // Unlock lifts a lock for a time.
 func (c *Client) Unlock(ctx context.Context, name string, mode locks.Mode, duration time.Duration) (Connection, error) {
-	return ask[Connection](ctx, c, http.MethodPost, connectionPath(name, "unlock"), unlockBody{string(mode), duration.String()})
+	return c.UnlockAs(ctx, name, Unlocking{Mode: mode, Duration: duration})
+}
+
+// UnlockAs is Unlock with a reason, or for one agent.
+func (c *Client) UnlockAs(ctx context.Context, name string, how Unlocking) (Connection, error) {
+	body := unlockBody{Mode: string(how.Mode), Duration: how.Duration.String(), Agent: how.Agent, Reason: how.Reason}
+	return ask[Connection](ctx, c, http.MethodPost, connectionPath(name, "unlock"), body)
+}
+
+// Revoke ends one of a connection's grants.
+func (c *Client) Revoke(ctx context.Context, name, id string) (Connection, error) {
+	return ask[Connection](ctx, c, http.MethodDelete, connectionPath(name, "grants/"+segment(id)), nil)
 }
 
 // SetMode changes a connection's mode.

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -102,8 +101,12 @@ func (f *fake) record(t *testing.T, entry activity.Entry) {
 	storetest.Put(t, f.history.Requests, request)
 }
 
-func (f *fake) Unlock(operator, name string, mode locks.Mode, duration time.Duration) error {
-	return f.note("%s: unlock %s %s %s", operator, name, mode, duration)
+func (f *fake) Unlock(operator, name string, how Unlocking) error {
+	return f.note("%s: unlock %s %s %s", operator, name, how.Mode, how.Duration)
+}
+
+func (f *fake) Revoke(operator, name, id string) error {
+	return f.note("%s: revoke %s %s", operator, name, id)
 }
 
 func (f *fake) Lock(operator, name string) error { return f.note("%s: lock %q", operator, name) }

@@ -25,6 +25,7 @@ var everyRoute = []struct {
 }{
 	{"GET /v1/operator", "", true, ""},
 	{"GET /v1/connections", "", false, ""},
+	{"DELETE /v1/connections/shop/grants/agent:coder", "", false, "revoke shop agent:coder"},
 	{"POST /v1/connections/shop/unlock", "", true, "unlock shop supervised 1h0m0s"},
 	{"POST /v1/connections/shop/mode", `{"mode": "full-access"}`, true, "mode shop full-access"},
 	{"POST /v1/connections/shop/lock", "", false, `lock "shop"`},

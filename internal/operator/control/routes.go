@@ -24,6 +24,11 @@ type Approval struct {
 	MaxRows locks.Limit `json:"max_rows,omitzero"`
 	// Revision is that of the card which the operator saw. The approval fails if the bound has grown since.
 	Revision int `json:"revision,omitempty"`
+	// Session lets the card's session go on as in full-access.
+	Session bool `json:"session,omitempty"`
+	// For is how long the approval of a request for access lasts, such as "15m".
+	For    string `json:"for,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // The other bodies.
@@ -31,6 +36,8 @@ type (
 	unlockBody struct {
 		Mode     string `json:"mode"`
 		Duration string `json:"duration"`
+		Agent    string `json:"agent,omitempty"`
+		Reason   string `json:"reason,omitempty"`
 	}
 	modeBody struct {
 		Mode string `json:"mode"`
@@ -55,6 +62,7 @@ func (a *api) routes() []route {
 		{"POST /v1/connections/{name}/lock", anyone, a.lock},
 		{"POST /v1/lock", anyone, a.lockAll},
 		{"DELETE /v1/connections/{name}/rules/{id}", anyone, a.removeRule},
+		{"DELETE /v1/connections/{name}/grants/{id}", anyone, a.revoke},
 		{"POST /v1/connections/{name}/classify", anyone, a.classify},
 		{"GET /v1/sessions", anyone, func(call) (any, error) { return array(a.backend.Sessions()), nil }},
 		{"DELETE /v1/sessions/{id}", anyone, a.endSession},
@@ -79,7 +87,7 @@ func array[T any](list []T) []T {
 func (a *api) connections() []Connection {
 	connections := []Connection{}
 	for _, connection := range a.backend.Connections() {
-		connection.Rules = array(connection.Rules)
+		connection.Rules, connection.Grants = array(connection.Rules), array(connection.Grants)
 		connections = append(connections, connection)
 	}
 	return connections
@@ -130,7 +138,12 @@ func (a *api) unlock(c call) (any, error) {
 	if err != nil || duration <= 0 {
 		return nil, failure(http.StatusBadRequest, "duration %q is not a positive length of time, such as 15m or 2h", body.Duration)
 	}
-	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, mode, duration) })
+	how := Unlocking{Agent: body.Agent, Mode: mode, Duration: duration, Reason: body.Reason}
+	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, how) })
+}
+
+func (a *api) revoke(c call) (any, error) {
+	return a.change(c, func(name string) error { return a.backend.Revoke(c.operator, name, c.PathValue("id")) })
 }
 
 func (a *api) setMode(c call) (any, error) {
@@ -186,6 +199,13 @@ func (a *api) approve(c call) (any, error) {
 		return nil, err
 	}
 	decision := approvals.Decision{Approve: true, Operator: c.operator, Always: body.Always, Revision: body.Revision}
+	decision.Session, decision.Reason = body.Session, body.Reason
+	if body.For != "" {
+		var err error
+		if decision.For, err = time.ParseDuration(body.For); err != nil || decision.For <= 0 {
+			return nil, failure(http.StatusBadRequest, "for %q is not a positive length of time, such as 15m or 2h", body.For)
+		}
+	}
 	if body.SQL != nil {
 		// To the Backend an empty edit is no edit, which would run the original.
 		if decision.SQL = *body.SQL; strings.TrimSpace(decision.SQL) == "" {

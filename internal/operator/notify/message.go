@@ -23,6 +23,7 @@ type message struct {
 	Time       time.Time    `json:"time"`
 	Connection string       `json:"connection"`
 	Operator   string       `json:"operator,omitempty"`
+	Agent      string       `json:"agent,omitempty"`
 	Decision   string       `json:"decision,omitempty"`
 	Mode       locks.Mode   `json:"mode,omitempty"`
 	Until      *time.Time   `json:"until,omitempty"`
@@ -37,6 +38,7 @@ type request struct {
 	Tool       string        `json:"tool"`
 	Statements int           `json:"statements"`
 	Deadline   *time.Time    `json:"deadline,omitempty"`
+	Purpose    string        `json:"purpose,omitempty"`
 	SQL        string        `json:"sql,omitempty"`
 	Truncated  bool          `json:"truncated,omitempty"`
 }
@@ -59,6 +61,7 @@ func (m *message) withSQL(card *activity.Entry) *message {
 		}
 	}
 	r.SQL = strings.ToValidUTF8(sql.String(), "\uFFFD")
+	r.Purpose = card.Purpose
 	own.Request = &r
 	return &own
 }

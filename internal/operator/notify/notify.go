@@ -96,6 +96,16 @@ func (n *Notifier) Locked(connection, operator string) {
 	n.send(&message{Event: config.Locked, Connection: connection, Operator: operator}, nil)
 }
 
+// LiftedFor announces a lock that is lifted for one agent.
+func (n *Notifier) LiftedFor(connection, operator string, l locks.Lifting) {
+	n.send(&message{Event: config.Lifted, Connection: connection, Operator: operator, Agent: l.Agent, Mode: l.Mode, Until: &l.Until}, nil)
+}
+
+// LockedFor announces the end of one agent's lifting.
+func (n *Notifier) LockedFor(connection, operator, agent string) {
+	n.send(&message{Event: config.Locked, Connection: connection, Operator: operator, Agent: agent}, nil)
+}
+
 func (n *Notifier) send(m *message, card *activity.Entry) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"writegate/internal/activity"
 	"writegate/internal/config"
 	"writegate/internal/visible"
 )
@@ -44,8 +45,13 @@ func (m *message) slack() slackMessage {
 		text += " <" + slackEscape(m.Link) + "|Open the console>"
 	}
 	out := slackMessage{Text: text, Blocks: []slackBlock{{"section", slackText{Type: "mrkdwn", Text: text, Verbatim: true}}}}
+	// An agent's text goes only where Slack reads no markup.
+	if r := m.Request; r != nil && r.Purpose != "" {
+		purpose := []rune(slackEscape("The agent says: " + visible.Text(r.Purpose)))
+		text := string(purpose[:min(len(purpose), maxSlackRunes)])
+		out.Blocks = append(out.Blocks, slackBlock{"section", slackText{Type: "plain_text", Text: text, Emoji: new(false)}})
+	}
 	if r := m.Request; r != nil && r.SQL != "" {
-		// An agent's text goes only where Slack reads no markup.
 		sql := []rune(slackEscape(visible.Text(r.SQL)))
 		if len(sql) > maxSlackRunes || r.Truncated {
 			sql = append(sql[:min(len(sql), maxSlackRunes)], []rune("\n… cut short; the card has all of it")...)
@@ -59,6 +65,9 @@ func (m *message) sentence() string {
 	by := ""
 	if m.Operator != "" {
 		by = " by " + m.Operator
+	}
+	if m.Agent != "" {
+		by = " for " + m.Agent + by
 	}
 	switch m.Event {
 	case config.Held:
@@ -75,9 +84,11 @@ func (m *message) sentence() string {
 	}
 }
 
+var subjects = map[string]string{activity.RequestTool: "A request for access", activity.PlanTool: "A plan"}
+
 func (m *message) subject() string {
 	r := m.Request
-	return fmt.Sprintf("%s from %s on %s (%s, request %s)", cmp.Or(r.Tool, "A statement"), r.Agent, m.Connection, r.Kind, r.ID)
+	return fmt.Sprintf("%s from %s on %s (%s, request %s)", cmp.Or(subjects[r.Tool], r.Tool, "A statement"), r.Agent, m.Connection, r.Kind, r.ID)
 }
 
 func until(word string, t *time.Time) string {

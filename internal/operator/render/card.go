@@ -48,6 +48,7 @@ func (t Terminal) CardWithStarts(entry *activity.Entry) (lines []string, starts 
 	c := &card{Terminal: t, Entry: entry}
 	c.summary()
 	c.origin()
+	c.access()
 	c.outcome()
 	c.waiting()
 	for _, warning := range entry.Warnings {

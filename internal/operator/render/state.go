@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"writegate/classify"
@@ -12,6 +13,15 @@ import (
 
 // Access says in a few words whether a connection can be written to.
 func Access(connection control.Connection, now time.Time) Cell {
+	var agents []string
+	for _, grant := range connection.Grants {
+		if grant.Kind == locks.AgentGrant {
+			agents = append(agents, grant.Agent)
+		}
+	}
+	if connection.Locked && len(agents) > 0 {
+		return Cell{"locked, except for " + strings.Join(agents, ", "), Caution}
+	}
 	if connection.Locked {
 		return Cell{"locked", Good}
 	}
@@ -31,6 +41,7 @@ func (t Terminal) Connections(connections []control.Connection, now time.Time) [
 			{c.Name, Strong}, {Text: string(c.Dialect)}, {Text: c.Listen},
 			{Text: strconv.Itoa(c.Sessions)}, {Text: strconv.Itoa(c.Pending)}, Access(c, now),
 		})
+		problems = append(problems, t.Grants(c, now)...)
 		if c.UpstreamProblem != "" {
 			problems = append(problems, t.Hang("", Danger, c.Name+": "+c.UpstreamProblem)...)
 		}

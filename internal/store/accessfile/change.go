@@ -29,6 +29,7 @@ func (f *File) Unlock(name string, mode locks.Mode, until time.Time) error {
 	f.applyUnsaved(d)
 	c := d.connection(name)
 	c.Locked, c.Until, c.Mode = new(false), new(until.UTC().Truncate(time.Millisecond)), mode
+	c.Agents = nil
 	return f.save(d)
 }
 
@@ -69,6 +70,7 @@ func (f *File) Retry() {
 func (f *File) SetMode(name string, mode locks.Mode) error {
 	return f.change(name, func(c *connection) (err error) {
 		c.Mode, err = locks.ParseMode(string(mode))
+		c.narrowAgents(c.Mode)
 		return err
 	})
 }
@@ -127,7 +129,7 @@ func (f *File) readOrSetAside() (*document, error) {
 func (f *File) applyUnsaved(d *document) {
 	for name := range f.unsaved.Range {
 		c := d.connection(fmt.Sprint(name))
-		c.Locked, c.Until = new(true), nil
+		c.Locked, c.Until, c.Agents = new(true), nil, nil
 	}
 }
 

@@ -29,6 +29,7 @@ type connection struct {
 	Locked      *bool                       `json:"locked"`
 	Until       *time.Time                  `json:"until,omitzero"`
 	Mode        locks.Mode                  `json:"mode,omitzero"`
+	Agents      map[string]lifting          `json:"agents,omitempty"`
 	AlwaysAllow map[locks.Mode][]storedRule `json:"always_allow,omitempty"`
 }
 
@@ -96,7 +97,7 @@ func (c *connection) check() error {
 			return errors.New(`has a rule without an "agent" or a "statement"`)
 		}
 	}
-	return nil
+	return c.checkAgents()
 }
 
 // explain words a decoding error for the person who edited the file.
@@ -118,7 +119,7 @@ func explain(text []byte, err error) error {
 	}
 	want := "has a value of the wrong type"
 	switch key {
-	case "locked", "exact":
+	case "locked", "exact", "unless_locked":
 		want = "must be true or false, without quotes"
 	case "max_rows":
 		want = `must be a whole number that is not negative, or "unlimited"`
@@ -147,7 +148,7 @@ func (d *document) connection(name string) *connection {
 // access leaves the deadline for the caller to apply. Rules under an unknown mode stay in the file
 // and never match.
 func (c *connection) access() locks.Access {
-	a := locks.Access{Locked: *c.Locked, Mode: locks.Supervised}
+	a := locks.Access{Locked: *c.Locked, Mode: locks.Supervised, Liftings: c.liftings()}
 	if slices.Contains(locks.Modes(), c.Mode) {
 		a.Mode = c.Mode
 	}

@@ -71,8 +71,8 @@ func (f *File) Access(connection string) locks.Access {
 	if a.Until != nil && !time.Now().Before(*a.Until) {
 		a.Locked, a.Expired, a.Until = true, true, nil
 	}
-	if held && !a.Locked {
-		a.Locked, a.Until, a.Problem = true, nil, fmt.Sprint(problem)
+	if held && !a.Shut() {
+		a.Locked, a.Until, a.Liftings, a.Problem = true, nil, nil, fmt.Sprint(problem)
 	}
 	return a
 }

@@ -26,6 +26,16 @@ func (s *Store) Unlock(_ context.Context, connection string, mode locks.Mode, un
 	return s.access.Unlock(connection, mode, until)
 }
 
+// UnlockAgent implements store.Access.
+func (s *Store) UnlockAgent(_ context.Context, connection string, lifting locks.Lifting) error {
+	return s.access.UnlockAgent(connection, lifting)
+}
+
+// LockAgent implements store.Access.
+func (s *Store) LockAgent(_ context.Context, connection, agent string) error {
+	return s.access.LockAgent(connection, agent)
+}
+
 // Lock implements store.Access.
 func (s *Store) Lock(ctx context.Context, connection string) error {
 	return cmp.Or(s.access.Lock(connection), s.RaiseEpoch(ctx, connection))
