@@ -168,7 +168,7 @@ func TestPanicEndsOnlyItsSession(t *testing.T) {
 		"serving": func(s *session) { _ = s.serve(t.Context()) },
 		"cancelling": func(s *session) {
 			require.NoError(t, s.beginStatement())
-			s.protocol = nil
+			s.gate = nil
 			s.Cancel(nil)
 		},
 	} {

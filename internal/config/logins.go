@@ -34,6 +34,8 @@ func (e *SettingError) Unwrap() error { return e.Err }
 type Logins struct {
 	// Pooled says that a pooler answered the last login.
 	Pooled atomic.Bool
+	// OptionalRefused says that the server has refused the settings that a session can do without.
+	OptionalRefused atomic.Bool
 
 	changed func()
 	turn    chan struct{}

@@ -81,7 +81,7 @@ func connectTo(ctx context.Context, u config.Upstream, options Options) (*Sessio
 
 	s, bare := &Session{}, u.Logins.Pooled.Load()
 	if !bare {
-		err = s.startWithSettings(ctx, login, options.Optional)
+		err = s.startWithSettings(ctx, login, options.Optional, u.Logins)
 		bare = refuses(err, "startup parameter") || refuses(err, "command-line option")
 	}
 	if bare {
@@ -107,13 +107,18 @@ func connectTo(ctx context.Context, u config.Upstream, options Options) (*Sessio
 	return s, nil
 }
 
-func (s *Session) startWithSettings(ctx context.Context, login *pgconn.Config, optional map[string]string) (err error) {
+func (s *Session) startWithSettings(ctx context.Context, login *pgconn.Config, optional map[string]string, logins *config.Logins) (err error) {
+	if logins.OptionalRefused.Load() {
+		s.PgConn, err = pgconn.ConnectConfig(ctx, login)
+		return err
+	}
 	full := login.Copy()
 	maps.Copy(full.RuntimeParams, optional)
 	s.PgConn, err = pgconn.ConnectConfig(ctx, full)
 	for name := range optional {
 		if refuses(err, name) {
 			s.PgConn, err = pgconn.ConnectConfig(ctx, login)
+			logins.OptionalRefused.Store(err == nil)
 			return err
 		}
 	}

@@ -131,16 +131,6 @@ func (o *outline) any(test func(*step) bool) bool {
 	return false
 }
 
-// countable reports whether the database reports all the rows that the request changes, and it changes some.
-func (o *outline) countable() bool { return o.any(counted) && !o.any(uncounted) }
-
-func counted(s *step) bool { return s.Is(classify.Counted) }
-
-// uncounted is a statement that changes rows and does not say how many.
-func uncounted(s *step) bool {
-	return s.Kind == classify.Edit && (!s.Is(classify.Counted|classify.Rowless) || s.Is(classify.Undercounted))
-}
-
 // undefinedFunction names a function that the database lacks, if the request's first write calls one.
 // No earlier statement can have made it.
 func (o *outline) undefinedFunction() string {

@@ -96,8 +96,9 @@ func (s *Session) takeBack(deadline bool) <-chan struct{} {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	committing := t.state() == engine.TxCommitting
+	answering := phaseOf(s.phase.Load()) == engine.Running && time.Now().Before(t.answerBy)
 	switch {
-	case deadline && (t.unstoppable != nil || committing || t.holdsState && s.phase.Load() == t.answering):
+	case deadline && (t.unstoppable != nil || committing || t.holdsState && answering):
 		return nil
 	case t.unstoppable != nil:
 		s.End(interruptedDenial(t.unstoppable.write.id))

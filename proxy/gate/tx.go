@@ -39,11 +39,11 @@ type Tx struct {
 	takingBack chan struct{}
 
 	// These outlast the transaction. holdsState says that a permitted statement may have left a lock, a role
-	// or a setting in the session. lastRequest is the last that was permitted, and answering the session's
-	// phase when it finished.
+	// or a setting in the session. lastRequest is the last that was permitted, and answerBy is when the client of
+	// the last unstoppable statement should have had its answer.
 	holdsState  bool
 	lastRequest string
-	answering   uint64
+	answerBy    time.Time
 }
 
 type standing struct {
@@ -167,7 +167,14 @@ func (t *Tx) add(e *effect) {
 // requestFinished notes that a permitted request has ended, though its answer may still be on its way.
 func (t *Tx) requestFinished() {
 	t.session.doing.endWrite()
-	t.locked(func() { t.unstoppable, t.answering = nil, t.session.phase.Load() })
+	t.locked(t.unstoppableEnded)
+}
+
+// unstoppableEnded leaves the statement's answer time to reach the client. The caller holds mu.
+func (t *Tx) unstoppableEnded() {
+	if t.unstoppable != nil {
+		t.unstoppable, t.answerBy = nil, time.Now().Add(rollbackTime)
+	}
 }
 
 // idle notes that the session waits for its client, inside the transaction.
@@ -233,7 +240,8 @@ func (t *Tx) end(outcome engine.TxOutcome) {
 	t.mu.Lock()
 	effects := t.effects
 	settle(effects, outcome)
-	t.began, t.effects, t.savepoints, t.unstoppable = time.Time{}, nil, nil, nil
+	t.began, t.effects, t.savepoints = time.Time{}, nil, nil
+	t.unstoppableEnded()
 	t.uncommittedCode.Store(uint32(classify.Read))
 	t.move(engine.TxNone)
 	t.mu.Unlock()
