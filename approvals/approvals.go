@@ -128,6 +128,10 @@ type Decision struct {
 	Approve  bool   `json:"approve"`
 	Operator string `json:"operator"`
 	Reason   string `json:"reason,omitempty"`
+	// Subject is the identity provider's id for the operator, if they signed in with one.
+	Subject string `json:"subject,omitempty"`
+	// NoAdmin says that the operator may not approve an edit that is an admin statement.
+	NoAdmin bool `json:"no_admin,omitempty"`
 	// Late says that no call was waiting, so the rules were stored with the decision.
 	Late bool `json:"late,omitempty"`
 	// Always asks for always-allow rules as well.
@@ -152,6 +156,7 @@ func (r *Request) Shown() activity.Entry {
 	if r.Card != nil {
 		entry.Statements, entry.Editable = r.Card.Statements, r.Card.Editable
 		entry.Warnings = append(slices.Clip(entry.Warnings), r.Card.Variables...)
+		entry.RowWarnings = r.Card.Variables
 	}
 	if r.Terms != nil {
 		for _, rule := range r.Terms.Rules {

@@ -13,6 +13,7 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/config"
 	"writegate/internal/engine"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/history"
@@ -22,8 +23,8 @@ import (
 
 var _ control.Backend = (*Server)(nil)
 
-// Operator implements control.Backend.
-func (s *Server) Operator(token string) (string, bool) { return s.config().Operator(token) }
+// Config implements control.Backend.
+func (s *Server) Config() *config.Config { return s.config() }
 
 func (s *Server) find(name string) (*connection, error) {
 	for _, c := range s.state.Load().connections {

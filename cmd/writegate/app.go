@@ -18,6 +18,7 @@ import (
 
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 )
 
 // app is what the verbs share: the global flags, and the terminal.
@@ -41,19 +42,19 @@ func (a *app) client() (*control.Client, error) {
 }
 
 // operatorClient connects as an operator, and asks for the token if the environment has none.
-func (a *app) operatorClient(ctx context.Context) (client *control.Client, operator string, err error) {
+func (a *app) operatorClient(ctx context.Context) (client *control.Client, operator roles.Operator, err error) {
 	socket, err := a.findSocket()
 	if err != nil {
-		return nil, "", err
+		return nil, operator, err
 	}
 	token := os.Getenv("WRITEGATE_TOKEN")
 	if token == "" {
 		// Nobody should type a secret only to learn that the proxy is down.
 		if _, err := control.NewClient(socket, "").Connections(ctx); err != nil {
-			return nil, "", err
+			return nil, operator, err
 		}
 		if token, err = a.askToken(); err != nil {
-			return nil, "", err
+			return nil, operator, err
 		}
 	}
 	client = control.NewClient(socket, token)

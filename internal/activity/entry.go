@@ -147,6 +147,10 @@ type Entry struct {
 	// Counting says that a card's preview has not ended, so its numbers and its bound may yet change.
 	Counting bool          `json:"counting,omitempty"`
 	Output   *engine.Table `json:"output,omitempty"`
+	// RowWarnings are those of a card's Warnings that give values from the database.
+	RowWarnings []string `json:"-"`
+	// RowsHidden says that such values were left out, because the reader may not see them.
+	RowsHidden bool `json:"rows_hidden,omitempty"`
 	// Truncated marks a read or a refused request whose text or values were too long to keep whole.
 	Truncated bool `json:"truncated,omitempty"`
 }

@@ -30,10 +30,12 @@ type Config struct {
 	Connections map[string]Connection
 	Agents      map[string]Agent
 	Operators   map[string]Operator
-	Approvals   Approvals
-	Activity    Activity
-	Undo        Undo
-	Notify      []Receiver
+	// OIDC has no Issuer if there is no identity provider.
+	OIDC      OIDC
+	Approvals Approvals
+	Activity  Activity
+	Undo      Undo
+	Notify    []Receiver
 }
 
 // TLS is what the listeners offer. Cert and Key are both set or both empty.
@@ -53,6 +55,8 @@ type Connection struct {
 	MaxBlocking            time.Duration
 	// MaxSessions is 0 if it follows the server's own limit.
 	MaxSessions int
+	// Approvers is how many people must approve each card. 0 is one.
+	Approvers int
 	// Accounts has, by agent, the logins of the agents that do not use the upstream's.
 	Accounts map[string]Account
 }
@@ -69,12 +73,6 @@ type Agent struct {
 
 // MayUse reports whether the agent is let in on a connection.
 func (a Agent) MayUse(connection string) bool { return slices.Contains(a.Connections, connection) }
-
-// Operator is a person who lifts locks and decides on writes.
-type Operator struct {
-	// TokenSHA256 is in lower-case hex.
-	TokenSHA256 string
-}
 
 // Approvals holds the limits on held writes.
 type Approvals struct {

@@ -49,7 +49,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 			},
 		},
 		Agents:    map[string]Agent{"coder": {"coder", "hunter2", []string{"shop", "blog"}, true, 0}},
-		Operators: map[string]Operator{"ops": {HashToken("test")}},
+		Operators: map[string]Operator{"ops": {TokenSHA256: HashToken("test")}},
 		Approvals: Approvals{50 * time.Second, 2 * time.Minute, 20 * time.Second, time.Second, 3, new(int64(1000))},
 		Activity:  Activity{CaptureRows: 4},
 		Undo:      Undo{Keep: 24 * time.Hour, MaxRows: 500},

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"crypto/sha256"
 	"crypto/tls"
-	"encoding/hex"
 	"math"
 	"net"
 	"net/netip"
@@ -37,6 +35,7 @@ func (d *decoder) config(root value) *Config {
 		"operators": func(v value) {
 			d.named(v, func(name string, v value) { c.Operators[name] = d.operator(v, c) })
 		},
+		"oidc":      func(v value) { c.OIDC = d.oidc(v, c) },
 		"approvals": func(v value) { d.approvals(v, &c.Approvals) },
 		"activity": func(v value) {
 			d.fields(v, fields{"capture_rows": func(v value) { c.Activity.CaptureRows = integer(d, v, 0, maxCaptureRows) }})
@@ -117,6 +116,7 @@ func (d *decoder) connection(name string, v value) Connection {
 		"statement_timeout":        func(v value) { c.StatementTimeout = d.timeout(v) },
 		"idle_transaction_timeout": func(v value) { c.IdleTransactionTimeout = d.timeout(v) },
 		"max_blocking":             func(v value) { c.MaxBlocking = d.timeout(v) },
+		"approvers":                func(v value) { c.Approvers = integer(d, v, 1, maxApprovers) },
 		"max_sessions":             func(v value) { c.MaxSessions = integer(d, v, 1, maxCount) },
 	}), "listen", "upstream")
 	c.Upstream.PasswordSource = source
@@ -179,24 +179,6 @@ func (d *decoder) connectionNames(v value, c *Config) []string {
 		})
 		return name
 	})
-}
-
-func (d *decoder) operator(v value, c *Config) (o Operator) {
-	d.fields(v, fields{"token_sha256": func(v value) {
-		o.TokenSHA256 = strings.ToLower(d.text(v))
-		if sum, err := hex.DecodeString(o.TokenSHA256); err != nil || len(sum) != sha256.Size {
-			d.fail(v, "must be the token's SHA-256 in 64 hex digits, not the token itself")
-		}
-		if o.TokenSHA256 == HashToken("") || o.TokenSHA256 == HashToken("\n") {
-			d.fail(v, "is the hash of an empty token")
-		}
-		for name, other := range c.Operators {
-			if other == o {
-				d.fail(v, "is also the token of operator %s, so the log could not tell them apart", name)
-			}
-		}
-	}}, "token_sha256")
-	return o
 }
 
 func (d *decoder) approvals(v value, a *Approvals) {

@@ -27,8 +27,8 @@ const (
 	PreferStandby
 )
 
-// roles has the values of target_session_attrs, and those of JDBC's targetServerType.
-var roles = map[string]Role{
+// targetRoles has the values of target_session_attrs, and those of JDBC's targetServerType.
+var targetRoles = map[string]Role{
 	"any": AnyRole, "read-write": Primary, "primary": Primary, "master": Primary,
 	"read-only": Standby, "standby": Standby, "secondary": Standby, "prefer-standby": PreferStandby, "preferSecondary": PreferStandby,
 }

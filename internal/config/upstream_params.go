@@ -90,7 +90,7 @@ func (u *Upstream) setParams(query, dir string) error {
 		u.Params["sslrootcert"] = u.Params["sslcert"]
 		delete(u.Params, "sslcert")
 	}
-	u.Role = roles[u.Params["target_session_attrs"]]
+	u.Role = targetRoles[u.Params["target_session_attrs"]]
 	return nil
 }
 
@@ -148,7 +148,7 @@ func checkParam(name, text, dir string) (string, error) {
 			return "", errors.New("the URL's channel_binding must be disable, prefer or require")
 		}
 	case "target_session_attrs":
-		if _, ok := roles[text]; !ok {
+		if _, ok := targetRoles[text]; !ok {
 			return "", errors.New("the URL's target_session_attrs must be any, read-write, primary, read-only, standby or prefer-standby")
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"writegate/internal/config"
 	"writegate/internal/operator/control"
 )
 
@@ -30,9 +31,12 @@ type operators struct {
 	byToken map[string]string
 }
 
-func (o *operators) Operator(token string) (string, bool) {
-	name, ok := o.byToken[token]
-	return name, ok
+func (o *operators) Config() *config.Config {
+	c := config.Default()
+	for token, name := range o.byToken {
+		c.Operators[name] = config.Operator{TokenSHA256: config.HashToken(token)}
+	}
+	return c
 }
 
 // visitor is a browser at one origin.

@@ -41,8 +41,8 @@ type span struct {
 // readTexts answers a logged-in page with what read makes of each text that it sends.
 func readTexts[T any](logins *logins, read func(classify.Dialect, string) T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if _, ok := logins.operator(r); !ok {
-			refuse(w, http.StatusUnauthorized, "log in first")
+		if _, err := logins.operator(r); err != nil {
+			refuseWith(w, err)
 			return
 		}
 		var body struct {

@@ -20,6 +20,6 @@ func TestSpansCountUTF16AndStopAtDoubt(t *testing.T) {
 
 func TestSpansNeedALogin(t *testing.T) {
 	reply := httptest.NewRecorder()
-	readTexts(newLogins(nil, nil), spans)(reply, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader("{}")))
+	readTexts(&logins{}, spans)(reply, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader("{}")))
 	assert.Equal(t, http.StatusUnauthorized, reply.Code)
 }

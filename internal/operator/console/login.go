@@ -2,22 +2,26 @@ package console
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"writegate/internal/config"
+	"writegate/internal/operator/control"
+	"writegate/internal/operator/roles"
+	"writegate/internal/store"
 )
 
 const (
 	loginLifetime = 12 * time.Hour
-	maxLogins     = 1024
 	maxLoginBytes = 4 << 10
 	loginTimeout  = 10 * time.Second
+	// maxCookies bounds the look-ups that one call can cause.
+	maxCookies = 16
 
 	// A login has two halves. Browsers send a cookie to every port of a host, so any local server
 	// that an operator visits learns it. The key stays in the page's storage, which is one port's.
@@ -25,94 +29,152 @@ const (
 	keyHeader  = "X-Writegate-Key"
 )
 
-// login keeps the token, in memory only, to notice a reload that removes it.
-type login struct {
-	operator string
-	token    string
-	expires  time.Time
-}
+var (
+	errLoggedOut  = &control.Error{Status: http.StatusUnauthorized, Message: "log in first"}
+	errWrongToken = &control.Error{Status: http.StatusUnauthorized, Message: "that is not an operator's token"}
+	errGuessing   = &control.Error{Status: http.StatusTooManyRequests, Message: "too many wrong tokens from this address; wait a few seconds"}
+)
 
-// loginID is a digest of both halves, so that looking one up leaks nothing by its timing.
-type loginID [sha256.Size]byte
-
-func newLoginID(cookie, key string) loginID { return sha256.Sum256([]byte(cookie + "\x00" + key)) }
-
+// logins lets operators in. A browser has one login at a time, which all its tabs share.
 type logins struct {
-	whose   func(token string) (operator string, ok bool)
+	backend control.Backend
+	open    store.Logins
 	log     *slog.Logger
-	open    *lru.Cache[loginID, login]
 	guesses *throttle
 }
 
-func newLogins(whose func(string) (string, bool), log *slog.Logger) *logins {
-	open, _ := lru.New[loginID, login](maxLogins) // fails only for a size below one
-	return &logins{whose: whose, log: log, open: open, guesses: newThrottle()}
+// decodeLogin reads the body of a call that anyone can make, and answers if it is malformed.
+func decodeLogin(w http.ResponseWriter, r *http.Request, shape string, into any) bool {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(loginTimeout)) // every real connection has deadlines
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxLoginBytes)).Decode(into)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "the body must be "+shape+", of at most 4 KiB")
+	}
+	return err == nil
 }
 
 func (l *logins) logIn(w http.ResponseWriter, r *http.Request) {
 	var body struct {
 		Token string `json:"token"`
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(loginTimeout)) // every real connection has deadlines
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxLoginBytes)).Decode(&body); err != nil {
-		refuse(w, http.StatusBadRequest, `the body must be {"token": "..."}, of at most 4 KiB`)
+	if !decodeLogin(w, r, `{"token": "..."}`, &body) {
 		return
 	}
 	token := strings.TrimSpace(body.Token)
-	var operator string
+	operator, err := l.guess(r, func() (roles.Operator, bool) { return l.backend.Config().OperatorWith(token) })
+	if err != nil {
+		refuseWith(w, err)
+		return
+	}
+	l.begin(w, r, store.Login{Name: operator.Name, TokenSHA256: config.HashToken(token)})
+}
+
+// guess checks a token, unless its sender has sent too many wrong ones.
+func (l *logins) guess(r *http.Request, whose func() (roles.Operator, bool)) (operator roles.Operator, err error) {
 	var known bool
 	tried := l.guesses.try(hostname(r.RemoteAddr), func() bool {
-		operator, known = l.whose(token)
+		operator, known = whose()
 		return known
 	})
 	switch {
 	case !tried:
-		w.Header().Set("Retry-After", "2")
-		refuse(w, http.StatusTooManyRequests, "too many wrong tokens from this address; wait a few seconds")
+		return operator, errGuessing
 	case !known:
 		l.log.Warn("console login with a wrong token", "client", r.RemoteAddr)
-		refuse(w, http.StatusUnauthorized, "that is not an operator's token")
-	default:
-		l.log.Info("console login", "operator", operator, "client", r.RemoteAddr)
-		secret, key := rand.Text(), rand.Text()
-		l.open.Add(newLoginID(secret, key), login{operator: operator, token: token, expires: time.Now().Add(loginLifetime)})
-		http.SetCookie(w, loginCookie(r, secret, int(loginLifetime.Seconds())))
-		reply(w, http.StatusOK, map[string]string{"name": operator, "key": key})
+		return operator, errWrongToken
 	}
+	return operator, nil
+}
+
+// byToken serves the control API to commands on other machines. Every call needs a token.
+func (l *logins) byToken() http.Handler {
+	api := control.HandlerFor(l.backend, func(r *http.Request) (roles.Operator, error) {
+		if operator, ok := control.BearerOf(l.backend, r); ok {
+			return operator, nil
+		}
+		return roles.Operator{}, control.ErrNoToken
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if r.Header.Get("Authorization") != "" {
+			if _, err := l.guess(r, func() (roles.Operator, bool) { return control.BearerOf(l.backend, r) }); err != nil {
+				refuseWith(w, err)
+				return
+			}
+		}
+		api.ServeHTTP(w, r)
+	})
+}
+
+// begin gives the browser a login, in place of any that it has. A tab that still has the old key can do nothing more.
+func (l *logins) begin(w http.ResponseWriter, r *http.Request, login store.Login) {
+	secret, key := rand.Text(), rand.Text()
+	login.KeySHA256, login.Expires = config.HashToken(key), time.Now().Add(loginLifetime).UTC()
+	err := l.end(r)
+	if err == nil {
+		err = l.open.AddLogin(r.Context(), config.HashToken(secret), login)
+	}
+	if err != nil {
+		refuseWith(w, err)
+		return
+	}
+	l.log.Info("console login", "operator", login.Name, "client", r.RemoteAddr)
+	http.SetCookie(w, loginCookie(r, secret, int(loginLifetime.Seconds())))
+	reply(w, http.StatusOK, map[string]string{"name": login.Name, "key": key})
+}
+
+// end ends the login that the browser has at this address.
+func (l *logins) end(r *http.Request) error {
+	cookie, err := r.Cookie(loginCookie(r, "", 0).Name)
+	if errors.Is(err, http.ErrNoCookie) {
+		return nil
+	}
+	return l.open.EndLogin(r.Context(), config.HashToken(cookie.Value))
 }
 
 func (l *logins) logOut(w http.ResponseWriter, r *http.Request) {
-	for _, id := range claimedLogins(r) {
-		l.open.Remove(id)
+	if err := l.end(r); err != nil {
+		refuseWith(w, err)
+		return
 	}
 	http.SetCookie(w, loginCookie(r, "", -1))
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// operator says who is logged in. It is asked on every call, and again while a stream is open.
-func (l *logins) operator(r *http.Request) (string, bool) {
-	for _, id := range claimedLogins(r) {
-		found, ok := l.open.Get(id)
-		if !ok {
+// operator says who is logged in. It tries each login cookie, since a host may have a console on several ports.
+// Only digests are compared, so the time that it takes tells nothing.
+func (l *logins) operator(r *http.Request) (roles.Operator, error) {
+	key, tried := config.HashToken(r.Header.Get(keyHeader)), 0
+	for _, cookie := range r.Cookies() {
+		if !strings.HasPrefix(cookie.Name, cookieName) || tried == maxCookies {
 			continue
 		}
-		if name, ok := l.whose(found.token); ok && name == found.operator && time.Now().Before(found.expires) {
-			return name, true
+		tried++
+		id := config.HashToken(cookie.Value)
+		login, err := l.open.Login(r.Context(), id)
+		if err != nil && !errors.Is(err, store.ErrNoLogin) {
+			return roles.Operator{}, &control.Error{Status: http.StatusServiceUnavailable, Message: "the login cannot be checked: " + err.Error()}
 		}
-		l.open.Remove(id)
+		if err != nil || login.KeySHA256 != key {
+			continue
+		}
+		if operator, ok := operatorOf(l.backend.Config(), login); ok && time.Now().Before(login.Expires) {
+			return operator, nil
+		}
+		_ = l.open.EndLogin(r.Context(), id) // it is refused whether or not it is removed
 	}
-	return "", false
+	return roles.Operator{}, errLoggedOut
 }
 
-// claimedLogins pairs the key with each login cookie: a host may have a console on several ports.
-func claimedLogins(r *http.Request) []loginID {
-	var ids []loginID
-	for _, cookie := range r.Cookies() {
-		if strings.HasPrefix(cookie.Name, cookieName) {
-			ids = append(ids, newLoginID(cookie.Value, r.Header.Get(keyHeader)))
-		}
+// operatorOf gives a login the rights that the config now gives it, if any.
+func operatorOf(c *config.Config, login store.Login) (roles.Operator, bool) {
+	if login.Issuer == "" {
+		configured, ok := c.Operators[login.Name]
+		return configured.To(login.Name), ok && configured.TokenSHA256 == login.TokenSHA256
 	}
-	return ids
+	operator, ok := c.SignedIn(login.Name, login.Groups)
+	operator.Subject = login.Subject
+	return operator, ok && login.Issuer == c.OIDC.Issuer
 }
 
 // loginCookie follows the request's origin, which the site has checked, and which is https also

@@ -25,7 +25,7 @@ func (a *api) activity(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return stream(func() { replyArray(c.writer, a.backend.History().Query(c.Context(), filter)) }), nil
+	return stream(func() { replyArray(c.writer, shownStream(c.caller, a.backend.History().Query(c.Context(), filter))) }), nil
 }
 
 // replyArray sends entries as they come, so that a long list takes no more memory than a short one. An
@@ -52,15 +52,20 @@ func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error])
 	_ = out.Flush() // The only failure left is a client that has gone.
 }
 
-// request prefers a card to its entry in the log, since only a card has samples of rows.
-func (a *api) request(c call) (any, error) {
-	id := c.PathValue("id")
+func (a *api) request(c call) (any, error) { return a.entry(c, c.PathValue("id")) }
+
+func unknownRequest(id string) error {
+	return failure(http.StatusNotFound, "%q: %v", id, store.ErrNotFound)
+}
+
+// entry prefers a card to its entry in the log, since only a card has samples of rows.
+func (a *api) entry(c call, id string) (activity.Entry, error) {
 	if card, ok := a.card(id); ok {
 		return card, nil
 	}
 	entry, err := a.backend.History().Get(c.Context(), id)
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, history.ErrAmbiguous) {
-		return nil, failure(http.StatusNotFound, "%q: %v", id, err)
+		return entry, failure(http.StatusNotFound, "%q: %v", id, err)
 	}
 	if card, ok := a.card(entry.ID); ok {
 		return card, nil
@@ -81,7 +86,13 @@ func (a *api) card(id string) (activity.Entry, bool) {
 // decide tells an operator who comes too late what became of the request.
 func (a *api) decide(c call, decision approvals.Decision) error {
 	id := c.PathValue("id")
-	err := a.backend.Decide(id, decision)
+	var err error
+	if decision.Approve {
+		err = a.limitApproval(c, &decision)
+	}
+	if err == nil {
+		err = a.backend.Decide(id, decision)
+	}
 	if !errors.Is(err, approvals.ErrNotPending) {
 		return err
 	}

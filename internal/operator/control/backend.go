@@ -8,6 +8,7 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/config"
 	"writegate/internal/operator/history"
 	"writegate/locks"
 )
@@ -19,8 +20,8 @@ var ErrNotFound = errors.New("not found")
 // action, and has taken effect in every session when it returns. Errors are fit to show to people.
 // operator is a configured name, or empty where no token is needed and none was given.
 type Backend interface {
-	// Operator finds whose token this is.
-	Operator(token string) (name string, ok bool)
+	// Config is the config in force, which says who the operators are.
+	Config() *config.Config
 
 	Connections() []Connection
 	// Unlock lifts a lock for a time.

@@ -17,6 +17,7 @@ import (
 	"unicode"
 
 	"writegate/internal/activity"
+	"writegate/internal/operator/roles"
 	"writegate/locks"
 )
 
@@ -112,9 +113,8 @@ func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name
 func connectionPath(name, rest string) string { return "connections/" + segment(name) + "/" + rest }
 
 // Operator says whose token the client has.
-func (c *Client) Operator(ctx context.Context) (string, error) {
-	answer, err := ask[operatorBody](ctx, c, http.MethodGet, "operator", nil)
-	return answer.Name, err
+func (c *Client) Operator(ctx context.Context) (roles.Operator, error) {
+	return ask[roles.Operator](ctx, c, http.MethodGet, "operator", nil)
 }
 
 // Connections lists the connections.

@@ -114,7 +114,7 @@ func (f *feed) sendRecent(filter activity.Filter) {
 		if f.err = cmp.Or(f.err, err); f.err != nil {
 			return
 		}
-		f.send(ActivityEvent, &entry)
+		f.sendEntry(entry)
 		f.backlog[progressOf(&entry)] = true
 	}
 }
@@ -138,7 +138,7 @@ func (f *feed) run() {
 				return
 			}
 			if !f.backlog[progressOf(&entry)] {
-				f.send(ActivityEvent, &entry)
+				f.sendEntry(entry)
 			}
 		case <-heartbeat.C:
 			f.beat()
@@ -155,10 +155,10 @@ func (f *feed) beat() {
 }
 
 func (f *feed) sendState() {
-	f.sendIfChanged(ConnectionsEvent, f.connections())
-	f.sendIfChanged(SessionsEvent, array(f.backend.Sessions()))
+	f.sendIfChanged(ConnectionsEvent, covered(f.caller, f.connections()))
+	f.sendIfChanged(SessionsEvent, covered(f.caller, f.backend.Sessions()))
 	ids, cards := []string{}, map[string]activity.Entry{}
-	for _, card := range f.backend.Pending() {
+	for _, card := range shownEntries(f.caller, f.backend.Pending()) {
 		if !reflect.DeepEqual(card, f.cards[card.ID]) {
 			f.send(CardEvent, card)
 		}
@@ -166,6 +166,12 @@ func (f *feed) sendState() {
 	}
 	f.cards = cards
 	f.sendIfChanged(PendingEvent, ids)
+}
+
+func (f *feed) sendEntry(entry activity.Entry) {
+	if entry, ok := shownEntry(f.caller, entry); ok {
+		f.send(ActivityEvent, &entry)
+	}
 }
 
 func (f *feed) sendIfChanged(name EventName, list any) {
@@ -176,9 +182,9 @@ func (f *feed) sendIfChanged(name EventName, list any) {
 }
 
 func (f *feed) send(name EventName, value any) {
-	if f.err == nil && f.private {
-		if _, known := f.identify(f.Request); !known {
-			f.err = errors.New("the login has ended")
+	if f.err == nil {
+		if caller, err := f.identify(f.Request); err != nil || !reflect.DeepEqual(caller, f.caller) {
+			f.err = errors.New("the caller's login has ended, or their rights have changed")
 		}
 	}
 	if f.err != nil {

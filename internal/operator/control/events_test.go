@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/internal/activity"
+	"writegate/internal/operator/roles"
 )
 
 const patience = time.Minute
@@ -108,7 +109,12 @@ func TestStalledClientDelaysNobodyAndIsDropped(t *testing.T) {
 func TestStreamEndsWithItsLogin(t *testing.T) {
 	t.Parallel()
 	var loggedOut atomic.Bool
-	socket := listen(t, LoggedInHandler(newFake(t), func(*http.Request) (string, bool) { return "ann", !loggedOut.Load() }))
+	socket := listen(t, HandlerFor(newFake(t), func(*http.Request) (roles.Operator, error) {
+		if loggedOut.Load() {
+			return roles.Operator{}, ErrNoToken
+		}
+		return roles.Grant{}.To("ann"), nil
+	}))
 	events, ended := watch(t.Context(), socket)
 	receive(t, events)
 	loggedOut.Store(true)

@@ -16,6 +16,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/audit"
+	"writegate/internal/config"
 	"writegate/internal/operator/history"
 	"writegate/internal/store/sqlite"
 	"writegate/internal/store/storetest"
@@ -87,10 +88,13 @@ func (f *fake) hold(cards ...activity.Entry) {
 	}
 }
 
-func (f *fake) Operator(token string) (string, bool) { return "ops", token == goodToken }
-func (f *fake) Connections() []Connection            { return []Connection{{Name: "shop", Locked: true}} }
-func (f *fake) Sessions() []Session                  { return nil }
-func (f *fake) History() *history.History            { return f.history }
+func (f *fake) Config() *config.Config {
+	return &config.Config{Operators: map[string]config.Operator{"ops": {TokenSHA256: config.HashToken(goodToken)}}}
+}
+
+func (f *fake) Connections() []Connection { return []Connection{{Name: "shop", Locked: true}} }
+func (f *fake) Sessions() []Session       { return nil }
+func (f *fake) History() *history.History { return f.history }
 
 // record stores an entry in place of any with its id.
 func (f *fake) record(t *testing.T, entry activity.Entry) {

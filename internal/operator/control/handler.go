@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"writegate/approvals"
+	"writegate/internal/operator/roles"
 )
 
 const (
@@ -41,61 +42,49 @@ func failure(status int, format string, args ...any) *Error {
 
 // api serves a Backend.
 type api struct {
-	backend Backend
-	// identify says which operator sent a request.
-	identify func(*http.Request) (name string, ok bool)
-	// private says that even looking needs an operator.
-	private bool
-	// stranger is the answer where an operator is needed and there is none.
-	stranger string
+	backend  Backend
+	identify Identify
 }
 
 // Handler serves the API on the control socket, where only what widens access needs a token.
 func Handler(backend Backend) http.Handler {
-	bearer := func(r *http.Request) (string, bool) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") || token == "" {
-			return "", false
+	return HandlerFor(backend, func(r *http.Request) (roles.Operator, error) {
+		if operator, ok := BearerOf(backend, r); ok {
+			return operator, nil
 		}
-		return backend.Operator(token)
-	}
-	return (&api{backend, bearer, false, "this needs an operator's token, and the one given is missing or wrong"}).mux()
+		return backend.Config().Tokenless(), nil
+	})
 }
 
-// LoggedInHandler serves the API to operators who have logged in some other way, which operator
-// reports. It is asked for every request, and again before each event of a stream.
-func LoggedInHandler(backend Backend, operator func(*http.Request) (name string, ok bool)) http.Handler {
-	return (&api{backend, operator, true, "log in first"}).mux()
+// HandlerFor serves the API to the callers that identify lets in.
+func HandlerFor(backend Backend, identify Identify) http.Handler {
+	api := &api{backend, identify}
+	return api.mux(api.routes())
 }
 
 // call is one request to the API.
 type call struct {
 	*http.Request
 	writer http.ResponseWriter
-	// operator is empty if the route needs none and the caller is not known as one.
+	caller roles.Operator
+	// operator is the caller's name, which is empty for one with no token.
 	operator string
 }
 
 // route answers with a value to send as JSON, nil for no content, or a stream.
 type route struct {
 	pattern string
-	access  access
-	answer  func(call) (any, error)
+	// needs is roles.Administer unless the route says otherwise.
+	needs  roles.Right
+	answer func(call) (any, error)
 }
 
 // stream is an answer that writes itself.
 type stream func()
 
-type access bool
-
-const (
-	anyone    access = false
-	operators access = true
-)
-
-func (a *api) mux() http.Handler {
+func (a *api) mux(routes []route) http.Handler {
 	mux := http.NewServeMux()
-	for _, route := range a.routes() {
+	for _, route := range routes {
 		method, path, _ := strings.Cut(route.pattern, " ")
 		mux.Handle(route.pattern, a.serve(route))
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
@@ -114,13 +103,14 @@ func (a *api) serve(route route) http.HandlerFunc {
 		if r.ContentLength != 0 {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 		}
-		operator, known := a.identify(r)
-		if !known {
-			if a.private || route.access == operators {
-				replyError(w, failure(http.StatusUnauthorized, "%s", a.stranger))
-				return
-			}
-			operator = ""
+		caller, err := a.identify(r)
+		c := call{r, w, caller, caller.Name}
+		if err == nil {
+			err = a.authorize(c, route)
+		}
+		if err != nil {
+			replyError(w, err)
+			return
 		}
 		if r.Method != http.MethodGet && (r.ContentLength < 0 || r.ContentLength > smallBody) {
 			if largeBodies.Acquire(r.Context(), 1) != nil {
@@ -128,7 +118,10 @@ func (a *api) serve(route route) http.HandlerFunc {
 			}
 			defer largeBodies.Release(1)
 		}
-		answer, err := route.answer(call{r, w, operator})
+		answer, err := route.answer(c)
+		if err == nil {
+			answer, err = shown(caller, answer)
+		}
 		if err != nil {
 			replyError(w, err)
 			return

@@ -15,6 +15,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/operator/history"
+	"writegate/internal/operator/roles"
 )
 
 // everyRoute has a good call of each route, and what the Backend is then asked to do.
@@ -87,8 +88,8 @@ func TestOnlyWideningNeedsAToken(t *testing.T) {
 
 func TestEveryMountedRouteNeedsALogin(t *testing.T) {
 	backend := newFake(t)
-	stranger := LoggedInHandler(backend, func(*http.Request) (string, bool) { return "", false })
-	member := LoggedInHandler(backend, func(*http.Request) (string, bool) { return "ann", true })
+	stranger := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return roles.Operator{}, ErrNoToken })
+	member := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return roles.Grant{}.To("ann"), nil })
 	for _, route := range everyRoute {
 		backend.calls = nil
 		assert.Equal(t, http.StatusUnauthorized, send(t, stranger, route.call, route.body, "Bearer "+goodToken).Code, route.call)

@@ -8,7 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"writegate/approvals"
+	"writegate/internal/operator/roles"
 	"writegate/locks"
 )
 
@@ -48,32 +51,36 @@ type (
 	sqlTextBody struct {
 		SQL string `json:"sql"`
 	}
-	operatorBody struct {
-		Name string `json:"name"`
-	}
 )
 
 func (a *api) routes() []route {
 	return []route{
-		{"GET /v1/operator", operators, func(c call) (any, error) { return operatorBody{c.operator}, nil }},
-		{"GET /v1/connections", anyone, func(call) (any, error) { return a.connections(), nil }},
-		{"POST /v1/connections/{name}/unlock", operators, a.unlock},
-		{"POST /v1/connections/{name}/mode", operators, a.setMode},
-		{"POST /v1/connections/{name}/lock", anyone, a.lock},
-		{"POST /v1/lock", anyone, a.lockAll},
-		{"DELETE /v1/connections/{name}/rules/{id}", anyone, a.removeRule},
-		{"DELETE /v1/connections/{name}/grants/{id}", anyone, a.revoke},
-		{"POST /v1/connections/{name}/classify", anyone, a.classify},
-		{"GET /v1/sessions", anyone, func(call) (any, error) { return array(a.backend.Sessions()), nil }},
-		{"DELETE /v1/sessions/{id}", anyone, a.endSession},
-		{"GET /v1/pending", anyone, func(call) (any, error) { return array(a.backend.Pending()), nil }},
-		{"GET /v1/requests/{id}", anyone, a.request},
-		{"POST /v1/requests/{id}/approve", operators, a.approve},
-		{"POST /v1/requests/{id}/preview", operators, a.preview},
-		{"POST /v1/requests/{id}/reject", anyone, a.reject},
-		{"GET /v1/activity", anyone, a.activity},
-		{"GET /v1/events", anyone, a.events},
+		{"GET /v1/operator", roles.Look, whoAmI},
+		{"GET /v1/connections", roles.Look, func(call) (any, error) { return a.connections(), nil }},
+		{"POST /v1/connections/{name}/unlock", roles.Lift, a.unlock},
+		{"POST /v1/connections/{name}/mode", roles.Administer, a.setMode},
+		{"POST /v1/connections/{name}/lock", roles.Stop, a.lock},
+		{"POST /v1/lock", roles.Stop, a.lockAll},
+		{"DELETE /v1/connections/{name}/rules/{id}", roles.Remove, a.removeRule},
+		{"DELETE /v1/connections/{name}/grants/{id}", roles.Stop, a.revoke},
+		{"POST /v1/connections/{name}/classify", roles.Look, a.classify},
+		{"GET /v1/sessions", roles.Look, func(call) (any, error) { return array(a.backend.Sessions()), nil }},
+		{"DELETE /v1/sessions/{id}", roles.Remove, a.endSession},
+		{"GET /v1/pending", roles.Look, func(call) (any, error) { return array(a.backend.Pending()), nil }},
+		{"GET /v1/requests/{id}", roles.Look, a.request},
+		{"POST /v1/requests/{id}/approve", roles.Approve, a.approve},
+		{"POST /v1/requests/{id}/preview", roles.Approve, a.preview},
+		{"POST /v1/requests/{id}/reject", roles.Stop, a.reject},
+		{"GET /v1/activity", roles.Look, a.activity},
+		{"GET /v1/events", roles.Look, a.events},
 	}
+}
+
+func whoAmI(c call) (any, error) {
+	if c.operator == "" {
+		return nil, ErrNoToken
+	}
+	return c.caller, nil
 }
 
 // array makes an empty list encode as [] rather than null.
@@ -138,6 +145,9 @@ func (a *api) unlock(c call) (any, error) {
 	if err != nil || duration <= 0 {
 		return nil, failure(http.StatusBadRequest, "duration %q is not a positive length of time, such as 15m or 2h", body.Duration)
 	}
+	if err := c.mayLift(mode, duration); err != nil {
+		return nil, err
+	}
 	how := Unlocking{Agent: body.Agent, Mode: mode, Duration: duration, Reason: body.Reason}
 	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, how) })
 }
@@ -163,7 +173,15 @@ func (a *api) lock(c call) (any, error) {
 }
 
 func (a *api) lockAll(c call) (any, error) {
-	if err := a.backend.Lock(c.operator, ""); err != nil {
+	names := c.caller.Connections
+	if names == nil {
+		names = []string{""}
+	}
+	var locking errgroup.Group
+	for _, name := range names {
+		locking.Go(func() error { return a.backend.Lock(c.operator, name) })
+	}
+	if err := locking.Wait(); err != nil {
 		return nil, err
 	}
 	return a.connections(), nil
