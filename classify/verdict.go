@@ -86,7 +86,9 @@ type Statement struct {
 	// Verb is the command in capitals, such as SELECT or CREATE TABLE, from a fixed vocabulary.
 	Verb string
 	// Tables are the tables that a write names, as it spells them, targets first.
-	Tables  []string
+	Tables []string
+	// Reached are up to MaxReached more tables: those that a read names, or those under a view that a write goes to.
+	Reached []string
 	Control Control
 	Traits  Traits
 	Phrases Phrases
@@ -120,6 +122,19 @@ type Statement struct {
 	Call *Call
 	// Undefined names a function that the statement calls and the database lacks, if that is its Reason.
 	Undefined string
+}
+
+// MaxReached bounds Statement.Reached.
+const MaxReached = 64
+
+// Reach adds to a list for Statement.Reached the tables that it lacks and has room for.
+func Reach(reached []string, tables ...string) []string {
+	for _, table := range tables {
+		if len(reached) < MaxReached && !slices.Contains(reached, table) {
+			reached = append(reached, table)
+		}
+	}
+	return reached
 }
 
 // BoundSetting is a call of set_config. Its parameters are counted from 1.

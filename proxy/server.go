@@ -64,7 +64,7 @@ func New(cfg *config.Config, parts Parts) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		parts: parts, history: &history.History{Requests: parts.Store, Reads: parts.Trail},
+		parts: parts, history: &history.History{Requests: parts.Store, Rows: parts.Store, Reads: parts.Trail},
 		listeners: map[string]*listener{}, pendingLogins: newPendingLogins(),
 	}
 	s.guesses, _ = lru.New[string, guesses](guessingHosts)

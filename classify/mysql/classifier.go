@@ -145,10 +145,10 @@ func (p *parser) finish() {
 		p.traits |= classify.Rowless
 	}
 	if p.kind == classify.Read {
-		p.reason = "only reads"
+		p.reason, p.out.Reached = "only reads", classify.Reach(p.reached, p.tableNames()...)
 	} else {
 		p.traits &^= classify.ExplainsWrite
-		p.out.Tables = p.tableNames()
+		p.out.Tables, p.out.Reached = p.tableNames(), p.reached
 	}
 	p.finishStorage()
 	p.out.Kind, p.out.Reason, p.out.Traits = p.kind, p.reason+p.advice, p.traits

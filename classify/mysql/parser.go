@@ -29,6 +29,8 @@ type finding struct {
 	eager bool
 	// bases are the kinds of table that a definition names, and written those that a statement may change.
 	bases, written classify.Storage
+	// reached are the tables that a definition names, or that lie under the views that a statement writes to.
+	reached []string
 	// storedCode says that the body of an EXECUTE reaches a view or a stored function.
 	storedCode bool
 }

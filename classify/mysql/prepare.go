@@ -46,7 +46,7 @@ func (p *parser) execute() {
 	p.out.Control, p.out.Body = classify.Execute, b.sql
 	p.absorb(&b.finding, "")
 	p.out.Phrases |= b.phrases &^ classify.AutocommitOff
-	p.tables = append(p.tables, b.tables...)
+	p.tables, p.reached = append(p.tables, b.tables...), classify.Reach(p.reached, b.reached...)
 	p.writes = b.kind == classify.Edit && b.traits&classify.Rowless == 0
 	if b.traits&classify.Relexes != 0 {
 		p.after.modeUnknown, p.after.charsetUnknown = true, true
@@ -149,7 +149,7 @@ func (p *parser) judgeBody(sql string) *body {
 	default:
 		s := v.Statements[0]
 		b.finding = finding{kind: s.Kind, reason: s.Reason, traits: s.Traits, missing: v.Missing, opaque: s.Kind >= classify.Unknown}
-		b.written, b.storedCode, b.phrases = s.Storage, s.StoredCode, s.Phrases
+		b.written, b.storedCode, b.phrases, b.reached = s.Storage, s.StoredCode, s.Phrases, s.Reached
 		for _, table := range s.Tables {
 			b.tables = append(b.tables, tableUse{spelled: table})
 		}

@@ -70,6 +70,12 @@ func (p *parser) table(name qualified, target bool) {
 	}
 	if p.stored {
 		p.bases |= p.c.storageOf(k)
+		p.reached = classify.Reach(p.reached, p.spell(name))
+	}
+	if p.stored || target && p.writes {
+		for _, v := range p.c.objects.views[k] {
+			p.reached = classify.Reach(p.reached, p.c.judgeView(v).reached...)
+		}
 	}
 	p.list(name, target)
 }

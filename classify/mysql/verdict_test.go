@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -183,7 +184,7 @@ func TestVerdictsDoNotKeepTheText(t *testing.T) {
 		v := mariadb.Classify(sql, shopEnv)
 		kept := []string{v.Reason, v.Masked}
 		for _, s := range v.Statements {
-			kept = append(append(kept, s.Reason, s.Verb, s.Guarded, s.Name, s.Body), s.Tables...)
+			kept = append(append(kept, s.Reason, s.Verb, s.Guarded, s.Name, s.Body), slices.Concat(s.Tables, s.Reached)...)
 		}
 		for _, text := range kept {
 			offset := uintptr(unsafe.Pointer(unsafe.StringData(text))) - uintptr(unsafe.Pointer(unsafe.StringData(sql)))

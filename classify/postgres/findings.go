@@ -32,6 +32,8 @@ type findings struct {
 	// A definition's relations: the views among them, and whether any is the server's own.
 	views                []*relation
 	system, settingsView bool
+	// reached are the tables that a definition names, or that lie under the views that a statement writes to.
+	reached []string
 
 	// What decides which casts may run: the types that values may have, the types named as targets,
 	// whether one of those is a domain or a row, which converts to its parts, and whether values are
@@ -71,6 +73,7 @@ func (c *classifier) findingsOf(o *object) *findings {
 			w.raise(classify.Admin, "is refused")
 		}
 		judged := w.findings
+		judged.reached = classify.Reach(nil, w.tables()...)
 		o.judged = &judged
 	})
 	return o.judged
@@ -239,7 +242,7 @@ func (f *findings) mayCast(k *Cast, held map[uint32]bool) bool {
 		k.Source >= FirstUserOID && strings.HasPrefix(k.TargetName, "json")
 }
 
-// followWrites finds a write that reaches a system table through views.
+// followWrites finds the tables that a write reaches through views, which may be system tables.
 func (w *walker) followWrites() {
 	visited := map[*relation]bool{}
 	for queue := w.written; len(queue) > 0; queue = queue[1:] {
@@ -255,6 +258,7 @@ func (w *walker) followWrites() {
 		if inner.system {
 			w.raise(classify.Admin, "may write to a system table through the view "+spell(view.Schema, view.Name))
 		}
+		w.reached = classify.Reach(w.reached, inner.reached...)
 		queue = append(queue, inner.views...)
 	}
 }

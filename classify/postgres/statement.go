@@ -198,6 +198,7 @@ func (j *judgement) execute(n *node) {
 	j.missing = j.missing || body.missing
 	j.changesRows = j.changesRows || body.Kind == classify.Edit && !body.Is(classify.Rowless)
 	j.Tables, j.Shows = body.Tables, body.Shows
+	j.reached = classify.Reach(j.reached, body.Reached...)
 }
 
 // settle gives a refused statement its kind, and a read its reason.
@@ -243,7 +244,9 @@ func (j *judgement) outcome() outcome {
 	}
 	if s.Kind > classify.Read {
 		s.Traits &^= classify.Unfenced
-		s.Tables = append(j.tables(), s.Tables...)
+		s.Tables, s.Reached = append(j.tables(), s.Tables...), j.reached
+	} else {
+		s.Reached = classify.Reach(j.reached, j.tables()...)
 	}
 	return outcome{s, j.fault, j.missing, j.usesValues, j.holds}
 }

@@ -30,14 +30,21 @@ func (a *app) activityCommand() *cobra.Command {
 		Short: "Print the log of requests and operators' actions",
 		Long: `Print the newest entries of the log, oldest first, each in its latest state. With no proxy
 running, it reads the state directory. A TIME is an age (90m, 7d), a local date and time
-(2027-01-04, "2027-01-04 10:15") or RFC 3339.`,
+(2027-01-04, "2027-01-04 10:15") or RFC 3339. With --table and --key it prints a row's history:
+each write to the row, with its values before and after.`,
 		Example: `  writegate activity --status refused --since 1d
+  writegate activity --table customers --key 2
+  writegate activity --writes --text delete --decided-by ops
   writegate activity --outcome unknown
   writegate activity --follow --agent coder
   writegate activity --verify`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			switch {
+			switch err := filter.Check(); {
+			case err != nil:
+				return misusef("%v", err)
+			case follow && filter.Before.ID != "":
+				return misusef("--follow prints the newest entries, so it takes no --before")
 			case filter.Limit < 1 || filter.Limit > control.MaxLimit:
 				return misusef("--limit must be from 1 to %d", control.MaxLimit)
 			case verify && (follow || filter != activity.Filter{Limit: activity.DefaultLimit}):
@@ -67,6 +74,15 @@ running, it reads the state directory. A TIME is an age (90m, 7d), a local date 
 	})
 	flags.Func("outcome", "only writes with this `OUTCOME`: open, committed, rolled_back, partial or unknown", func(text string) (err error) {
 		filter.Outcome, err = activity.ParseOutcome(text)
+		return err
+	})
+	flags.BoolVar(&filter.Writes, "writes", false, "only writes, whatever became of them")
+	flags.StringVar(&filter.Table, "table", "", "only requests that name or changed the table `NAME`")
+	flags.StringVar(&filter.Key, "key", "", "with --table, only writes to the row with this `KEY`, such as 2 or 2,7")
+	flags.StringVar(&filter.Text, "text", "", "only SQL or values that hold this `TEXT`, in either case")
+	flags.StringVar(&filter.DecidedBy, "decided-by", "", "only what the operator `NAME` decided; also mode:MODE or rule:always-allow")
+	flags.Func("before", "the next page: only entries before this `CURSOR`", func(text string) (err error) {
+		filter.Before, err = activity.ParseCursor(text)
 		return err
 	})
 	flags.Func("since", "only from this `TIME` on", timeInto(&filter.Since))
@@ -109,13 +125,67 @@ func (a *app) listActivity(ctx context.Context, filter activity.Filter) error {
 	if err != nil {
 		return err
 	}
-	err = a.printEntries(client.Activity(ctx, filter))
+	err = a.printPage(client.Page(ctx, filter), filter, func(entry *activity.Entry) ([]activity.TableChanges, error) {
+		return client.Changes(ctx, entry.ID, filter.Table, filter.Key)
+	})
 	stateDir, offline := a.offlineState(err)
 	if !offline {
 		return err
 	}
 	fmt.Fprintf(a.stderr, "No proxy is running; this is the log in %s.\n", stateDir)
-	return readStopped(ctx, stateDir, func(h *history.History) error { return a.printEntries(h.Query(ctx, filter)) })
+	return readStopped(ctx, stateDir, func(h *history.History) error {
+		return a.printPage(h.Page(ctx, filter), filter, func(entry *activity.Entry) ([]activity.TableChanges, error) {
+			return h.Changes(ctx, entry, filter.Table, filter.Key)
+		})
+	})
+}
+
+// rowChanges gives what an entry did to the row whose history is wanted.
+type rowChanges func(*activity.Entry) ([]activity.TableChanges, error)
+
+func (a *app) printPage(page *history.Page, filter activity.Filter, changesOf rowChanges) (err error) {
+	if filter.Key == "" {
+		err = a.printEntries(page.Entries)
+	} else {
+		err = a.printRowHistory(page.Entries, changesOf)
+	}
+	if next := page.Next.Cursor(); err == nil && next != "" {
+		fmt.Fprintf(a.stderr, "The list is cut at the newest %d. For older entries add --before %s, or raise --limit.\n", filter.Limit, next)
+	}
+	return err
+}
+
+// printRowHistory prints each entry with the row before and after it.
+func (a *app) printRowHistory(entries iter.Seq2[activity.Entry, error], changesOf rowChanges) error {
+	t, none := a.terminal(), true
+	for entry, err := range entries {
+		if err != nil {
+			return err
+		}
+		changes, err := changesOf(&entry)
+		switch {
+		case err != nil:
+		case a.json:
+			err = a.printJSON(struct {
+				*activity.Entry
+				Changes []activity.TableChanges `json:"changes,omitempty"`
+			}{&entry, changes})
+		default:
+			lines := t.Summaries([][]render.Cell{render.ActivityHeader(), render.ActivityRow(&entry)})
+			if lines = append(lines, t.Changes(&entry, changes)...); len(changes) == 0 {
+				lines = append(lines, "", "    The row's values are no longer kept.")
+			}
+			err = a.print(append(lines, "")...)
+		}
+		if err != nil {
+			return err
+		}
+		none = false
+	}
+	if none && !a.json {
+		return a.print("No entry matches. Only a write whose rows were kept is found by a key.")
+	}
+	return nil
 }
 
 // tableRows is how many rows are gathered to learn their columns' widths.

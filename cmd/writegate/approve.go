@@ -95,7 +95,7 @@ func (a *app) approve(ctx context.Context, prefix string, approval control.Appro
 	if err := client.Approve(ctx, card.ID, approval); err != nil {
 		return err
 	}
-	what := card.Tool
+	what := render.What(&card)
 	if approval.SQL != nil {
 		what = "an edit of " + what
 	}

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"writegate/internal/operator/render"
+)
 
 func (a *app) rejectCommand() *cobra.Command {
 	var reason string
@@ -22,7 +26,7 @@ func (a *app) rejectCommand() *cobra.Command {
 			if err := client.Reject(cmd.Context(), card.ID, reason); err != nil {
 				return err
 			}
-			return a.printf("Rejected %s: %s by %s on %s.", card.ID, card.Tool, card.Agent, card.Connection)
+			return a.printf("Rejected %s: %s by %s on %s.", card.ID, render.What(&card), card.Agent, card.Connection)
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "the `TEXT` that the agent is told")

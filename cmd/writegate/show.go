@@ -104,5 +104,5 @@ func readStopped(ctx context.Context, stateDir string, read func(*history.Histor
 	if err != nil {
 		return err
 	}
-	return errors.Join(read(&history.History{Requests: requests, Reads: history.Stopped(stateDir)}), requests.Close())
+	return errors.Join(read(&history.History{Requests: requests, Rows: requests, Reads: history.Stopped(stateDir)}), requests.Close())
 }

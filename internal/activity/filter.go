@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"writegate/classify"
 )
@@ -15,12 +16,16 @@ import (
 // DefaultLimit is how many entries a Filter with no Limit gives.
 const DefaultLimit = 50
 
+const maxFilterBytes = 16 << 10
+
 // Filter chooses entries by their latest state. A zero field chooses all.
 type Filter struct {
 	Connection, Agent string
-	Kind              *classify.Kind
-	Status            Status
-	Outcome           Outcome
+	// Among, if set, has the only connections that may match.
+	Among   *[]string
+	Kind    *classify.Kind
+	Status  Status
+	Outcome Outcome
 	// Table is a table's name, as ParseTable reads it. Key is the key of a row that was changed in it.
 	Table, Key string
 	// Text is a part of the SQL or of a bound value, in either case.
@@ -41,18 +46,31 @@ func (f *Filter) Check() error {
 	if f.Key != "" && f.Table == "" {
 		return errors.New("a key names a row of one table, so give the table too")
 	}
+	if f.Table != "" && ParseTable(f.Table).Name == "" {
+		return fmt.Errorf("%q is not the name of a table", f.Table)
+	}
+	for _, text := range []string{f.Connection, f.Agent, f.Table, f.Key, f.Text, f.DecidedBy, f.Before.ID} {
+		if len(text) > maxFilterBytes || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			return fmt.Errorf("a filter must be UTF-8 text of up to %d bytes", maxFilterBytes)
+		}
+	}
 	return nil
 }
 
 // Matches reports whether the filter chooses an entry. It leaves out Key, since only the store has keys.
 func (f *Filter) Matches(e *Entry) bool {
-	return chooses(f.Connection, e.Connection) && chooses(f.Agent, e.Agent) && chooses(string(f.Status), e.Status) &&
+	return f.HasConnection(e.Connection) && chooses(f.Agent, e.Agent) && chooses(string(f.Status), e.Status) &&
 		chooses(string(f.Outcome), e.Outcome) && (f.Kind == nil || *f.Kind == e.Kind) && f.Spans(Ref{e.ID, e.Time}) &&
 		(!f.Writes || e.IsWrite()) && (f.DecidedBy == "" || slices.Contains(e.Deciders(), f.DecidedBy)) &&
 		(f.Table == "" || slices.ContainsFunc(e.TableNames(), ParseTable(f.Table).Matches)) && e.HasText(f.Text)
 }
 
 func chooses[T ~string](want string, have T) bool { return want == "" || want == string(have) }
+
+// HasConnection reports whether Connection and Among admit a connection.
+func (f *Filter) HasConnection(name string) bool {
+	return chooses(f.Connection, name) && (f.Among == nil || slices.Contains(*f.Among, name))
+}
 
 // Spans reports whether a place in the list is within Since, Until and Before.
 func (f *Filter) Spans(at Ref) bool {

@@ -62,6 +62,25 @@ func Summarize(statements []Statement) *Summary {
 	return summary
 }
 
+// Title names what an entry does. One with no effects, such as a refused request, has its verb and its tables.
+func (e *Entry) Title() string {
+	if text := title(e.Statements); text != "" {
+		return text
+	}
+	return (&command{verb: e.Tool, targets: e.Tables}).String()
+}
+
+// Commands is Title without the tables, and so holds no text that an agent chose.
+func (e *Entry) Commands() string {
+	bare := make([]Statement, 0, len(e.Statements))
+	for i := range e.Statements {
+		if effect := e.Statements[i].Effect; effect != nil {
+			bare = append(bare, Statement{Effect: &Effect{Verb: effect.Verb, Harms: effect.Harms}})
+		}
+	}
+	return cmp.Or(title(bare), e.Tool)
+}
+
 // rank orders effects, from 0 for the most harmful. What takes a whole table or column comes before a
 // DELETE that chooses its rows.
 func (e *Effect) rank() int {

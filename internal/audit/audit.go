@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +38,7 @@ type Trail struct {
 	reads     *readStream
 	refusals  *readStream
 	followers followers
+	digests   digests
 
 	stop    func()
 	workers sync.WaitGroup
@@ -97,7 +99,12 @@ func (t *Trail) DroppedReads() map[string]uint64 { return t.reads.droppedCounts(
 // OpenReads is the package's OpenReads, on all that has been recorded so far.
 func (t *Trail) OpenReads() (*ReadFiles, error) {
 	t.flush()
-	return OpenReads(t.Chain.dir)
+	files, err := OpenReads(t.Chain.dir)
+	if err == nil {
+		files.digests = &t.digests
+		t.digests.keepOnly(slices.Concat(files.reads, files.refusals))
+	}
+	return files, err
 }
 
 // Close writes out what is buffered. Appending fails from then on.

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -71,6 +72,9 @@ func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
 	b = s.clock.append(append(b, `","time":"`...), started)
 	b = append(b, r.who...)
 	b = appendRequest(b, read, most)
+	if read.Verdict != nil {
+		b = appendTables(b, read.Verdict, most)
+	}
 	b = strconv.AppendInt(append(b, `,"rows":`...), read.Rows, 10)
 	b = appendMilliseconds(append(b, `,"duration_ms":`...), took)
 	if read.Error != "" {
@@ -134,6 +138,24 @@ func appendRequest(b []byte, read *engine.Read, most int) []byte {
 		return append(b, `]}],"truncated":true`...)
 	}
 	return append(b, `]}]`...)
+}
+
+// appendTables writes each table that a read names once, in up to about so many bytes.
+func appendTables(b []byte, verdict *classify.Verdict, most int) []byte {
+	var written [classify.MaxReached]string
+	count, limit, separator := 0, len(b)+most, `,"tables":[`
+	for i := range verdict.Statements {
+		for _, table := range verdict.Statements[i].Reached {
+			if count < len(written) && len(b)+len(table) <= limit && !slices.Contains(written[:count], table) {
+				b = appendString(append(b, separator...), []byte(table))
+				written[count], count, separator = table, count+1, ","
+			}
+		}
+	}
+	if count > 0 {
+		b = append(b, ']')
+	}
+	return b
 }
 
 // cut shortens text to at most n bytes, between characters.

@@ -9,14 +9,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"writegate/internal/activity"
 )
 
 // ReadFiles is the rotated files as they stood at one moment. They have no index, to keep reads cheap,
-// so a search goes through them from the end; rotation bounds their size.
-type ReadFiles struct{ reads, refusals rotation }
+// so a search goes through them from the end, past the blocks that an earlier search has shown to have no match.
+type ReadFiles struct {
+	reads, refusals rotation
+	digests         *digests
+}
 
 // rotation is the files of one stream, newest first.
 type rotation []*os.File
@@ -32,7 +34,7 @@ func OpenReads(stateDir string) (*ReadFiles, error) {
 		reads.close()
 		return nil, err
 	}
-	return &ReadFiles{reads, refusals}, nil
+	return &ReadFiles{reads, refusals, &digests{}}, nil
 }
 
 func openRotation(stateDir, newest string) (files rotation, err error) {
@@ -71,7 +73,7 @@ func (r rotation) close() {
 
 // ReadRef is where a read is recorded.
 type ReadRef struct {
-	Time   time.Time
+	activity.Ref
 	file   *os.File
 	offset int64
 	length int
@@ -107,53 +109,6 @@ func (r rotation) scan(visit func(*summary, ReadRef) bool) error {
 		}
 	}
 	return nil
-}
-
-// untrimmed is the most that a search gathers beyond its limit.
-const untrimmed = 100_000
-
-// Find gives the newest entries that match, up to the filter's Limit, newest first.
-func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
-	// A read is recorded when it ends, so the lines are not quite in order. Of two with one time, the
-	// later line was found first and stays so.
-	trim := func() {
-		slices.SortStableFunc(found, func(a, b ReadRef) int { return b.Time.Compare(a.Time) })
-		if len(found) >= filter.Limit {
-			found = found[:filter.Limit]
-			filter.Since = found[filter.Limit-1].Time
-		}
-	}
-	visit := func(s *summary, at ReadRef) bool {
-		if !filter.Since.IsZero() {
-			if logged := parseTime(s.logged); logged.Before(filter.Since) && !logged.IsZero() {
-				return false
-			}
-		}
-		if !s.mayMatch(&filter) {
-			return true
-		}
-		if at.Time = parseTime(s.time); filter.Spans(activity.Ref{ID: string(s.id), Time: at.Time}) {
-			if found = append(found, at); len(found)-filter.Limit >= min(filter.Limit, untrimmed) {
-				trim()
-			}
-		}
-		return true
-	}
-	if filter.AdmitsReads() {
-		err = f.reads.scan(visit)
-	}
-	if filter.AdmitsRefusals() && err == nil {
-		err = f.refusals.scan(visit)
-	}
-	trim()
-	return found, err
-}
-
-// mayMatch is Filter.Matches without the time, on a read that has not been decoded.
-func (s *summary) mayMatch(filter *activity.Filter) bool {
-	chooses := func(want string, have []byte) bool { return want == "" || want == string(have) }
-	return chooses(filter.Connection, s.connection) && chooses(filter.Agent, s.agent) && chooses(string(filter.Status), s.status) &&
-		(filter.Kind == nil || filter.Kind.String() == string(s.kind))
 }
 
 // WithPrefix gives up to two reads whose ids start with prefix.

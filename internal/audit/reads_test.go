@@ -107,6 +107,7 @@ func TestHugeReadIsCutAndMarked(t *testing.T) {
 func TestRecordDoesNotAllocate(t *testing.T) {
 	recorder, r := open(t, t.TempDir()).Reads(coder), read("SELECT $1 /*speaker='a%20b',tokens='420'*/")
 	r.Params = [][]byte{[]byte("1")}
+	r.Verdict = &classify.Verdict{Statements: []classify.Statement{{Verb: "SELECT", Reached: []string{"orders", strings.Repeat("long", 15)}}}}
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { recorder.Record(r, time.Millisecond) }))
 }
 

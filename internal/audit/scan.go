@@ -17,9 +17,13 @@ func scanBack(file *os.File, unfinished bool, visit func(line []byte, offset int
 	if err != nil {
 		return err
 	}
-	buffer := make([]byte, scanBytes)
+	return scanBackFrom(file, info.Size(), make([]byte, scanBytes), unfinished, visit)
+}
+
+// scanBackFrom is scanBack on the file up to end.
+func scanBackFrom(file *os.File, end int64, buffer []byte, unfinished bool, visit func(line []byte, offset int64) bool) error {
 	var starts []int
-	for end := info.Size(); end > 0; {
+	for end > 0 {
 		base := max(end-int64(len(buffer)), 0)
 		n, err := file.ReadAt(buffer[:end-base], base)
 		if err != nil && !errors.Is(err, io.EOF) {

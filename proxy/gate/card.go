@@ -52,7 +52,11 @@ func describe(entry *activity.Entry, request *engine.Request, o *outline) {
 		if len(s.part.Verdict.Statements) > 1 {
 			entry.Statements[i].SQL = strings.TrimSpace(entry.Statements[i].SQL)
 		}
-		for _, table := range s.Tables {
+		tables := s.Tables
+		if s.Kind != classify.Read || o.kind == classify.Read {
+			tables = slices.Concat(tables, s.Reached)
+		}
+		for _, table := range tables {
 			if !named[table] {
 				named[table], entry.Tables = true, append(entry.Tables, display(request, table))
 			}

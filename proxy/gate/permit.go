@@ -43,6 +43,9 @@ func (a *admission) permitAtOnce(by string, limit bound) engine.Answer {
 		return a.refuse(activity.Withdrawn, a.withdrawal())
 	}
 	a.entry.DecidedBy, a.entry.DecidedAt = by, new(time.Now().UTC())
+	if len(a.entry.Statements) > 1 {
+		noteEffects(&a.entry, a.request, a.outline) // a list names a batch by them
+	}
 	return a.permit(a.newRecord(), limit)
 }
 

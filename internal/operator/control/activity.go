@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,30 +13,54 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/operator/history"
+	"writegate/internal/operator/roles"
 	"writegate/internal/store"
 )
 
 // MaxLimit is the most entries that one query may ask for.
 const MaxLimit = 1_000_000
 
+// nextHeader comes with a list that is cut. Its value is the "before" of the next page.
+const nextHeader = "Next-Cursor"
+
 func (a *api) activity(c call) (any, error) {
-	filter, err := parseFilter(c.URL.Query())
+	filter, err := c.filterOf(c.URL.Query())
 	if err != nil {
 		return nil, err
 	}
-	return stream(func() { replyArray(c.writer, shownStream(c.caller, a.backend.History().Query(c.Context(), filter))) }), nil
+	page := a.backend.History().Page(c.Context(), filter)
+	page.Entries = shownStream(c.caller, page.Entries)
+	return stream(func() { replyArray(c.writer, page) }), nil
+}
+
+// filterOf reads a query's filter, and narrows it to the caller's connections, so that each page is full.
+func (c call) filterOf(query url.Values) (activity.Filter, error) {
+	filter, err := parseFilter(query)
+	if err == nil && filter.Key != "" {
+		err = c.need(roles.SeeRows, "search by a row's key")
+	}
+	if c.caller.Connections != nil {
+		filter.Among = &c.caller.Connections
+	}
+	return filter, err
 }
 
 // replyArray sends entries as they come, so that a long list takes no more memory than a short one. An
 // error after the first leaves the array open, which no client can take for the whole.
-func replyArray(w http.ResponseWriter, entries iter.Seq2[activity.Entry, error]) {
+func replyArray(w http.ResponseWriter, page *history.Page) {
 	out := bufio.NewWriter(impatient{w})
 	separator := "["
 	jsonHeaders(w)
-	for entry, err := range entries {
+	for entry, err := range page.Entries {
 		if err != nil && separator == "[" {
 			replyError(w, err)
 			return
+		}
+		if next := page.Next.Cursor(); next != "" && separator == "[" {
+			w.Header().Set(nextHeader, next)
+		}
+		if len(entry.Statements) > 1 {
+			entry.Summary = activity.Summarize(entry.Statements)
 		}
 		_, _ = out.WriteString(separator)
 		if err != nil || writeJSON(out, &entry) != nil {
@@ -74,6 +97,23 @@ func (a *api) entry(c call, id string) (activity.Entry, error) {
 	return entry, err
 }
 
+// changes gives the rows that a request changed.
+func (a *api) changes(c call) (any, error) {
+	filter, err := parseFilter(c.URL.Query())
+	if err != nil {
+		return nil, err
+	}
+	if filter != (activity.Filter{Table: filter.Table, Key: filter.Key}) {
+		return nil, failure(http.StatusBadRequest, "a request's rows are chosen by table and key alone")
+	}
+	entry, err := a.entry(c, c.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	changes, err := a.backend.History().Changes(c.Context(), &entry, filter.Table, filter.Key)
+	return array(changes), err
+}
+
 func (a *api) card(id string) (activity.Entry, bool) {
 	for _, card := range a.backend.Pending() {
 		if card.ID == id {
@@ -104,9 +144,17 @@ func (a *api) decide(c call, decision approvals.Decision) error {
 
 // filterQuery is the inverse of parseFilter.
 func filterQuery(filter activity.Filter) url.Values {
-	query := url.Values{"connection": {filter.Connection}, "agent": {filter.Agent}, "status": {string(filter.Status)}}
-	if filter.Outcome != "" {
-		query.Set("outcome", string(filter.Outcome))
+	query := url.Values{}
+	for name, value := range map[string]string{
+		"connection": filter.Connection, "agent": filter.Agent, "status": string(filter.Status), "outcome": string(filter.Outcome),
+		"table": filter.Table, "key": filter.Key, "text": filter.Text, "decided_by": filter.DecidedBy, "before": filter.Before.Cursor(),
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	if filter.Writes {
+		query.Set("writes", "true")
 	}
 	if filter.Kind != nil {
 		query.Set("kind", filter.Kind.String())
@@ -142,10 +190,24 @@ func parseFilter(query url.Values) (filter activity.Filter, err error) {
 			filter.Status, err = activity.ParseStatus(value)
 		case "outcome":
 			filter.Outcome, err = activity.ParseOutcome(value)
+		case "table":
+			filter.Table = value
+		case "key":
+			filter.Key = value
+		case "text":
+			filter.Text = value
+		case "decided_by":
+			filter.DecidedBy = value
+		case "writes":
+			if filter.Writes, err = strconv.ParseBool(value); err != nil {
+				err = fmt.Errorf("%q is neither true nor false", value)
+			}
+		case "before":
+			filter.Before, err = activity.ParseCursor(value)
 		case "since":
-			filter.Since, err = time.Parse(time.RFC3339, value)
+			filter.Since, err = parseTime(value)
 		case "until":
-			filter.Until, err = time.Parse(time.RFC3339, value)
+			filter.Until, err = parseTime(value)
 		case "limit":
 			if filter.Limit, err = strconv.Atoi(value); err != nil || filter.Limit < 1 || filter.Limit > MaxLimit {
 				err = fmt.Errorf("%q is not a number from 1 to %d", value, MaxLimit)
@@ -157,5 +219,18 @@ func parseFilter(query url.Values) (filter activity.Filter, err error) {
 			return filter, failure(http.StatusBadRequest, "%s: %v", name, err)
 		}
 	}
+	if err := filter.Check(); err != nil {
+		return filter, failure(http.StatusBadRequest, "%v", err)
+	}
 	return filter, nil
+}
+
+// parseTime reads RFC 3339, or a date, which begins at midnight UTC.
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a date or a time, such as 2027-01-04 or 2027-01-04T10:15:00Z", text)
 }

@@ -158,7 +158,7 @@ func shownStream(caller roles.Operator, entries iter.Seq2[activity.Entry, error]
 // caller from whom nothing need be kept.
 func shown(caller roles.Operator, answer any) (any, error) {
 	switch answer := answer.(type) {
-	case nil, Verdict, roles.Operator, Connection, stream:
+	case nil, Verdict, roles.Operator, Connection, []activity.TableChanges, stream:
 		return answer, nil
 	case []Connection:
 		return covered(caller, answer), nil

@@ -17,6 +17,7 @@ import (
 	"unicode"
 
 	"writegate/internal/activity"
+	"writegate/internal/operator/history"
 	"writegate/internal/operator/roles"
 	"writegate/locks"
 )
@@ -53,6 +54,15 @@ func NewClient(socket, token string) *Client {
 
 // open sends a request and returns the body of a successful answer.
 func (c *Client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	response, err := c.exchange(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// exchange is open, with the answer's headers.
+func (c *Client) exchange(ctx context.Context, method, path string, body any) (*http.Response, error) {
 	var encoded bytes.Buffer
 	if body != nil {
 		encoder := json.NewEncoder(&encoded)
@@ -77,7 +87,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		return nil, fmt.Errorf("the proxy did not answer: %w", err)
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 	refusal := &Error{response.StatusCode, "the proxy answered " + response.Status}
@@ -207,16 +217,29 @@ func (c *Client) Reject(ctx context.Context, id, reason string) error {
 	return c.tell(ctx, http.MethodPost, "requests/"+segment(id)+"/reject", rejectBody{reason})
 }
 
-// Activity gives the newest entries that match, oldest first, as they arrive. An error ends them.
+// Changes gives the rows that a request changed. A table, and then a key, narrow them.
+func (c *Client) Changes(ctx context.Context, id, table, key string) ([]activity.TableChanges, error) {
+	query := filterQuery(activity.Filter{Table: table, Key: key})
+	return ask[[]activity.TableChanges](ctx, c, http.MethodGet, "requests/"+segment(id)+"/rows?"+query.Encode(), nil)
+}
+
+// Activity gives the entries of one page.
 func (c *Client) Activity(ctx context.Context, filter activity.Filter) iter.Seq2[activity.Entry, error] {
-	return func(yield func(activity.Entry, error) bool) {
-		response, err := c.open(ctx, http.MethodGet, "activity?"+filterQuery(filter).Encode(), nil)
+	return c.Page(ctx, filter).Entries
+}
+
+// Page gives the newest entries that match, as they arrive.
+func (c *Client) Page(ctx context.Context, filter activity.Filter) *history.Page {
+	page := &history.Page{}
+	page.Entries = func(yield func(activity.Entry, error) bool) {
+		response, err := c.exchange(ctx, http.MethodGet, "activity?"+filterQuery(filter).Encode(), nil)
 		if err != nil {
 			yield(activity.Entry{}, err)
 			return
 		}
-		defer response.Close()
-		decoder := json.NewDecoder(response)
+		defer response.Body.Close()
+		page.Next, _ = activity.ParseCursor(response.Header.Get(nextHeader)) // a whole list has none
+		decoder := json.NewDecoder(response.Body)
 		for _, err = decoder.Token(); err == nil && decoder.More(); {
 			var entry activity.Entry
 			if err = decoder.Decode(&entry); err == nil && !yield(entry, nil) {
@@ -230,4 +253,5 @@ func (c *Client) Activity(ctx context.Context, filter activity.Filter) iter.Seq2
 			yield(activity.Entry{}, fmt.Errorf("reading the proxy's answer: %w", err))
 		}
 	}
+	return page
 }

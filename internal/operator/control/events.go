@@ -66,7 +66,7 @@ func (a *api) events(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	filter, err := parseFilter(query)
+	filter, err := c.filterOf(query)
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func newFake(t *testing.T) *fake {
 	requests, err := sqlite.Open(t.Context(), dir, trail.Chain, quiet)
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = requests.Close(), trail.Close() })
-	return &fake{history: &history.History{Requests: requests, Reads: trail}, changed: make(chan struct{}, 1), cards: []activity.Entry{{ID: "abc123", Status: activity.Pending}}}
+	return &fake{history: &history.History{Requests: requests, Rows: requests, Reads: trail}, changed: make(chan struct{}, 1), cards: []activity.Entry{{ID: "abc123", Status: activity.Pending}}}
 }
 
 // listen serves a handler on a real control socket, and returns the socket's path.

@@ -37,6 +37,7 @@ var everyRoute = []struct {
 	{"DELETE /v1/sessions/7", "", false, "end 7"},
 	{"GET /v1/pending", "", false, ""},
 	{"GET /v1/requests/abc123", "", false, ""},
+	{"GET /v1/requests/abc123/rows", "", false, ""},
 	{"POST /v1/requests/abc123/approve", `{"always": true, "max_rows": 0}`, true, "approve always=true edit=0 bounded=true"},
 	{"POST /v1/requests/abc123/preview", `{"sql": "DELETE"}`, true, "preview edit=6"},
 	{"POST /v1/requests/abc123/reject", `{"reason": "no"}`, false, `reject "no"`},

@@ -68,6 +68,7 @@ func (a *api) routes() []route {
 		{"DELETE /v1/sessions/{id}", roles.Remove, a.endSession},
 		{"GET /v1/pending", roles.Look, func(call) (any, error) { return array(a.backend.Pending()), nil }},
 		{"GET /v1/requests/{id}", roles.Look, a.request},
+		{"GET /v1/requests/{id}/rows", roles.SeeRows, a.changes},
 		{"POST /v1/requests/{id}/approve", roles.Approve, a.approve},
 		{"POST /v1/requests/{id}/preview", roles.Approve, a.preview},
 		{"POST /v1/requests/{id}/reject", roles.Stop, a.reject},

@@ -8,9 +8,11 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"writegate/approvals"
 	"writegate/internal/activity"
 	"writegate/internal/audit"
 	"writegate/internal/store"
@@ -46,19 +48,38 @@ func (Stopped) FollowReads(context.Context, activity.Filter) <-chan activity.Ent
 // History is what has happened, each entry in its latest state.
 type History struct {
 	Requests store.Requests
+	Rows     store.Rows
 	Reads    Reads
 }
 
-// Query gives the newest entries that match, oldest first. It loads each as it is asked for. An error ends it.
-func (h *History) Query(ctx context.Context, filter activity.Filter) iter.Seq2[activity.Entry, error] {
-	return func(yield func(activity.Entry, error) bool) {
-		if err := h.query(ctx, filter, func(e activity.Entry) bool { return yield(e, nil) }); err != nil {
+// Page is the newest entries that match a filter.
+type Page struct {
+	// Entries gives them oldest first, and loads each as it is asked for. An error ends it.
+	Entries iter.Seq2[activity.Entry, error]
+	// Next is the Before of the next page, or zero if no older entry matches. It is set once Entries has begun.
+	Next activity.Ref
+}
+
+// Page searches when its entries are asked for.
+func (h *History) Page(ctx context.Context, filter activity.Filter) *Page {
+	page := &Page{}
+	page.Entries = func(yield func(activity.Entry, error) bool) {
+		if err := h.query(ctx, filter, page, func(e activity.Entry) bool { return yield(e, nil) }); err != nil {
 			yield(activity.Entry{}, err)
 		}
 	}
+	return page
 }
 
-func (h *History) query(ctx context.Context, filter activity.Filter, yield func(activity.Entry) bool) error {
+// Query gives the entries of one page.
+func (h *History) Query(ctx context.Context, filter activity.Filter) iter.Seq2[activity.Entry, error] {
+	return h.Page(ctx, filter).Entries
+}
+
+func (h *History) query(ctx context.Context, filter activity.Filter, page *Page, yield func(activity.Entry) bool) error {
+	if err := filter.Check(); err != nil {
+		return err
+	}
 	filter.Limit = cmp.Or(max(filter.Limit, 0), activity.DefaultLimit)
 	if filter.Limit > shortList {
 		weight := int64(min(filter.Limit, maxListed))
@@ -67,6 +88,8 @@ func (h *History) query(ctx context.Context, filter activity.Filter, yield func(
 		}
 		defer listing.Release(weight)
 	}
+	limit := filter.Limit
+	filter.Limit++ // one more shows whether the list is cut
 	requests, err := h.Requests.Find(ctx, filter)
 	if err != nil {
 		return err
@@ -84,17 +107,23 @@ func (h *History) query(ctx context.Context, filter activity.Filter, yield func(
 		return err
 	}
 
+	cut := false
 	// Both lists have the newest first, so the oldest of all is at the end of one of them.
-	for excess := len(requests) + len(reads) - filter.Limit; len(requests)+len(reads) > 0; excess-- {
+	for excess := len(requests) + len(reads) - limit; len(requests)+len(reads) > 0; excess-- {
+		var at activity.Ref
 		var load func() (activity.Entry, error)
-		if r, q := len(reads)-1, len(requests)-1; q < 0 || r >= 0 && reads[r].Time.Before(requests[q].Time) {
-			load, reads = reads[r].Load, reads[:r]
+		if r, q := len(reads)-1, len(requests)-1; q < 0 || r >= 0 && reads[r].Compare(requests[q]) < 0 {
+			at, load, reads = reads[r].Ref, reads[r].Load, reads[:r]
 		} else {
-			id := requests[q].ID
-			load, requests = func() (activity.Entry, error) { return h.request(ctx, id) }, requests[:q]
+			at, requests = requests[q], requests[:q]
+			load = func() (activity.Entry, error) { return h.request(ctx, at.ID) }
 		}
 		if excess > 0 {
+			cut = true
 			continue
+		}
+		if cut {
+			page.Next, cut = at, false
 		}
 		entry, err := load()
 		if errors.Is(err, audit.ErrDamaged) {
@@ -166,12 +195,15 @@ func (h *History) Follow(ctx context.Context, filter activity.Filter) <-chan act
 				if !open {
 					return
 				}
-				if change.Durability == store.Stored || !filter.Matches(&change.Head.Entry) {
+				if change.Durability == store.Stored {
 					continue
 				}
-				request, err := h.Requests.Whole(ctx, change.Head)
+				request, err := h.matching(ctx, change.Head, filter)
 				if err != nil {
 					return
+				}
+				if request == nil {
+					continue
 				}
 				entry = request.Entry
 			}
@@ -183,6 +215,30 @@ func (h *History) Follow(ctx context.Context, filter activity.Filter) <-chan act
 		}
 	}()
 	return entries
+}
+
+// matching gives a request with its text, or nil if the filter does not choose it.
+func (h *History) matching(ctx context.Context, head *approvals.Request, filter activity.Filter) (*approvals.Request, error) {
+	byHead := filter
+	byHead.Table, byHead.Text = "", ""
+	if !byHead.Matches(&head.Entry) {
+		return nil, nil
+	}
+	if filter.Table != "" {
+		// Only the store knows all the tables and keys that a request changed.
+		at := head.Time.Truncate(time.Microsecond)
+		found, err := h.Requests.Find(ctx, activity.Filter{
+			Table: filter.Table, Key: filter.Key, Since: at, Until: at.Add(time.Microsecond), Limit: shortList,
+		})
+		if err != nil || !slices.ContainsFunc(found, func(ref activity.Ref) bool { return ref.ID == head.ID }) {
+			return nil, err
+		}
+	}
+	request, err := h.Requests.Whole(ctx, head)
+	if err != nil || !request.HasText(filter.Text) {
+		return nil, err
+	}
+	return request, nil
 }
 
 // Collect gathers the entries of a query whose limit is small.

@@ -30,11 +30,12 @@ func open(t testing.TB) (*History, *audit.Trail) {
 	requests, err := sqlite.Open(t.Context(), dir, trail.Chain, quiet)
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = requests.Close(), trail.Close() })
-	return &History{requests, trail}, trail
+	return &History{requests, requests, trail}, trail
 }
 
 func read(trail *audit.Trail, e *activity.Entry) {
-	trail.Reads(audit.Source{Connection: e.Connection, Agent: e.Agent}).Record(&engine.Read{SQL: []byte(e.Statements[0].SQL), Started: e.Time}, 0)
+	verdict := &classify.Verdict{Statements: []classify.Statement{{Reached: e.Tables}}}
+	trail.Reads(audit.Source{Connection: e.Connection, Agent: e.Agent}).Record(&engine.Read{SQL: []byte(e.Statements[0].SQL), Verdict: verdict, Started: e.Time}, 0)
 }
 
 func texts(entries []activity.Entry) (sql []string) {
@@ -55,6 +56,7 @@ func TestQueryAgreesWithAPlainSearch(t *testing.T) {
 		r := storetest.Request(fmt.Sprint(i)+strings.Repeat(" ", pick(random, 0, 0, 3000, 9000)), activity.Succeeded)
 		r.Time = start.Add(time.Duration(i)*time.Microsecond - time.Duration(random.IntN(50))*time.Millisecond)
 		r.Connection, r.Agent = pick(random, "shop", "blog"), pick(random, "coder", `o"dd`)
+		r.Tables = pick(random, nil, []string{"orders"}, []string{"items", `shop."Orders"`}, []string{`"a]""b"`})
 		if random.IntN(2) == 0 {
 			r.Kind = classify.Read
 			read(trail, &r.Entry)
@@ -65,12 +67,13 @@ func TestQueryAgreesWithAPlainSearch(t *testing.T) {
 		entries = append(entries, r.Entry)
 	}
 	slices.SortFunc(entries, func(a, b activity.Entry) int { return a.Time.Compare(b.Time) })
-	for range 60 {
+	for range 150 {
 		f := activity.Filter{
 			Connection: pick(random, "", "", "shop"), Agent: pick(random, "", "", "coder", `o"dd`),
 			Kind:   pick(random, nil, nil, new(classify.Read), new(classify.Edit)),
 			Status: pick(random, "", "", "", activity.Pending, activity.Succeeded), Limit: pick(random, 1, 3, 20, 1000),
 			Since: pick(random, time.Time{}, pick(random, entries...).Time), Until: pick(random, time.Time{}, pick(random, entries...).Time),
+			Table: pick(random, "", "", "", "orders", "other.orders", `"a]""b"`), Text: pick(random, "", "", "", "1"), Writes: random.IntN(6) == 0,
 		}
 		want := slices.DeleteFunc(slices.Clone(entries), func(e activity.Entry) bool { return !f.Matches(&e) })
 		got, err := Collect(h.Query(t.Context(), f))
@@ -124,30 +127,4 @@ func TestFollowGivesEachMatchingChange(t *testing.T) {
 	cancel()
 	_, more := <-entries
 	assert.False(t, more)
-}
-
-// BenchmarkMillion searches 500,000 writes and 500,000 reads.
-func BenchmarkMillion(b *testing.B) {
-	h, trail := open(b)
-	const sql = "SELECT abalance FROM pgbench_accounts WHERE aid = 48213;"
-	oldest := storetest.Put(b, h.Requests, storetest.Request(sql, activity.Rejected))
-	for range 500_000 {
-		read(trail, &storetest.Put(b, h.Requests, storetest.Request(sql, activity.Succeeded)).Entry)
-	}
-	for name, filter := range map[string]activity.Filter{
-		"newest": {}, "rare status": {Status: activity.Rejected}, "no read matches": {Agent: "nobody"},
-	} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				_, err := Collect(h.Query(b.Context(), filter))
-				require.NoError(b, err)
-			}
-		})
-	}
-	b.Run("id", func(b *testing.B) {
-		for b.Loop() {
-			_, err := h.Get(b.Context(), oldest.ID)
-			require.NoError(b, err)
-		}
-	})
 }

@@ -39,12 +39,19 @@ type request struct {
 	Statements int           `json:"statements"`
 	Deadline   *time.Time    `json:"deadline,omitempty"`
 	Purpose    string        `json:"purpose,omitempty"`
-	SQL        string        `json:"sql,omitempty"`
-	Truncated  bool          `json:"truncated,omitempty"`
+	// Commands names what a batch does, and Title does so with its tables.
+	Commands  string `json:"commands,omitempty"`
+	Title     string `json:"title,omitempty"`
+	SQL       string `json:"sql,omitempty"`
+	Truncated bool   `json:"truncated,omitempty"`
 }
 
 func summarize(card *activity.Entry) *request {
-	return &request{ID: card.ID, Agent: card.Agent, Kind: card.Kind, Tool: card.Tool, Statements: len(card.Statements), Deadline: card.Deadline}
+	r := &request{ID: card.ID, Agent: card.Agent, Kind: card.Kind, Tool: card.Tool, Statements: len(card.Statements), Deadline: card.Deadline}
+	if r.Statements > 1 {
+		r.Commands = card.Commands()
+	}
+	return r
 }
 
 func (m *message) withSQL(card *activity.Entry) *message {
@@ -62,6 +69,10 @@ func (m *message) withSQL(card *activity.Entry) *message {
 	}
 	r.SQL = strings.ToValidUTF8(sql.String(), "\uFFFD")
 	r.Purpose = card.Purpose
+	if r.Statements > 1 {
+		title := card.Title()
+		r.Title = strings.ToValidUTF8(title[:min(len(title), maxSQLBytes)], "")
+	}
 	own.Request = &r
 	return &own
 }

@@ -88,7 +88,11 @@ var subjects = map[string]string{activity.RequestTool: "A request for access", a
 
 func (m *message) subject() string {
 	r := m.Request
-	return fmt.Sprintf("%s from %s on %s (%s, request %s)", cmp.Or(subjects[r.Tool], r.Tool, "A statement"), r.Agent, m.Connection, r.Kind, r.ID)
+	what := cmp.Or(subjects[r.Tool], r.Tool, "A statement")
+	if r.Commands != "" && subjects[r.Tool] == "" {
+		what = fmt.Sprintf("A batch of %d statements (%s)", r.Statements, r.Commands)
+	}
+	return fmt.Sprintf("%s from %s on %s (%s, request %s)", what, r.Agent, m.Connection, r.Kind, r.ID)
 }
 
 func until(word string, t *time.Time) string {

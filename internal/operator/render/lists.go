@@ -28,9 +28,6 @@ func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 			}
 		}
 		what := Cell{Text: gist(card)}
-		if len(card.Statements) > 1 && summary.Title != "" {
-			what.Text = "[" + Count(len(card.Statements), "statement") + "] " + summary.Title
-		}
 		if len(summary.Dangers) > 0 {
 			what = Cell{"[destructive] " + what.Text, Danger}
 		}
@@ -54,10 +51,18 @@ func ActivityRow(entry *activity.Entry) []Cell {
 		rows = strconv.FormatInt(*entry.Rows, 10)
 	}
 	return []Cell{
-		{entry.Time.Local().Format("Jan 02 15:04:05"), Faint}, {entry.ID, Faint},
+		{listedTime(entry.Time, time.Now()), Faint}, {entry.ID, Faint},
 		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), Standing(entry),
-		{Text: rows}, {Text: cmp.Or(entry.DecidedBy, "-")}, {Text: gist(entry)},
+		{Text: rows}, {Text: cmp.Or(strings.Join(entry.Deciders(), ","), "-")}, {Text: gist(entry)},
 	}
+}
+
+// listedTime gives the year only if it is not this one.
+func listedTime(at, now time.Time) string {
+	if at.Local().Year() != now.Local().Year() {
+		return at.Local().Format("Jan 02 2006 15:04:05")
+	}
+	return at.Local().Format("Jan 02 15:04:05")
 }
 
 func kindCell(entry *activity.Entry) Cell {
@@ -72,16 +77,34 @@ func gist(entry *activity.Entry) string {
 	if len(entry.Statements) == 0 {
 		return entry.Tool + ": " + entry.Reason
 	}
-	sql := entry.Statements[0].SQL
-	if len(sql) > gistLength {
-		sql = strings.ToValidUTF8(sql[:gistLength], "") + "…"
-	}
 	if n := len(entry.Statements); n > 1 {
 		count := Count(n, "statement")
 		if stand := whatStands(entry); stand != "" {
 			count += "; " + stand
 		}
-		return "[" + count + "] " + sql
+		return "[" + count + "] " + shorten(cmp.Or(titleOf(entry), entry.Statements[0].SQL))
 	}
-	return sql
+	return shorten(entry.Statements[0].SQL)
+}
+
+func titleOf(entry *activity.Entry) string {
+	if entry.Summary != nil {
+		return entry.Summary.Title
+	}
+	return entry.Title()
+}
+
+func shorten(text string) string {
+	if len(text) > gistLength {
+		return strings.ToValidUTF8(text[:gistLength], "") + "…"
+	}
+	return text
+}
+
+// What names a request in a sentence: by its verb, or by all that it does if it is a batch.
+func What(entry *activity.Entry) string {
+	if len(entry.Statements) > 1 {
+		return Count(len(entry.Statements), "statement") + " (" + shorten(titleOf(entry)) + ")"
+	}
+	return entry.Tool
 }

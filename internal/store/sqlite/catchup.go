@@ -102,6 +102,7 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 // store in place could leave files there that the proxy's own user cannot write.
 type Copy struct {
 	store.Requests
+	store.Rows
 	close func() error
 }
 
@@ -113,7 +114,7 @@ func OpenCopy(ctx context.Context, stateDir string) (*Copy, error) {
 	}
 	s := &Store{stateDir: stateDir, path: filepath.Join(dir, FileName), log: slog.New(slog.DiscardHandler), epochs: map[string]uint64{}}
 	s.Tables = tables.On(shared{s})
-	c := &Copy{s, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
+	c := &Copy{s, s, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
 	if err = snapshot(ctx, s.path, filepath.Join(stateDir, FileName)); err == nil {
 		_, err = s.open(ctx)
 	}

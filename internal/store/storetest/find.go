@@ -43,6 +43,8 @@ func randomFilter(random *rand.Rand, all []*approvals.Request) (f activity.Filte
 	setters := []func(){
 		func() { f.Connection = "shop" },
 		func() { f.Agent = pick(random, "coder", `o'dd`) },
+		func() { f.Among = &[]string{"blog", "gone"} },
+		func() { f.Among = new([]string{"shop"}[:random.IntN(2)]) },
 		func() { f.Kind = new(classify.Edit) },
 		func() { f.Status = activity.Pending },
 		func() { f.Outcome = activity.Committed },

@@ -80,6 +80,9 @@ func indexesOf(filter *activity.Filter) (indexes []index) {
 	add(filter.DecidedBy != "", termIndex(store.DeciderTerm(filter.DecidedBy)))
 	add(filter.Writes, termIndex(store.WriteTerm))
 	add(filter.Connection != "", columnIndex("connection", filter.Connection))
+	if filter.Among != nil && len(*filter.Among) == 1 {
+		add(true, columnIndex("connection", (*filter.Among)[0]))
+	}
 	add(filter.Agent != "", columnIndex("agent", filter.Agent))
 	add(filter.Status != "", columnIndex("status", string(filter.Status)))
 	add(filter.Outcome != "", columnIndex("outcome", string(filter.Outcome)))
@@ -147,6 +150,13 @@ func searchQuery(indexes []index, walked int, filter *activity.Filter, limit int
 		}
 	}
 	where = within(where, ordered, filter)
+	if filter.Among != nil {
+		var names []any
+		for _, name := range *filter.Among {
+			names = append(names, name)
+		}
+		where = where.and("r.connection || '' IN (NULL"+strings.Repeat(", ?", len(names))+")", names...)
+	}
 	if before := filter.Before; before.ID != "" {
 		where = where.and("(r.time < ? OR r.id < ?)", before.Time.UnixMicro(), before.ID)
 	}
