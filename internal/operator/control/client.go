@@ -159,7 +159,7 @@ func (c *Client) Revoke(ctx context.Context, name, id string) (Connection, error
 
 // SetMode changes a connection's mode.
 func (c *Client) SetMode(ctx context.Context, name string, mode locks.Mode) (Connection, error) {
-	return ask[Connection](ctx, c, http.MethodPost, connectionPath(name, "mode"), modeBody{string(mode)})
+	return ask[Connection](ctx, c, http.MethodPost, connectionPath(name, "mode"), modeBody{Mode: string(mode)})
 }
 
 // Lock locks one connection.

@@ -37,12 +37,16 @@ type Approval struct {
 // The other bodies.
 type (
 	unlockBody struct {
+		timely
+		// Extend says that the lifting is meant to prolong one in the same mode.
+		Extend   bool   `json:"extend,omitempty"`
 		Mode     string `json:"mode"`
 		Duration string `json:"duration"`
 		Agent    string `json:"agent,omitempty"`
 		Reason   string `json:"reason,omitempty"`
 	}
 	modeBody struct {
+		timely
 		Mode string `json:"mode"`
 	}
 	rejectBody struct {
@@ -149,6 +153,12 @@ func (a *api) unlock(c call) (any, error) {
 	if err := c.mayLift(mode, duration); err != nil {
 		return nil, err
 	}
+	if err := body.check(); err != nil {
+		return nil, err
+	}
+	if now, err := Find(a.connections(), c.PathValue("name")); err == nil && body.Extend && (now.Locked || now.Mode != mode) {
+		return nil, failure(http.StatusConflict, "%s is no longer lifted in %s mode, so there is nothing to extend", now.Name, mode)
+	}
 	how := Unlocking{Agent: body.Agent, Mode: mode, Duration: duration, Reason: body.Reason}
 	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, how) })
 }
@@ -164,6 +174,9 @@ func (a *api) setMode(c call) (any, error) {
 	}
 	mode, err := parseMode(body.Mode)
 	if err != nil {
+		return nil, err
+	}
+	if err := body.check(); err != nil {
 		return nil, err
 	}
 	return a.change(c, func(name string) error { return a.backend.SetMode(c.operator, name, mode) })

@@ -28,8 +28,19 @@ export async function call(method, segments, body) {
   return response.status === 204 ? null : response.json();
 }
 
-export async function newestEntries(filters, signal) {
-  return (await send('GET', `v1/activity?${filters}`, undefined, signal)).json();
+/**
+ * Gives entries of the log, newest first. `next` is the filter "before" of the next page, if there is one.
+ * @param {URLSearchParams} query
+ * @returns {Promise<{entries: object[], next: string | null}>}
+ */
+export async function entryPage(query, signal) {
+  const response = await send('GET', `v1/activity?${query}`, undefined, signal);
+  return { entries: (await response.json()).reverse(), next: response.headers.get('Next-Cursor') };
+}
+
+/** @param {{table?: string, key?: string}} [row] Narrows the answer to one row. */
+export async function changedRows(id, row, signal) {
+  return (await send('GET', `v1/requests/${encodeURIComponent(id)}/rows?${new URLSearchParams(row)}`, undefined, signal)).json();
 }
 
 /**

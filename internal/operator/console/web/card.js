@@ -9,6 +9,7 @@ import { impactPart } from './impact.js';
 import { state } from './live.js';
 import { decisionOf, progress, standingBadge } from './outcome.js';
 import { boundLine, dangersPart, titleOf } from './summary.js';
+import { undoPart } from './undo.js';
 
 // An approval is sent this long after its key or click, unless another key or click takes it back.
 const graceTime = 1000;
@@ -20,7 +21,7 @@ const actions = [
   { key: 'r', label: 'Reject', button: 'button.danger', open: reject },
   { key: 'e', label: 'Edit', button: 'button', open: edit, offered: (card) => card.editable },
   { key: 'A', label: 'Always allow', button: 'button', waits: true, open: alwaysAllow, offered: (card) => card.rules?.length },
-  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' },
+  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' && !card.undo },
 ];
 
 /** @typedef {'settling' | 'ready' | 'approving' | 'sending'} Stage */
@@ -49,7 +50,7 @@ export class Card {
   constructor(entry, held, next) {
     this.element = h('article.card', { 'data-id': entry.id, 'aria-labelledby': 'card-title', tabindex: -1 },
       h('header',
-        h('div.subject', this.#title, h('p', badge(entry.kind), ' from ', h('strong', entry.agent), ' on ', h('strong', entry.connection))),
+        h('div.subject', this.#title, h('p', badge(entry.kind), ' from ', h('strong', entry.undo?.asked_by ?? entry.agent), ' on ', h('strong', entry.connection))),
         this.#status,
         h('button.next', { onclick: next }, 'Next')),
       h('div.body', { tabindex: 0, role: 'group', 'aria-label': 'The request' },
@@ -78,7 +79,7 @@ export class Card {
       // The log has no sample rows, so an ended card keeps the preview that it had, unless an edit ran instead.
       if (!previous || held || entry.original) fill(this.#impact, impactPart(entry));
       fill(this.#outcome, outcomePart(entry));
-      fill(this.#notices, !entry.original && warningsPart(entry), held && !entry.held_until && h('p.muted',
+      fill(this.#notices, !entry.original && warningsPart(entry), undoPart(entry), held && !entry.undo && !entry.held_until && h('p.muted',
         'The agent’s call is no longer waiting. If you approve, the write runs when the agent sends it again, within 10 minutes.'));
     }
     fill(this.#status, statusOf(entry, held), held && h('span.muted', entry.ends_with_lock ? 'until it locks' : 'left to decide'));

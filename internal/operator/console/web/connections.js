@@ -1,11 +1,12 @@
 // Each connection's lock, mode, always-allow rules and sessions.
 import { call } from './api.js';
 import { sqlBox } from './code.js';
-import { ask } from './dialog.js';
-import { badge, byId, fill, h, notify, section, table } from './dom.js';
-import { age, countdown, plural } from './format.js';
+import { ask, settleTime } from './dialog.js';
+import { badge, byId, fill, h, notify, section } from './dom.js';
+import { countdown, plural, proxyNow } from './format.js';
 import { on, state } from './live.js';
 import { paged } from './pager.js';
+import { SessionTable } from './sessions.js';
 
 const modes = {
   'supervised': 'Every write waits for an approval.',
@@ -37,26 +38,56 @@ function modeChoice(connection, initial) {
   return choice;
 }
 
-function lift(connection) {
-  const choice = modeChoice(connection, 'supervised');
-  const duration = h('select', { name: 'duration' },
-    Object.entries(durations).map(([value, text]) => h('option', { value, selected: value === '1h' }, text)));
-  ask({
-    title: `Lift the lock on ${connection.name}?`,
-    content: [h('label', 'Lock again after', duration), choice.content],
-    confirm: 'Lift the lock',
-    action: () => call('POST', ['connections', connection.name, 'unlock'], { mode: choice.mode, duration: duration.value }),
+// The proxy refuses a widening that reaches it later than this many milliseconds after the click.
+const widenWithin = 5000;
+
+// The open dialog that widens access: {name, basis, dialog}.
+let widening;
+
+// What a widening was decided on.
+const basisOf = (connection) => connection && `${connection.locked} ${connection.mode}`;
+
+// askToWiden asks about something that lets agents do more. Only a deliberate click on a current page sends it.
+function askToWiden(connection, question, route, body) {
+  const dialog = ask({
+    ...question,
+    approves: true,
+    action: () => call('POST', ['connections', connection.name, route], { ...body(), not_after: new Date(proxyNow() + widenWithin) }),
   });
+  widening = { name: connection.name, basis: basisOf(connection), dialog };
+  checkWidening();
+}
+
+function checkWidening() {
+  if (!widening) return;
+  const { name, basis, dialog } = widening;
+  if (!state.fresh) dialog.withdraw('The page lost touch with the proxy. Close this, and look again once it is back.');
+  else if (basisOf(state.connections.find((connection) => connection.name === name)) !== basis) dialog.withdraw(`${name} has changed. Close this, and look again.`);
+}
+
+const durationChoice = () => h('select', { name: 'duration' },
+  Object.entries(durations).map(([value, text]) => h('option', { value, selected: value === '1h' }, text)));
+
+function lift(connection) {
+  const [choice, duration] = [modeChoice(connection, 'supervised'), durationChoice()];
+  askToWiden(connection,
+    { title: `Lift the lock on ${connection.name}?`, content: [h('label', 'Lock again after', duration), choice.content], confirm: 'Lift the lock' },
+    'unlock', () => ({ mode: choice.mode, duration: duration.value }));
+}
+
+function extend(connection) {
+  const duration = durationChoice();
+  const content = [
+    h('p', 'It locks again in ', countdown(connection.until), '. It stays in ', h('strong', connection.mode), ' mode, and held requests go on waiting.'),
+    h('label', 'Lock again, counted from now, after', duration)];
+  askToWiden(connection, { title: `Keep ${connection.name} writable for longer?`, content, confirm: 'Extend' },
+    'unlock', () => ({ mode: connection.mode, duration: duration.value, extend: true }));
 }
 
 function changeMode(connection) {
   const choice = modeChoice(connection, connection.mode);
-  ask({
-    title: `Change the mode of ${connection.name}?`,
-    content: choice.content,
-    confirm: 'Change the mode',
-    action: () => call('POST', ['connections', connection.name, 'mode'], { mode: choice.mode }),
-  });
+  askToWiden(connection, { title: `Change the mode of ${connection.name}?`, content: choice.content, confirm: 'Change the mode' },
+    'mode', () => ({ mode: choice.mode }));
 }
 
 function removeRule(connection, rule) {
@@ -69,17 +100,8 @@ function removeRule(connection, rule) {
   });
 }
 
-function endSession(session) {
-  ask({
-    title: `End session ${session.id} of ${session.agent}?`,
-    content: h('p', `The client at ${session.client} is disconnected, and its open transaction is rolled back.`),
-    confirm: 'End the session',
-    tone: 'danger',
-    action: () => call('DELETE', ['sessions', session.id]),
-  });
-}
-
-function drawHeader(connection) {
+function drawHeader(connection, settling) {
+  const opener = (label, open) => h('button', { disabled: !state.fresh || settling, onclick: () => open(connection) }, label);
   const lock = () => call('POST', ['connections', connection.name, 'lock']).catch((error) => notify(`Locking failed. ${error.message}`));
   const access = connection.locked ? 'Writes are refused.'
     : [h('strong', connection.mode), connection.until ? [', locks again in ', countdown(connection.until)] : ', with no deadline'];
@@ -88,8 +110,8 @@ function drawHeader(connection) {
       h('h2', connection.name, badge(connection.locked ? 'read-only' : 'write')),
       h('p', access, h('span.muted', ` · ${connection.dialect === 'mysql' ? 'MySQL' : 'PostgreSQL'} on ${connection.listen}`))),
     h('div.buttons', connection.locked
-      ? h('button', { onclick: () => lift(connection) }, 'Lift the lock…')
-      : [h('button', { onclick: () => changeMode(connection) }, 'Change the mode…'), h('button.danger', { onclick: lock }, 'Lock')]),
+      ? opener('Lift the lock…', lift)
+      : [connection.until && opener('Extend…', extend), opener('Change the mode…', changeMode), h('button.danger', { onclick: lock }, 'Lock')]),
     connection.problem && h('p.failure', connection.problem),
     connection.upstream_problem && h('p.failure', connection.upstream_problem),
   ];
@@ -102,30 +124,36 @@ function drawRules(connection) {
       drawRule(rule, connection.dialect, h('button.quiet', { onclick: () => removeRule(connection, rule) }, 'Remove…')))));
 }
 
-function drawSessions(sessions) {
-  return section('Sessions', sessions.length ? `${sessions.length} open` : 'none',
-    sessions.length > 0 && table('Sessions', ['Id', 'Agent', 'Client', 'Backend', 'State', 'For', 'Uncommitted', 'SQL', 'Action'], sessions.map((session) =>
-      h('tr', h('th', { scope: 'row' }, session.id), h('td', session.agent), h('td', session.client), h('td', session.backend), h('td', session.state),
-        h('td', age(session.since)), h('td', plural(session.uncommitted, 'write')),
-        h('td', h('code', { title: session.sql }, session.sql.length > 120 ? `${session.sql.slice(0, 120)}…` : session.sql)),
-        h('td', h('button.quiet', { onclick: () => endSession(session) }, 'End…'))))));
-}
-
 // By name: each panel's parts, and what each part last showed. A part is redrawn only when that changes.
 const panels = new Map();
 
+// “Lift the lock…” takes the place of “Lock”, so it takes no click until the second half of a double click has passed.
+function settle(panel) {
+  clearTimeout(panel.settling);
+  panel.settling = setTimeout(() => {
+    panel.settling = null;
+    show();
+  }, settleTime);
+}
+
 function drawPanel(connection) {
   if (!panels.has(connection.name)) {
-    const parts = [h('header'), h('div'), h('div')];
-    panels.set(connection.name, { parts, showing: [], element: h('article.panel.connection', { 'data-name': connection.name }, parts) });
+    const parts = [h('header'), h('div')];
+    const sessions = new SessionTable();
+    const element = h('article.panel.connection', { 'data-name': connection.name }, parts, sessions.element);
+    panels.set(connection.name, { parts, showing: [], sessions, element, lockable: false, settling: null });
     byId('connection-list').append(panels.get(connection.name).element);
   }
-  const { parts, showing } = panels.get(connection.name);
-  const sessions = state.sessions.filter((session) => session.connection === connection.name);
+  const panel = panels.get(connection.name);
+  const { parts, showing } = panel;
+  const lockable = !connection.locked || connection.grants?.length > 0;
+  if (panel.lockable && !lockable) settle(panel);
+  panel.lockable = lockable;
+  const settling = panel.settling !== null;
+  panel.sessions.update(state.sessions.filter((session) => session.connection === connection.name));
   const contents = [
-    [{ ...connection, sessions: 0, pending: 0 }, () => drawHeader(connection)],
+    [{ ...connection, sessions: 0, pending: 0, fresh: state.fresh, settling }, () => drawHeader(connection, settling)],
     [connection.rules, () => drawRules(connection)],
-    [sessions, () => drawSessions(sessions)],
   ];
   contents.forEach(([data, draw], index) => {
     const json = JSON.stringify(data);
@@ -134,8 +162,11 @@ function drawPanel(connection) {
   });
 }
 
+// Nothing moves between a press and its release, or the click would be lost.
+let pressed = false;
+
 export function show() {
-  if (byId('connections').hidden) return;
+  if (byId('connections').hidden || pressed) return;
   state.connections.forEach(drawPanel);
   for (const [name, { element }] of panels) {
     if (state.connections.some((connection) => connection.name === name)) continue;
@@ -145,6 +176,15 @@ export function show() {
 }
 
 export function start() {
-  on('connections', show);
-  on('sessions', show);
+  for (const name of ['connections', 'sessions', 'fresh']) on(name, show);
+  for (const name of ['connections', 'fresh']) on(name, checkWidening);
+  byId('connection-list').addEventListener('pointerdown', (event) => {
+    pressed = event.button === 0;
+  });
+  // The timeout lets the click come first.
+  const release = () => pressed && setTimeout(() => {
+    pressed = false;
+    show();
+  });
+  for (const name of ['pointerup', 'pointercancel', 'blur']) addEventListener(name, release);
 }

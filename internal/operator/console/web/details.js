@@ -27,6 +27,8 @@ export function contextPart(entry) {
   const claim = [entry.speaker, entry.tokens != null && plural(entry.tokens, 'token')].filter(Boolean).join(', ');
   return section('Context', null, facts([
     [`Why it is “${entry.kind}”`, entry.kind_reason],
+    ['Connection', entry.connection],
+    ['Agent', entry.agent],
     ['Tables', entry.tables?.join(', ')],
     ['Database', entry.database],
     ['Search path', entry.search_path],

@@ -70,7 +70,7 @@ export function ask({ title, content, confirm, tone = 'primary', approves = fals
   function onkeydown(event) {
     if (event.key !== 'Enter') return;
     const chord = event.ctrlKey || event.metaKey;
-    if (event.repeat || chord || (approves && event.target.matches('input'))) event.preventDefault();
+    if (event.repeat || chord || (approves && event.target.matches('input, select'))) event.preventDefault();
     if (!event.repeat && chord) form.requestSubmit();
   }
 

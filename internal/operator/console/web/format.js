@@ -11,18 +11,19 @@ export function size(bytes) {
 
 export const elapsed = (ms) => (ms < 1000 ? `${ms.toFixed(1)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
+// A moment always has its day, since a page may stay open past midnight.
 export function moment(time) {
   const date = new Date(time);
-  const today = date.toDateString() === new Date().toDateString();
-  const day = today ? {} : { month: 'short', day: 'numeric' };
+  const day = { month: 'short', day: 'numeric', year: date.getFullYear() === new Date().getFullYear() ? undefined : 'numeric' };
   const text = date.toLocaleString('en', { ...day, hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });
   return h('time', { datetime: time, title: time }, text);
 }
 
 // excerpt is for lists, where the whole text is one click away. A count comes first, where no cut hides it.
 export function excerpt(entry) {
-  const sql = entry.statements?.[0]?.sql ?? '';
   const batch = entry.statements?.length > 1 ? `[${plural(entry.statements.length, 'statement')}] ` : '';
+  const title = batch && (entry.summary?.title ?? `${entry.tool} ${entry.tables?.join(', ') ?? ''}`.trim());
+  const sql = title || (entry.statements?.[0]?.sql ?? entry.purpose ?? '');
   return batch + sql.slice(0, 200).replace(/[ \t\r\n]+/g, ' ') + (sql.length > 200 ? '…' : '');
 }
 
@@ -33,8 +34,10 @@ export function setProxyTime(time) {
   skew = Date.parse(time) - Date.now();
 }
 
+export const proxyNow = () => Date.now() + skew;
+
 function tick(element) {
-  const ahead = (Date.parse(element.dateTime) - Date.now() - skew) / 1000;
+  const ahead = (Date.parse(element.dateTime) - proxyNow()) / 1000;
   const down = element.classList.contains('countdown');
   const seconds = Math.max(0, Math.round(down ? ahead : -ahead));
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];

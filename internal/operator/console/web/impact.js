@@ -11,10 +11,13 @@ function cell(before, after) {
   return h('td', h('div.change', h('del', value(before)), h('span', { role: 'img', 'aria-label': 'becomes' }, '→'), h('ins', value(after))));
 }
 
+export const changeVerb = ({ before, after }) => (before ? (after ? 'updated' : 'deleted') : 'inserted');
+
+export const changeCells = (columns, { before, after }) => columns.map((_, index) => cell(before?.[index], after?.[index]));
+
 function sampleTable({ columns, rows }) {
-  return table('Sample rows', ['Row', ...columns], rows.map(({ before, after }) =>
-    h('tr', h('th', { scope: 'row' }, before ? (after ? 'updated' : 'deleted') : 'inserted'),
-      columns.map((_, index) => cell(before?.[index], after?.[index])))));
+  return table('Sample rows', ['Row', ...columns], rows.map((change) =>
+    h('tr', h('th', { scope: 'row' }, changeVerb(change)), changeCells(columns, change))));
 }
 
 // A schema change's impact has a size, and its rows are those that the table holds.

@@ -55,7 +55,15 @@ export const explainOutcome = (entry) => entry.outcome && [outcomeBadge(entry.ou
  * A text that changes whenever the entry's status or any of its outcomes does.
  * @param {Entry} entry
  */
-export const progress = ({ status, outcome, statements }) => [status, outcome, statements?.map((statement) => statement.outcome)].join();
+export const progress = ({ status, outcome, statements, undone_by: undoneBy }) =>
+  [status, outcome, undoneBy, statements?.map((statement) => statement.outcome)].join();
+
+/**
+ * Names each operator who approved an entry, and who or what decided on it.
+ * @param {{votes?: {operator: string}[], decided_by?: string}} entry
+ */
+export const decidersOf = ({ votes, decided_by: by }) =>
+  [...new Set([...(votes ?? []).map(({ operator }) => operator), by])].filter(Boolean).join(', ');
 
 /**
  * Says who ended a card, and how.
