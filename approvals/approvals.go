@@ -8,6 +8,7 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
+	"writegate/internal/impact/capture"
 	"writegate/locks"
 )
 
@@ -53,7 +54,7 @@ type Request struct {
 type Card struct {
 	// Statements have their passwords and their sample rows.
 	Statements []activity.Statement
-	// Variables are warnings that give the values of MySQL's user variables, which may come from rows.
+	// Variables are warnings that may hold values from rows: MySQL's user variables, or the keys that an undo skips.
 	Variables []string
 	// Editable is the text that an edit replaces, or empty.
 	Editable string
@@ -97,6 +98,8 @@ type Terms struct {
 	Extents []int64 `json:"extents,omitempty"`
 	// Plan is set for a request for access that has one.
 	Plan *Plan `json:"plan,omitempty"`
+	// Skipped identifies the rows that an undo's card leaves out.
+	Skipped capture.Keys `json:"skipped,omitempty"`
 	// Edit is nil for a request that cannot be edited.
 	Edit *EditTerms `json:"edit,omitempty"`
 	// EditStart and EditEnd are the range of the statements that an edit replaces.

@@ -45,7 +45,7 @@ func (r *Request) Release(now time.Time) {
 
 // OutlivesOwner reports whether the record has all that another process needs to go on with the request.
 func (r *Request) OutlivesOwner() bool {
-	return r.Unattended() && (r.Joinable() || r.Access != nil) && !r.Volatile
+	return r.Unattended() && (r.Joinable() || r.Access != nil || r.Undo != nil) && !r.Volatile
 }
 
 // RecordedCard makes a card from the record, which must have its text. It has no sample rows.

@@ -19,7 +19,8 @@ var secretForms = []string{"hash", "digest", "salt", "encrypted", "enc", "plain"
 // secretWords are too short to be told from the end of another word, as in "bypass".
 var secretWords = map[string]bool{"pass": true, "pw": true, "pin": true, "otp": true, "jwt": true, "cvv": true}
 
-func isSecretName(name string) bool {
+// IsSecretName reports whether a column, a setting or a variable is named like a secret.
+func IsSecretName(name string) bool {
 	name = strings.TrimRight(strings.ToLower(name), "0123456789")
 	for _, form := range secretForms {
 		name = strings.TrimSuffix(strings.TrimSuffix(name, form), "_")

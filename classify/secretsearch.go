@@ -118,7 +118,7 @@ func (f *search) take(t Token) {
 		g.linked = g.linked || word != "DISTINCT" || f.previous.Word != "SELECT"
 	case t.Kind != Symbol:
 		f.namedBefore = g.named
-		g.named = g.named || isSecretName(f.name(t))
+		g.named = g.named || IsSecretName(f.name(t))
 	}
 }
 
@@ -138,7 +138,7 @@ func (f *search) takeValue(t Token) {
 	}
 	if g.function == "set_config" && g.item == 0 {
 		f.setsByName = true
-		if _, name, _ := unquote(text); v.param > 0 || isSecretName(name) {
+		if _, name, _ := unquote(text); v.param > 0 || IsSecretName(name) {
 			g.secretItems = []bool{false, true}
 		}
 	}

@@ -190,6 +190,15 @@ func (s *Server) Preview(operator, id, sql string) (activity.Entry, error) {
 	return c.PreviewEdit(request, operator, sql)
 }
 
+// Undo implements control.Backend.
+func (s *Server) Undo(ctx context.Context, connection string, asked activity.Undo) (activity.Entry, error) {
+	c, err := s.find(connection)
+	if err != nil {
+		return activity.Entry{}, err
+	}
+	return c.AskUndo(ctx, asked)
+}
+
 func (s *Server) findRequest(id string) (*connection, *approvals.Request, error) {
 	request, err := s.parts.Store.Head(context.Background(), id)
 	if errors.Is(err, store.ErrNotFound) {

@@ -149,6 +149,9 @@ func (a *app) printGrant(ctx context.Context, client *control.Client, card *acti
 	if err != nil {
 		return fmt.Errorf("it is approved, but its bound could not be read: %w", err)
 	}
+	if approved.Undo != nil && approved.Rows != nil {
+		return a.printUndone(&approved)
+	}
 	lines := []string{"Bound: " + approved.Bound + "."}
 	if approved.Status == activity.Approved {
 		lines = append(lines, fmt.Sprintf("It has not run yet. It runs once if the agent sends it again within %.0f minutes.", approvals.LateWindow.Minutes()))

@@ -134,8 +134,6 @@ type Entry struct {
 	// Undo is set on an undo, and Undoes has the writes that it takes back, oldest first.
 	Undo   *Undo    `json:"undo,omitempty"`
 	Undoes []string `json:"undoes,omitempty"`
-	// Conflicts are on an undo's card alone, since keys may be personal data.
-	Conflicts []Conflict `json:"conflicts,omitempty"`
 	// Committed is set when the outcome is committed or rolled back.
 	Committed *bool `json:"committed,omitempty"`
 	// Original is what the agent sent, when Statements is an operator's edit.
@@ -203,6 +201,8 @@ type Impact struct {
 	Note     string `json:"note,omitempty"`
 	// Irreversible says that the table cannot roll back, so no bound is promised.
 	Irreversible bool `json:"irreversible,omitempty"`
+	// Unkept says why the rows will not be kept for an undo, if that is known beforehand.
+	Unkept string `json:"unkept,omitempty"`
 	// Sample is shown to operators only, and is never logged or sent in a notification.
 	Sample   *Sample  `json:"sample,omitempty"`
 	Triggers []string `json:"triggers,omitempty"`

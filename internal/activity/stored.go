@@ -22,7 +22,6 @@ const (
 func (e *Entry) Stored() Entry {
 	s := *e
 	s.Time, s.Editable, s.Rules = e.Time.UTC(), "", nil
-	s.Conflicts = nil
 	s.Statements = storedStatements(e.Statements)
 	if e.Original != nil {
 		s.Original = storedStatements(e.Original)

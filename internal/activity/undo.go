@@ -1,6 +1,10 @@
 package activity
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Undoable says whether a write can be taken back. On a card it is a forecast.
 type Undoable struct {
@@ -20,11 +24,17 @@ type Undo struct {
 	SkipChanged bool   `json:"skip_changed,omitempty"`
 	// Skipped is how many rows it leaves as they are, because they have changed since.
 	Skipped int64 `json:"skipped,omitempty"`
+	// Inexact names the columns that triggers kept from their old values, once it has run.
+	Inexact []string `json:"inexact,omitempty"`
 }
 
-// Conflict is a row that has changed since the write that an undo takes back.
-type Conflict struct {
-	Table string `json:"table"`
-	Key   string `json:"key"`
-	Why   string `json:"why"`
+// Shortfalls say, in sentences, which of its rows and columns an undo has not restored.
+func (u *Undo) Shortfalls() (sentences []string) {
+	if u.Skipped > 0 {
+		sentences = append(sentences, fmt.Sprintf("Skipped %s that changed since the write.", count(u.Skipped, "row")))
+	}
+	if len(u.Inexact) > 0 {
+		sentences = append(sentences, fmt.Sprintf("Triggers set %s, so those values are not the old ones.", strings.Join(u.Inexact, ", ")))
+	}
+	return sentences
 }

@@ -56,6 +56,7 @@ func (p *preview) examineWrite(w *write, f *finding) {
 	}
 	targets, err := p.targets(w)
 	if err != nil {
+		f.Unkept = "its table could not be examined"
 		if w.rows != nil {
 			f.Rows = new(int64(len(w.rows)) + w.moreRows)
 			f.TotalRows = f.Rows
@@ -84,6 +85,7 @@ func (p *preview) examineWrite(w *write, f *finding) {
 			p.sample(selections[0], f)
 		}
 	}
+	f.Unkept = p.foreseeUnkept(selections, f)
 	for _, s := range selections {
 		p.earlier.wrote(s)
 	}

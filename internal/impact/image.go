@@ -19,14 +19,16 @@ const keysPerRead = 2000
 
 // image describes how a table's rows are written down, with the columns that wanted passes and the key's.
 func (p *preview) image(t *table, wanted func(column) bool) *capture.Table {
-	image := &capture.Table{Schema: t.schema, Name: t.name, Label: t.label}
+	image := &capture.Table{Schema: t.schema, Name: t.name, Label: t.label, Triggered: len(t.triggers) > 0 || t.triggersHidden}
 	for _, c := range t.columns {
 		if c.key {
 			image.Key = append(image.Key, len(image.Columns))
 		} else if !wanted(c) {
 			continue
 		}
-		image.Columns = append(image.Columns, capture.Column{Name: c.name, Type: c.sqlType, Form: p.form(c), Generated: c.generated})
+		image.Columns = append(image.Columns, capture.Column{
+			Name: c.name, Type: c.sqlType, Form: p.form(c), Generated: c.generated, Secret: classify.IsSecretName(c.name),
+		})
 	}
 	return image
 }

@@ -282,6 +282,8 @@ func (t *table) unkeepable() string {
 	switch {
 	case t.rowless || t.doubt != "" || t.rules != 0:
 		return "something else decides what is written to " + t.label
+	case t.irreversible:
+		return t.label + " cannot roll back"
 	case t.temporary:
 		return t.label + " is temporary"
 	case t.inherited:

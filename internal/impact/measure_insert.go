@@ -60,7 +60,7 @@ func (m *Measurement) listedKeys(s *selection, inserted []column, places []int) 
 	for _, row := range s.rows {
 		values := make([]code, len(places))
 		for i, place := range places {
-			if place >= len(row) || m.generates(row[place], inserted[place]) {
+			if place >= len(row) || m.p.generates(row[place], inserted[place]) {
 				return nil
 			}
 			if len(row[place]) > 1 {
@@ -83,7 +83,7 @@ func (m *Measurement) listedKeys(s *selection, inserted []column, places []int) 
 }
 
 // generates reports whether a value in a VALUES list asks the server for a key.
-func (m *Measurement) generates(value code, c column) bool {
+func (p *preview) generates(value code, c column) bool {
 	if len(value) != 1 {
 		return len(value) == 0
 	}
@@ -91,10 +91,10 @@ func (m *Measurement) generates(value code, c column) bool {
 		return true
 	}
 	text := &value[0].text
-	if bound := m.p.Request.Parts[m.Part].Params; value[0].kind == placeholder && value[0].param < len(bound) {
+	if bound := p.Request.Parts[p.part].Params; value[0].kind == placeholder && value[0].param < len(bound) {
 		text = bound[value[0].param]
 	}
-	return text == nil || m.p.Dialect == classify.MySQL && c.serial && *text == "0"
+	return text == nil || p.Dialect == classify.MySQL && c.serial && *text == "0"
 }
 
 // queriedKeys runs an INSERT's query for its keys alone. It gives nil if it cannot.
@@ -159,7 +159,7 @@ func (m *Measurement) generated(images *tableImages, reply engine.Reply) *rowSet
 	place := slices.IndexFunc(inserted, func(c column) bool { return c.name == key.name })
 	given := place >= 0
 	if given && m.write.rows != nil && m.write.moreRows == 0 {
-		given = slices.ContainsFunc(m.write.rows, func(row []code) bool { return place < len(row) && !m.generates(row[place], key) })
+		given = slices.ContainsFunc(m.write.rows, func(row []code) bool { return place < len(row) && !m.p.generates(row[place], key) })
 	}
 	serial, name, rows := key.serial && !given, "writegate_table."+p.quote(key.name), reply.Rows
 	var condition string

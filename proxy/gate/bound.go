@@ -141,7 +141,7 @@ func (a *admission) approvedBound(record *approvals.Request) (bound, *engine.Den
 // stateBound puts the bound of an approval on a record that is still pending. It refuses an approval whose
 // bound is more than the operator saw, or could not be kept. edited is the outline of the decision's edit.
 func stateBound(r *approvals.Request, decision *approvals.Decision, edited *outline) error {
-	if !decision.Approve || !r.Pending() || len(r.Statements) == 0 {
+	if !decision.Approve || !r.Pending() || len(r.Statements) == 0 || r.Undo != nil {
 		return nil
 	}
 	reaches := r.Terms.Reaches

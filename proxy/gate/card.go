@@ -103,6 +103,7 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	record.Terms.Rules, record.Terms.Ruled = a.offeredRules()
 	record.Terms.Reaches, _ = a.askReaches() // a table of which nothing is known is held to the bound
 	record.Counting = true
+	record.Undoable = a.outline.forecastUndo(a.session.gate().Config().Undo, entry.Statements, true)
 	record.Revise()
 	if part := editable(a.request); part != nil {
 		record.Card.Editable, record.Terms.Edit = display(a.request, part.SQL), a.editTerms(part)

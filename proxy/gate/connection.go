@@ -34,6 +34,8 @@ type Connection struct {
 
 	limits  serverLimits
 	lookout lookout
+	// undos has each *runningUndo as a key.
+	undos sync.Map
 
 	mu       sync.Mutex
 	sessions map[uint64]*Session

@@ -129,6 +129,9 @@ func (c *Connection) decidedLate(record *approvals.Request) error {
 			return err
 		}
 	}
+	if record.Undo != nil && record.Status == activity.Approved {
+		return c.runUndo(record)
+	}
 	c.gate.announceUnattended(record)
 	if decision := record.Decision; decision != nil && decision.Always {
 		if err := c.allow(decision.Operator, boundedRules(record)); err != nil {
@@ -159,6 +162,8 @@ func (c *Connection) validate(request *approvals.Request, decision approvals.Dec
 		return nil, err
 	}
 	switch {
+	case request.Undo != nil && (decision.Always || decision.Session || decision.SQL != "" || decision.MaxRows != nil):
+		return nil, errors.New("an undo is approved once and as it is, with no edit, rule, bound or session")
 	case decision.Always && decision.SQL != "":
 		return nil, errors.New("an edited statement cannot be always-allowed; approve it once")
 	case decision.Always && request.Kind == classify.Admin:

@@ -67,6 +67,7 @@ func (c *Connection) uncountedEdit(record *approvals.Request, operator, sql stri
 	card.Original, card.Editable, card.Rules, card.Counting = card.Statements, sql, nil, false
 	describe(&card, alone, edited)
 	noteEffects(&card, alone, edited)
+	card.Undoable = edited.forecastUndo(c.gate.Config().Undo, card.Statements, false)
 	card.Warnings = append(textWarnings(alone, edited), "The edit's rows are not counted, because no call is held for this request now.")
 	card.Summary = activity.Summarize(card.Statements)
 	return card, nil
@@ -124,6 +125,7 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 	describe(&card, request, edited)
 	card.Statements, card.Warnings = text.Statements, a.editedWarnings(card.Warnings, request, edited)
 	card.Summary = activity.Summarize(card.Statements)
+	card.Undoable = edited.forecastUndo(a.session.gate().Config().Undo, card.Statements, false)
 	card.MaxRows, card.Bound = preview.Bound.Most(), preview.Bound.Words(preview.Reaches)
 	card.Summary, card.Counting = activity.Summarize(card.Statements), false
 	return card, nil

@@ -76,6 +76,7 @@ func New(parts Parts) *Gate {
 	g.recorder.eventually(g.abandonOrphans)
 	changes := g.Store.Watch(g.ctx)
 	g.background.Go(func() { g.watch(changes) })
+	g.background.Go(g.forgetRows)
 	return g
 }
 

@@ -286,6 +286,7 @@ func (a *admission) showImpact(id string, part, statement int, found *activity.I
 			r.Statements[s.slot].Impact = s.recordable(found)
 		}
 		r.Revise()
+		r.Undoable = a.outline.forecastUndo(a.session.gate().Config().Undo, card.Statements, true)
 		return nil
 	})
 }
@@ -297,6 +298,9 @@ func (a *admission) endCounting(id string) {
 			return errSkip
 		}
 		r.Counting = false
+		if r.Card != nil {
+			r.Undoable = a.outline.forecastUndo(a.session.gate().Config().Undo, r.Card.Statements, false)
+		}
 		return nil
 	})
 }

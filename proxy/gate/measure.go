@@ -14,8 +14,8 @@ func (p *permit) Before(part, statement int, session engine.Lent) *engine.Denial
 	if shown := p.bound.Shown[i]; shown != nil {
 		step.Tied = shown.Keys
 	}
-	if p.outline.steps[i].Is(classify.Counted | classify.Measured) {
-		step.Keep = p.keep
+	if p.keeper != nil && counted(&p.outline.steps[i]) {
+		step.Keep = p.keeper.MaxRows
 	}
 	p.measurement = nil
 	if !step.Count && step.Keep == 0 {
@@ -59,7 +59,10 @@ func (p *permit) judge(part, statement int, reply engine.Reply, session engine.L
 		return engine.Deny(engine.Rejected, "the write touched %s that its card did not count, since the data has changed, so %s. "+
 			"Send it again, in a new transaction if it was in one, to have it counted afresh", approvals.CountRows(measured.Strangers), p.undone(i))
 	}
-	return nil
+	if measured.Kept == nil {
+		return nil
+	}
+	return p.keep(i, measured.Kept)
 }
 
 // outgrown denies an approved DROP or TRUNCATE whose tables hold more than its card showed.

@@ -28,8 +28,8 @@ type permit struct {
 	// job describes the request to a measurement, of which there is one while a statement runs.
 	job         impact.Job
 	measurement *impact.Measurement
-	// keep is the most rows of a statement to keep before and after. With 0, none are.
-	keep int64
+	// keeper is nil if no rows are kept.
+	keeper *keeper
 	// outgrown, if not nil, stops the request at its first write, because of step outgrownAt.
 	outgrown   *engine.Denial
 	outgrownAt int
@@ -61,6 +61,10 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 		record.Status = status
 	}
 	record.MaxRows, record.Bound = limit.Most(), limit.Words(limit.reaches)
+	undo := s.gate().Config().Undo
+	keeper := newKeeper(undo, a.outline)
+	a.entry.Undoable, a.entry.TransactionID = keeper.undoable(undo, a.outline), s.tx.firstWrite()
+	record.Undoable, record.TransactionID = a.entry.Undoable, a.entry.TransactionID
 	err := record.Move(activity.Running)
 	if err == nil {
 		err = s.gate().recorder.put(record, store.Synced)
@@ -77,7 +81,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	a.notePermitted()
 	return engine.Answer{Action: engine.Run, Permit: &permit{
 		session: s, outline: a.outline, bound: limit, bounded: record.MaxRows != nil, write: a.newWrite(statements), effects: map[*step]*effect{}, began: time.Now(), secret: secret,
-		job: a.impactJob(), outgrown: outgrown, outgrownAt: outgrownAt,
+		job: a.impactJob(), outgrown: outgrown, keeper: keeper, outgrownAt: outgrownAt,
 	}}
 }
 
@@ -105,7 +109,7 @@ func (p *permit) Learnt(part, statement int, outcome engine.TxOutcome) {
 }
 
 // Bounded implements engine.Permit.
-func (p *permit) Bounded() bool { return p.bounded || p.keep > 0 }
+func (p *permit) Bounded() bool { return p.bounded || p.keeper != nil }
 
 // undone says what a denial at step i takes back, which is what a database's error there would.
 func (p *permit) undone(i int) string {
@@ -132,7 +136,11 @@ func (p *permit) Finish(result engine.Result) {
 	if status != activity.Succeeded {
 		result.Rows = 0
 	}
+	unkept := p.unkept(status)
 	p.write.finish(result.Rows, func(r *approvals.Request) error {
+		if unkept != "" && r.Undoable != nil && r.Undoable.Possible {
+			r.Undoable = cannotUndo(unkept)
+		}
 		r.Error, r.DurationMS = result.Error, float64(took.Microseconds())/1000
 		r.Stopped = p.stopped
 		if p.bound.passed {

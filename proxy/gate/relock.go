@@ -41,6 +41,7 @@ func (c *Connection) enforce() (access locks.Access, pending []<-chan struct{}) 
 			pending = append(pending, done)
 		}
 	}
+	pending = append(pending, c.stopUndos(access)...)
 	if access.Epoch != c.seen.Epoch {
 		c.seen.Epoch = access.Epoch
 		c.gate.recorder.eventually(func() error { return c.withdrawBefore(access.Epoch) })

@@ -34,13 +34,13 @@ func (g *Gate) sweepCards(now time.Time) {
 
 // lapsedUnattended says why a request that no call waits for can no longer run, if it cannot.
 func (g *Gate) lapsedUnattended(r *approvals.Request, now time.Time) (activity.Status, *engine.Denial) {
-	if !r.Unattended() || !r.Joinable() && r.Access == nil {
+	if !r.Unattended() || !r.Joinable() && r.Access == nil && r.Undo == nil {
 		return "", nil
 	}
 	agent := g.Config().Agents[r.Agent]
 	access := g.Store.Access(r.Connection).For(r.Agent)
 	switch {
-	case !agent.MayUse(r.Connection), agent.ReadOnly:
+	case r.Undo == nil && (!agent.MayUse(r.Connection) || agent.ReadOnly):
 		return activity.Withdrawn, errAgentChanged
 	case r.Access != nil:
 		return g.lapsedGrant(r, now)

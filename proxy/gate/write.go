@@ -17,6 +17,8 @@ type write struct {
 	recorder *recorder
 	id       string
 	epoch    uint64
+	// transaction is the request's TransactionID.
+	transaction string
 	// changesCatalog says that the request may have defined or dropped something.
 	changesCatalog bool
 	definesCode    classify.Kind
@@ -50,7 +52,7 @@ var outcomes = map[engine.TxOutcome]activity.Outcome{
 func (a *admission) newWrite(recorded []activity.Statement) *write {
 	w := &write{
 		recorder: a.session.gate().recorder, id: a.entry.ID, epoch: a.access.Epoch, listed: activity.EarlierWrite{ID: a.entry.ID},
-		changesCatalog: a.outline.kind > classify.Edit, definesCode: a.outline.definesCode,
+		changesCatalog: a.outline.kind > classify.Edit, definesCode: a.outline.definesCode, transaction: a.entry.TransactionID,
 	}
 	for i := range a.outline.steps {
 		if step := &a.outline.steps[i]; step.writes() {

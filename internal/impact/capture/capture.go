@@ -29,6 +29,8 @@ type Table struct {
 	// Label is its name for people.
 	Label   string   `json:"label"`
 	Columns []Column `json:"columns"`
+	// Triggered says that the table has triggers, or may have some that the account cannot see.
+	Triggered bool `json:"triggered,omitempty"`
 	// Key has the places of the key's columns in Columns.
 	Key     []int    `json:"key"`
 	Changes []Change `json:"changes"`

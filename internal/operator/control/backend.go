@@ -2,6 +2,7 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -43,6 +44,8 @@ type Backend interface {
 	Decide(id string, decision approvals.Decision) error
 	// Preview gives the card with this whole id as it would be with an edit.
 	Preview(operator, id, sql string) (activity.Entry, error)
+	// Undo makes the card that takes back a write. Approving that card returns when the undo has run.
+	Undo(ctx context.Context, connection string, asked activity.Undo) (activity.Entry, error)
 
 	// Classify judges SQL against a connection's catalog and config.
 	Classify(connection, sql string) (*classify.Verdict, error)

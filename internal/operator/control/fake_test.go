@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -157,4 +158,8 @@ func (f *fake) Classify(_, sql string) (*classify.Verdict, error) {
 func (f *fake) Changes() (<-chan struct{}, func()) {
 	f.listeners.Add(1)
 	return f.changed, func() { f.listeners.Add(-1) }
+}
+
+func (f *fake) Undo(_ context.Context, _ string, asked activity.Undo) (activity.Entry, error) {
+	return activity.Entry{Undo: &asked}, nil
 }

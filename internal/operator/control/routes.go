@@ -75,6 +75,7 @@ func (a *api) routes() []route {
 		{"GET /v1/requests/{id}/rows", roles.SeeRows, a.changes},
 		{"POST /v1/requests/{id}/approve", roles.Approve, a.approve},
 		{"POST /v1/requests/{id}/preview", roles.Approve, a.preview},
+		{"POST /v1/requests/{id}/undo", roles.Approve, a.undo},
 		{"POST /v1/requests/{id}/reject", roles.Stop, a.reject},
 		{"GET /v1/activity", roles.Look, a.activity},
 		{"GET /v1/events", roles.Look, a.events},

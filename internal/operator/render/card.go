@@ -50,6 +50,7 @@ func (t Terminal) CardWithStarts(entry *activity.Entry) (lines []string, starts 
 	c.origin()
 	c.access()
 	c.outcome()
+	c.undo()
 	c.waiting()
 	for _, warning := range entry.Warnings {
 		c.field("Warning", Danger, warning)
