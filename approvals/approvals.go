@@ -96,6 +96,8 @@ type Terms struct {
 	// Bound is that of an approval of the card as it is. Extents has the Extent of each revision's bound.
 	Bound   Bound   `json:"bound,omitzero"`
 	Extents []int64 `json:"extents,omitempty"`
+	// Proposal is set once a voter has changed a card that needs several approvals.
+	Proposal *Proposal `json:"proposal,omitempty"`
 	// Plan is set for a request for access that has one.
 	Plan *Plan `json:"plan,omitempty"`
 	// Skipped identifies the rows that an undo's card leaves out.
@@ -155,6 +157,16 @@ type Decision struct {
 
 // Shown gives the request as operators see it. The request must have its text.
 func (r *Request) Shown() activity.Entry {
+	entry := r.ShownAsSent()
+	if r.Terms != nil && r.Terms.Proposal != nil {
+		r.Terms.Proposal.show(&entry)
+		entry.Summary = activity.Summarize(entry.Statements)
+	}
+	return entry
+}
+
+// ShownAsSent is Shown without what a voter has changed.
+func (r *Request) ShownAsSent() activity.Entry {
 	entry := r.Entry
 	if r.Card != nil {
 		entry.Statements, entry.Editable = r.Card.Statements, r.Card.Editable

@@ -241,7 +241,8 @@ func CountRows(rows int64) string {
 	return message.NewPrinter(language.English).Sprintf("%d rows", rows)
 }
 
-// Revise gives a pending card the bound that its numbers now set, as a new revision. It needs the Card.
+// Revise gives a pending card the bound that its numbers now set, as a new revision, for which the votes
+// start again. It needs the Card.
 func (r *Request) Revise() {
 	terms := *r.Terms
 	terms.Reaches = WithImpacts(terms.Reaches, r.Card.Statements)
@@ -250,6 +251,7 @@ func (r *Request) Revise() {
 		terms.Bound = terms.Bound.Apart()
 	}
 	terms.Extents = append(slices.Clone(terms.Extents), terms.Bound.Extent(terms.Reaches))
+	terms.Proposal, r.Votes = nil, nil
 	r.Terms, r.Revision = &terms, len(terms.Extents)
 	r.MaxRows, r.Bound = terms.Bound.Most(), terms.Bound.Words(terms.Reaches)
 }

@@ -66,7 +66,7 @@ func (r *Request) Waiting() bool {
 // Live reports whether the request rests on its epoch: a lock since then ends it.
 func (r *Request) Live() bool { return r.Waiting() && !r.AsksToLift() || r.Status == activity.Running }
 
-// Decide records an operator's decision on a pending request.
+// Decide records an operator's decision on a pending request. An approval has been through Vote.
 func (r *Request) Decide(decision Decision, now time.Time) error {
 	if !r.Pending() || r.Overdue(now) {
 		return ErrNotPending
@@ -78,7 +78,6 @@ func (r *Request) Decide(decision Decision, now time.Time) error {
 	if !decision.Approve {
 		return r.Move(activity.Rejected)
 	}
-	r.Votes = append(slices.Clone(r.Votes), activity.Vote{Operator: decision.Operator, Time: now, Revision: r.Revision})
 	if r.Unattended() {
 		decision.Late, r.Deadline = true, new(now.Add(LateWindow))
 	}

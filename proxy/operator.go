@@ -51,6 +51,7 @@ func (s *Server) Connections() []control.Connection {
 		list = append(list, control.Connection{
 			Name: c.Name, Dialect: c.Upstream.Dialect, Listen: c.Settings().Listen,
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
+			Approvers:  c.Settings().Approvers,
 			UpstreamUp: health[i].Problem == "", UpstreamProblem: health[i].Problem,
 			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()), Pending: pending[c.Name],
 			Grants: c.Grants(),

@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -28,37 +30,60 @@ type app struct {
 
 	configFile, socket string
 	json               bool
+	// typedToken is the token that was asked for at the terminal.
+	typedToken string
 	// started is set once the command line has been accepted.
 	started bool
 }
 
-// client connects with whatever token is in the environment, so that the log can name the operator.
-func (a *app) client() (*control.Client, error) {
+// connect makes a client of the proxy that the flags or the environment name.
+func (a *app) connect() (*control.Client, error) {
+	token := cmp.Or(os.Getenv("WRITEGATE_TOKEN"), a.typedToken)
+	if address := a.remote(); address != "" {
+		client, err := control.NewRemoteClient(address, os.Getenv("WRITEGATE_CA"), token)
+		if err != nil {
+			return nil, fmt.Errorf("WRITEGATE_URL: %w", err)
+		}
+		return client, nil
+	}
 	socket, err := a.findSocket()
 	if err != nil {
 		return nil, err
 	}
-	return control.NewClient(socket, os.Getenv("WRITEGATE_TOKEN")), nil
+	return control.NewClient(socket, token), nil
 }
 
-// operatorClient connects as an operator, and asks for the token if the environment has none.
+// client connects with whatever token is in the environment, so that the log can name the operator. A proxy
+// on another machine needs one.
+func (a *app) client() (*control.Client, error) {
+	if a.remote() != "" {
+		return a.clientWithToken(context.Background())
+	}
+	return a.connect()
+}
+
+// clientWithToken asks for a token if there is none yet.
+func (a *app) clientWithToken(ctx context.Context) (*control.Client, error) {
+	client, err := a.connect()
+	if err != nil || os.Getenv("WRITEGATE_TOKEN") != "" || a.typedToken != "" {
+		return client, err
+	}
+	// Nobody should type a secret only to learn that the proxy is down.
+	_, err = client.Operator(ctx)
+	if refusal, ok := errors.AsType[*control.Error](err); err != nil && (!ok || refusal.Status != http.StatusUnauthorized) {
+		return nil, err
+	}
+	if a.typedToken, err = a.askToken(); err != nil {
+		return nil, err
+	}
+	return a.connect()
+}
+
+// operatorClient connects as an operator.
 func (a *app) operatorClient(ctx context.Context) (client *control.Client, operator roles.Operator, err error) {
-	socket, err := a.findSocket()
-	if err != nil {
-		return nil, operator, err
+	if client, err = a.clientWithToken(ctx); err == nil {
+		operator, err = client.Operator(ctx)
 	}
-	token := os.Getenv("WRITEGATE_TOKEN")
-	if token == "" {
-		// Nobody should type a secret only to learn that the proxy is down.
-		if _, err := control.NewClient(socket, "").Connections(ctx); err != nil {
-			return nil, operator, err
-		}
-		if token, err = a.askToken(); err != nil {
-			return nil, operator, err
-		}
-	}
-	client = control.NewClient(socket, token)
-	operator, err = client.Operator(ctx)
 	return client, operator, err
 }
 

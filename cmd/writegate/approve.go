@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,14 +90,20 @@ func (a *app) approve(ctx context.Context, prefix string, approval control.Appro
 	if client, _, err = a.operatorClient(ctx); err != nil {
 		return err
 	}
+	if card.Approvers > 1 {
+		approval.Revision = cmp.Or(approval.Revision, card.Revision)
+	}
 	if card.Access != nil {
 		return a.approveAccess(ctx, client, &card, approval, yes)
 	}
 	if err := client.Approve(ctx, card.ID, approval); err != nil {
 		return err
 	}
+	if waits, err := a.printVote(ctx, client, &card); waits || err != nil {
+		return err
+	}
 	what := render.What(&card)
-	if approval.SQL != nil {
+	if approval.SQL != nil || card.Proposal != nil && card.Proposal.Edit {
 		what = "an edit of " + what
 	}
 	if err := a.printf("Approved %s: %s by %s on %s.", card.ID, what, card.Agent, card.Connection); err != nil {
@@ -107,6 +114,21 @@ func (a *app) approve(ctx context.Context, prefix string, approval control.Appro
 	}
 	return a.printf("The session that runs it goes on as in full-access, until it ends or for %s. To stop that: writegate revoke %s",
 		render.Span(approvals.SessionGrant), card.ID)
+}
+
+// printVote reports whether a card that has just been approved still waits for someone else, and says so.
+func (a *app) printVote(ctx context.Context, client *control.Client, card *activity.Entry) (waits bool, err error) {
+	if card.Approvers <= 1 {
+		return false, nil
+	}
+	now, err := client.Request(ctx, card.ID)
+	if err != nil {
+		return false, fmt.Errorf("your approval is counted, but the card could not be read: %w", err)
+	}
+	if now.Status != activity.Pending {
+		return false, nil
+	}
+	return true, a.printf("%s waits for someone else to approve it too. Approvals: %s.", card.ID, now.Tally())
 }
 
 // approveAccess approves a request for access. A person at a terminal confirms a lifting first, as for unlock.
@@ -126,6 +148,9 @@ func (a *app) approveAccess(ctx context.Context, client *control.Client, card *a
 		}
 	}
 	if err := client.Approve(ctx, card.ID, approval); err != nil {
+		return err
+	}
+	if waits, err := a.printVote(ctx, client, card); waits || err != nil {
 		return err
 	}
 	if err := a.printf("Approved %s: %s by %s on %s.", card.ID, card.Tool, card.Agent, card.Connection); err != nil {

@@ -22,7 +22,7 @@ func (a *app) fromProxy(list lister) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		if client, err := a.client(); err == nil {
+		if client, err := a.connect(); err == nil {
 			words, _ = list(ctx, client)
 		}
 		return words, cobra.ShellCompDirectiveNoFileComp

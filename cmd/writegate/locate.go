@@ -43,6 +43,14 @@ func defaultConfig(local, system string) (string, error) {
 		local, system)
 }
 
+// remote gives the address of a proxy on another machine, unless a flag names one on this.
+func (a *app) remote() string {
+	if a.socket != "" || a.configFile != "" {
+		return ""
+	}
+	return os.Getenv("WRITEGATE_URL")
+}
+
 // findSocket gives the control socket that was named, directly or through a config. Flags come
 // before the environment.
 func (a *app) findSocket() (string, error) {
@@ -135,6 +143,9 @@ func userSockets() (sockets []string) {
 }
 
 func (a *app) stateDir() (string, error) {
+	if a.remote() != "" {
+		return "", errors.New("this reads the proxy's own files, so it cannot use WRITEGATE_URL; run it on the proxy's machine, or give --config")
+	}
 	socket, err := a.findSocket()
 	return filepath.Dir(socket), err
 }

@@ -32,7 +32,7 @@ keyboard has been quiet for a moment.`,
 			}
 			ctx, stop := untilStopped(cmd.Context())
 			defer stop()
-			return inbox.Run(ctx, client, operator.Name, a.terminal())
+			return inbox.Run(ctx, client, operator, a.terminal())
 		},
 	}
 }

@@ -58,13 +58,6 @@ func StatusOf(outcome *engine.Result) Status {
 // HiddenValue stands for a value bound to a statement that holds a password.
 const HiddenValue = "***"
 
-// Vote is one operator's approval of one revision of a card.
-type Vote struct {
-	Operator string    `json:"operator"`
-	Time     time.Time `json:"time"`
-	Revision int       `json:"revision"`
-}
-
 // Entry is a request in one state, or an operator's action. A pending entry is a card.
 type Entry struct {
 	ID         string        `json:"id"`
@@ -116,6 +109,9 @@ type Entry struct {
 	// Revision counts the versions of a card, from 1. Votes are the approvals that it has had.
 	Revision int    `json:"revision,omitempty"`
 	Votes    []Vote `json:"votes,omitempty"`
+	// Approvers is set on a card that needs several votes, and Proposal on one that a voter has changed.
+	Approvers int       `json:"approvers,omitempty"`
+	Proposal  *Proposal `json:"proposal,omitempty"`
 	// EndsWithLock says that Deadline is when the connection locks again, which is before the card would expire.
 	EndsWithLock bool `json:"ends_with_lock,omitempty"`
 	// Summary is made from Statements for operators, and is not stored.

@@ -15,7 +15,13 @@ import (
 )
 
 // Access is what the connection allows now.
-func (c *Connection) Access() locks.Access { return c.gate.Store.Access(c.Name) }
+func (c *Connection) Access() locks.Access {
+	access := c.gate.Store.Access(c.Name)
+	if c.approvers() > 1 {
+		return supervisedOnly(access)
+	}
+	return access
+}
 
 // Unlock lifts the lock for a time.
 func (c *Connection) Unlock(operator string, mode locks.Mode, duration time.Duration) error {
@@ -31,6 +37,9 @@ func (c *Connection) UnlockFor(operator, agent string, mode locks.Mode, duration
 		return fmt.Errorf("no agent named %q may use %s", agent, c.Name)
 	case agent != "" && settings.ReadOnly:
 		return fmt.Errorf("agent %q is read_only in the config, so no lock can be lifted for it", agent)
+	}
+	if err := c.checkMode(mode); err != nil {
+		return err
 	}
 	lifting := locks.Lifting{Agent: agent, Mode: mode, Until: time.Now().Add(duration).UTC()}
 	return c.widen(operator, "unlock", liftReason(lifting, duration, why), func() error {
@@ -77,6 +86,9 @@ func (c *Connection) Lock(operator, reason string) error {
 
 // SetMode changes the mode, and leaves the lock as it is.
 func (c *Connection) SetMode(operator string, mode locks.Mode) error {
+	if err := c.checkMode(mode); err != nil {
+		return err
+	}
 	return c.widen(operator, "mode", "set the mode to "+string(mode), func() error { return c.gate.Store.SetMode(c.gate.ctx, c.Name, mode) })
 }
 

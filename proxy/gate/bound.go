@@ -146,7 +146,7 @@ func stateBound(r *approvals.Request, decision *approvals.Decision, edited *outl
 	}
 	reaches := r.Terms.Reaches
 	if edited != nil {
-		reaches, decision.Preview = edited.reaches(), r.Card.PreviewOf(decision.Operator, decision.SQL)
+		reaches = edited.reaches()
 	}
 	limit := decidedBound(r, decision, decision.SQL, reaches)
 	switch given := decision.MaxRows; {

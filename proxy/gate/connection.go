@@ -52,6 +52,7 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 		Name: settings.Name, Upstream: settings.Upstream, Log: g.Log.With("connection", settings.Name),
 		Meter: g.Metrics.Connection(settings.Name), gate: g, sessions: map[uint64]*Session{},
 	}
+	c.settings.Store(&settings)
 	c.lookout.monitors = map[string]*contention.Monitor{}
 	c.Upstream.Logins = config.NewLogins(g.Changed)
 	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)

@@ -22,7 +22,11 @@ func (g *Gate) Cards() []activity.Entry {
 	for i := 0; i < len(waiting) && err == nil; i++ {
 		var request *approvals.Request
 		if request, err = g.withCard(waiting[i]); err == nil && request.Pending() {
-			cards = append(cards, g.withWaiters(request, request.Shown()))
+			card := g.withWaiters(request, request.Shown())
+			if needed := g.Config().Connections[card.Connection].Approvers; needed > 1 {
+				card.Approvers, card.Rules = needed, nil
+			}
+			cards = append(cards, card)
 		}
 	}
 	_ = g.recorder.note(err)
@@ -32,7 +36,7 @@ func (g *Gate) Cards() []activity.Entry {
 // Decide puts an operator's decision on a pending request of this connection. The first decision wins; any
 // other gets approvals.ErrNotPending. One that could not be carried out is an error, and leaves the card
 // pending. When Decide returns nil, an approval is on record as running, or waits for its request to be
-// sent again.
+// sent again, or is a vote on a card that needs more.
 func (c *Connection) Decide(request *approvals.Request, decision approvals.Decision) error {
 	for {
 		if err := c.decide(request, decision); !errors.Is(err, errCallChanged) {
@@ -60,13 +64,20 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 	if err != nil {
 		return err
 	}
+	needed := c.approvers()
+	if decision.Approve && request.Terms != nil {
+		decision.Preview = request.Card.PreviewOf(decision.Operator, decision.SQL)
+		if decision, err = request.Ballot(decision, needed); err != nil {
+			return err
+		}
+	}
 	edited, err := c.validate(request, decision)
 	if err != nil {
 		return err
 	}
-	// The record of an approval is the one that its call writes next, as running.
+	// The record of a sole approval is the one that its call writes next, as running.
 	durability := store.Synced
-	if decision.Approve && !request.Unattended() {
+	if decision.Approve && !request.Unattended() && needed == 1 {
 		durability = store.Stored
 	}
 	h := c.gate.holdOf(request.Call)
@@ -74,6 +85,15 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 		return errCallChanged
 	}
 	secretEdit := decision.Approve && decision.SQL != "" && (request.Volatile || c.mayHoldPassword(request, decision.SQL))
+	var proposed *approvals.EditedCard
+	if edited != nil && needed > 1 {
+		if secretEdit {
+			return errSecretProposal
+		}
+		if proposed, err = describeEdit(request, edited, decision.Preview); err != nil {
+			return err
+		}
+	}
 	now, rejection := time.Now().UTC(), rejectedDenial(request.ID, decision.Reason)
 	epoch := c.Access().Epoch
 	decide := func(r *approvals.Request) error {
@@ -87,6 +107,14 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 		if r.AsksToLift() {
 			r.Epoch = epoch
 		}
+		if decision.Approve {
+			if err := stateBound(r, &decision, edited); err != nil {
+				return err
+			}
+			if err := r.Vote(decision, proposed, needed, now); err != nil || !r.HasVotes(needed) {
+				return err
+			}
+		}
 		if secretEdit {
 			r.Volatile = true
 		} else {
@@ -95,15 +123,14 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 		if !decision.Approve {
 			r.Error = rejection.Error()
 		}
-		if err := stateBound(r, &decision, edited); err != nil {
-			return err
-		}
 		return r.Decide(decision, now)
 	}
 	record, err := c.gate.recorder.update(request.ID, durability, decide)
 	switch {
 	case errors.Is(err, store.ErrLocked):
 		return approvals.ErrNotPending
+	case err == nil && record.Pending():
+		return nil
 	case err == nil && request.Unattended():
 		return c.decidedLate(record)
 	case h == nil || err != nil && !failure(err):
@@ -182,6 +209,9 @@ func (c *Connection) validate(request *approvals.Request, decision approvals.Dec
 		edited = newOutline(alone, true, func(uint64) bool { return false })
 		if edited.readOnly {
 			return nil, errEditReadOnly
+		}
+		if decision.NoAdmin && edited.kind == classify.Admin {
+			return nil, approvals.ErrAdminOnly
 		}
 	}
 	return edited, nil

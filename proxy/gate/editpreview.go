@@ -49,7 +49,7 @@ func (c *Connection) PreviewEdit(request *approvals.Request, operator, sql strin
 // uncountedEdit gives what can be said of an edit with no session to count on: its warnings, and the bound
 // that an approval of it would get.
 func (c *Connection) uncountedEdit(record *approvals.Request, operator, sql string) (activity.Entry, error) {
-	decision := approvals.Decision{Approve: true, Operator: operator, SQL: sql}
+	decision := approvals.Decision{Approve: true, Operator: operator, SQL: sql, Preview: record.Card.PreviewOf(operator, sql)}
 	edited, err := c.validate(record, decision)
 	if err != nil {
 		return activity.Entry{}, err
@@ -58,7 +58,7 @@ func (c *Connection) uncountedEdit(record *approvals.Request, operator, sql stri
 	if err := stateBound(&bounded, &decision, edited); err != nil {
 		return activity.Entry{}, err
 	}
-	card, alone := bounded.Shown(), &engine.Request{}
+	card, alone := bounded.ShownAsSent(), &engine.Request{}
 	if name := record.Terms.Edit.Encoding; name != "" {
 		if alone.Charset, err = ianaindex.IANA.Encoding(name); err != nil {
 			return activity.Entry{}, err
@@ -120,7 +120,7 @@ func (a *admission) previewEdit(ctx context.Context, record *approvals.Request, 
 	if err != nil {
 		return activity.Entry{}, err
 	}
-	card := record.Shown()
+	card := record.ShownAsSent()
 	card.Original, card.Editable, card.Rules = card.Statements, sql, nil
 	describe(&card, request, edited)
 	card.Statements, card.Warnings = text.Statements, a.editedWarnings(card.Warnings, request, edited)

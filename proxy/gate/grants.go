@@ -44,7 +44,8 @@ func (s *Session) access() locks.Access {
 
 // allowanceIn gives the session's allowance, if it holds under the agent's access.
 func (s *Session) allowanceIn(access locks.Access) *allowance {
-	if found := s.allowance.Load(); found != nil && s.mayWrite(access) && found.epoch == access.Epoch && time.Now().Before(found.until) {
+	if found := s.allowance.Load(); found != nil && s.mayWrite(access) && found.epoch == access.Epoch && time.Now().Before(found.until) &&
+		s.connection.approvers() == 1 {
 		return found
 	}
 	return nil

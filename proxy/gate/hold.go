@@ -311,9 +311,15 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 	if status, denial := a.lapsed(); denial != nil {
 		return a.deny(status, denial)
 	}
+	if denial := a.session.connection.tooFewVotes(record); denial != nil {
+		return a.deny(activity.Withdrawn, denial)
+	}
 	if edit := record.Card.Edit; edit != "" {
 		if err := a.applyEdit(edit, record.Terms.Edit); err != nil {
 			return a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "an operator's edit failed: %v", err))
+		}
+		if decision.NoAdmin && a.outline.kind == classify.Admin {
+			return a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "an operator's edit failed: %v", approvals.ErrAdminOnly))
 		}
 		if decision.Reason != "" {
 			a.entry.Reason = decision.Reason

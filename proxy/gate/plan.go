@@ -83,7 +83,7 @@ func (a *admission) byPlan() (answer engine.Answer, covered bool) {
 
 func (a *admission) mayUse(r *approvals.Request) bool {
 	return r.InForce(a.access.Epoch, time.Now()) && r.Agent == a.entry.Agent && r.Connection == a.entry.Connection &&
-		r.Terms != nil && r.Terms.Plan != nil && r.Terms.Plan.Mode == a.request.Env.Mode
+		r.Terms != nil && r.Terms.Plan != nil && r.Terms.Plan.Mode == a.request.Env.Mode && r.HasVotes(a.session.connection.approvers())
 }
 
 // take marks the plan's statements as this request's, by compare-and-swap, and gives their bound.

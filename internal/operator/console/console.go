@@ -34,6 +34,8 @@ func Handler(backend control.Backend, options Options) http.Handler {
 	if logins.open == nil {
 		logins.open = store.LoginsInMemory()
 	}
+	site := newSite(options.Listen, options.URL)
+	signIn := &signIn{logins: logins, site: site}
 	page, _ := fs.Sub(embedded, "web") // fails only for a malformed name
 	files := http.FileServerFS(page)
 
@@ -41,16 +43,19 @@ func Handler(backend control.Backend, options Options) http.Handler {
 	mux.Handle("GET /{$}", files)
 	mux.Handle("GET /{file}", files)
 	mux.HandleFunc("POST /api/login", logins.logIn)
+	mux.HandleFunc("GET /api/oidc", signIn.offered)
+	mux.HandleFunc("POST /api/oidc/start", signIn.start)
+	mux.HandleFunc("POST /api/oidc/finish", signIn.finish)
 	mux.HandleFunc("POST /api/logout", logins.logOut)
 	mux.Handle("POST /api/spans", readTexts(logins, spans))
 	mux.Handle("POST /api/verbs", readTexts(logins, verb))
 	mux.Handle("/api/v1/", http.StripPrefix("/api", control.HandlerFor(backend, logins.operator)))
 
 	// A browser sends no token by itself, so the routes that take one need none of the page's protection.
-	site := http.NewServeMux()
-	site.Handle("/", newSite(options.Listen, options.URL).protect(mux))
-	site.Handle("/v1/", logins.byToken())
-	return site
+	whole := http.NewServeMux()
+	whole.Handle("/", site.protect(mux))
+	whole.Handle("/v1/", logins.byToken())
+	return whole
 }
 
 func reply(w http.ResponseWriter, status int, body map[string]string) {

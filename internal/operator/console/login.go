@@ -66,7 +66,7 @@ func (l *logins) logIn(w http.ResponseWriter, r *http.Request) {
 		refuseWith(w, err)
 		return
 	}
-	l.begin(w, r, store.Login{Name: operator.Name, TokenSHA256: config.HashToken(token)})
+	l.begin(w, r, operator.Name, store.Login{Name: operator.Name, TokenSHA256: config.HashToken(token)})
 }
 
 // guess checks a token, unless its sender has sent too many wrong ones.
@@ -107,7 +107,7 @@ func (l *logins) byToken() http.Handler {
 }
 
 // begin gives the browser a login, in place of any that it has. A tab that still has the old key can do nothing more.
-func (l *logins) begin(w http.ResponseWriter, r *http.Request, login store.Login) {
+func (l *logins) begin(w http.ResponseWriter, r *http.Request, name string, login store.Login) {
 	secret, key := rand.Text(), rand.Text()
 	login.KeySHA256, login.Expires = config.HashToken(key), time.Now().Add(loginLifetime).UTC()
 	err := l.end(r)
@@ -118,9 +118,9 @@ func (l *logins) begin(w http.ResponseWriter, r *http.Request, login store.Login
 		refuseWith(w, err)
 		return
 	}
-	l.log.Info("console login", "operator", login.Name, "client", r.RemoteAddr)
+	l.log.Info("console login", "operator", name, "client", r.RemoteAddr)
 	http.SetCookie(w, loginCookie(r, secret, int(loginLifetime.Seconds())))
-	reply(w, http.StatusOK, map[string]string{"name": login.Name, "key": key})
+	reply(w, http.StatusOK, map[string]string{"name": name, "key": key})
 }
 
 // end ends the login that the browser has at this address.

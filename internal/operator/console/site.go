@@ -77,6 +77,15 @@ func (s *site) ownOrigin(r *http.Request) bool {
 	return strings.EqualFold(origin, scheme+"://"+r.Host) || s.public.Host != "" && strings.EqualFold(origin, s.publicOrigin())
 }
 
+// page is the address of the page that sent a request, whose origin has been checked.
+func (s *site) page(r *http.Request) string {
+	origin := r.Header.Get("Origin")
+	if strings.EqualFold(origin, s.publicOrigin()) {
+		return s.public.String() + "/"
+	}
+	return origin + "/"
+}
+
 // publicOrigin spells console_url as a browser does, without a default port.
 func (s *site) publicOrigin() string {
 	defaultPort := map[string]string{"http": ":80", "https": ":443"}[s.public.Scheme]

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"iter"
 	"net/http"
 	"slices"
@@ -98,6 +99,13 @@ func (a *api) limitApproval(c call, decision *approvals.Decision) error {
 		return nil
 	}
 	card, pending := a.card(c.PathValue("id"))
+	if card.Approvers > 1 {
+		decision.Revision = cmp.Or(decision.Revision, card.Revision) // so that what is checked here is what is approved
+	}
+	duration := decision.For
+	if card.Proposal != nil {
+		duration = cmp.Or(duration, time.Duration(card.Proposal.ForSeconds*float64(time.Second)))
+	}
 	switch {
 	case !pending:
 		return approvals.ErrNotPending
@@ -105,7 +113,7 @@ func (a *api) limitApproval(c call, decision *approvals.Decision) error {
 		return c.need(roles.Administer, "make a rule; approve the request once")
 	case decision.Session:
 		return c.need(roles.Administer, "approve a whole session; approve the request once")
-	case decision.For > roles.MaxLift:
+	case duration > roles.MaxLift:
 		return c.need(roles.Administer, "grant access for more than 8 hours")
 	case card.Kind == classify.Admin:
 		return c.need(roles.Administer, "approve an admin statement")

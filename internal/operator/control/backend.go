@@ -79,6 +79,8 @@ type Connection struct {
 	Pending  int          `json:"pending"`
 	// Grants are what single agents may do, whatever Locked and Mode say of the rest.
 	Grants []locks.Grant `json:"grants"`
+	// Approvers is set if each card needs several people's approval.
+	Approvers int `json:"approvers,omitempty"`
 	// UpstreamProblem says why the database cannot be used, unless UpstreamUp.
 	UpstreamUp      bool   `json:"upstream_up"`
 	UpstreamProblem string `json:"upstream_problem,omitempty"`

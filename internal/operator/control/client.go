@@ -3,6 +3,7 @@ package control
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,9 +29,11 @@ const answerTimeout = time.Minute
 // ErrUnreachable is wrapped by a Client's error when it could not connect, so nothing was sent.
 var ErrUnreachable = errors.New("cannot reach the proxy")
 
-// Client calls the API on a control socket. What the proxy refuses comes back as an *Error.
+// Client calls the API on a control socket, or at a console's address. What the proxy refuses comes back as an *Error.
 type Client struct {
-	http  *http.Client
+	http *http.Client
+	// base is the address before /v1.
+	base  string
 	token string
 }
 
@@ -46,10 +49,16 @@ func NewClient(socket, token string) *Client {
 		}
 		return conn, err
 	}
+	return newClient("http://writegate", &http.Transport{DialContext: dial}, token)
+}
+
+func newClient(base string, transport *http.Transport, token string) *Client {
 	// A header cannot carry control characters, and a mangled token must not stop a lock.
 	token = strings.Join(strings.FieldsFunc(token, unicode.IsControl), "")
-	transport := &http.Transport{DialContext: dial, ResponseHeaderTimeout: answerTimeout, DisableKeepAlives: true}
-	return &Client{&http.Client{Transport: transport}, strings.TrimSpace(token)}
+	transport.ResponseHeaderTimeout, transport.DisableKeepAlives = answerTimeout, true
+	// A redirect could lead the token elsewhere, or turn a lock into a look that succeeds.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{&http.Client{Transport: transport, CheckRedirect: stay}, base, strings.TrimSpace(token)}
 }
 
 // open sends a request and returns the body of a successful answer.
@@ -71,7 +80,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, body any) (*
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://writegate/v1/"+path, &encoded)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+"/v1/"+path, &encoded)
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +89,12 @@ func (c *Client) exchange(ctx context.Context, method, path string, body any) (*
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		// The wrapper adds only a made-up URL.
+		// The wrapper adds only the URL.
 		if err = errors.Unwrap(err); errors.Is(err, ErrUnreachable) {
 			return nil, err
+		}
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			return nil, fmt.Errorf("the proxy's certificate is not trusted, so nothing was sent; name a file of certificates to trust in WRITEGATE_CA: %w", err)
 		}
 		return nil, fmt.Errorf("the proxy did not answer: %w", err)
 	}

@@ -170,6 +170,8 @@ func replyError(w http.ResponseWriter, err error) {
 	case ok:
 	case errors.Is(err, ErrNotFound), errors.Is(err, approvals.ErrNotPending):
 		answer = &Error{http.StatusNotFound, err.Error()}
+	case errors.Is(err, approvals.ErrAdminOnly):
+		answer = &Error{http.StatusForbidden, err.Error()}
 	default:
 		answer = &Error{http.StatusConflict, err.Error()}
 	}

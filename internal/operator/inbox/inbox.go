@@ -11,12 +11,13 @@ import (
 
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 )
 
 const reconnectPause = 500 * time.Millisecond
 
 // Run shows the inbox until the operator quits or ctx ends. It outlives restarts of the proxy.
-func Run(ctx context.Context, client *control.Client, operator string, terminal render.Terminal) error {
+func Run(ctx context.Context, client *control.Client, operator roles.Operator, terminal render.Terminal) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Signals reach the command through ctx.

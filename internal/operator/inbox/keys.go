@@ -8,8 +8,11 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"writegate/classify"
+	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 	"writegate/internal/visible"
 )
 
@@ -83,6 +86,11 @@ func (m *model) pressEnded(name string) tea.Cmd {
 
 func (m *model) pressReading(name string) tea.Cmd {
 	m.notice, m.revision = render.Cell{}, m.card.Revision
+	if why := m.barred(name); why != "" {
+		m.notice = render.Cell{Text: why, Tone: render.Caution}
+		m.stray()
+		return nil
+	}
 	switch name {
 	case "a":
 		if m.risk() == "" {
@@ -117,6 +125,21 @@ func (m *model) pressReading(name string) tea.Cmd {
 	// What the key has put on screen must be read before the next key can approve.
 	m.deafen()
 	return nil
+}
+
+// barred says why the operator cannot use a key on this card, if they cannot.
+func (m *model) barred(key string) string {
+	needs, ok := map[string]roles.Right{"a": roles.Approve, "e": roles.Approve, "A": roles.Administer}[key]
+	if m.card.Kind == classify.Admin {
+		needs = roles.Administer
+	}
+	switch {
+	case ok && !m.operator.May(needs):
+		return "Your role, " + string(m.operator.Role) + ", does not allow that."
+	case key == "a" && m.card.Approvers > 1 && slices.ContainsFunc(m.card.Votes, activity.Vote{Operator: m.operator.Name}.SamePerson):
+		return "You have approved this card. It waits for someone else."
+	}
+	return ""
 }
 
 // risk says why an approval of the card needs a second key, if it does.
@@ -202,12 +225,20 @@ func (m *model) step(by int) {
 
 func (m *model) approve(approval control.Approval, done string) tea.Cmd {
 	approval.Revision = m.revision
-	return m.decide(done, func(ctx context.Context, id string) error { return m.proxy.Approve(ctx, id, approval) })
+	send := m.decide(done, func(ctx context.Context, id string) error { return m.proxy.Approve(ctx, id, approval) })
+	if card := m.card; card.Approvers > 1 && (approval.SQL != nil || len(card.Votes)+1 < card.Approvers) {
+		return func() tea.Msg {
+			answer, _ := send().(answered) // decide gives nothing else
+			answer.vote, answer.done = true, "Your approval of "+card.ID+" is counted. It waits for someone else."
+			return answer
+		}
+	}
+	return send
 }
 
 // decide sends a decision for the card that is on screen now, whatever is there when it arrives.
 func (m *model) decide(done string, send func(ctx context.Context, id string) error) tea.Cmd {
 	id := m.card.ID
 	m.enter(deciding)
-	return m.call(func(ctx context.Context) tea.Msg { return answered{id, done + id + ".", send(ctx, id)} })
+	return m.call(func(ctx context.Context) tea.Msg { return answered{id: id, done: done + id + ".", err: send(ctx, id)} })
 }

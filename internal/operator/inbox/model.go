@@ -11,6 +11,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 )
 
 const (
@@ -65,6 +66,8 @@ type (
 	answered struct {
 		id, done string
 		err      error
+		// vote says that the card stays, for someone else to approve too.
+		vote bool
 	}
 	// ending is the last state of a card that ended without this operator.
 	ending activity.Entry
@@ -73,7 +76,7 @@ type (
 type model struct {
 	ctx      context.Context
 	proxy    proxy
-	operator string
+	operator roles.Operator
 	now      func() time.Time
 	nextTick tea.Cmd
 	terminal render.Terminal
@@ -111,7 +114,7 @@ type model struct {
 	pane   pane
 }
 
-func newModel(ctx context.Context, proxy proxy, operator string, terminal render.Terminal) *model {
+func newModel(ctx context.Context, proxy proxy, operator roles.Operator, terminal render.Terminal) *model {
 	return &model{
 		ctx: ctx, proxy: proxy, operator: operator, now: time.Now, nextTick: awaitTick,
 		terminal: terminal, cards: map[string]*activity.Entry{}, drafts: map[string]string{},
@@ -181,11 +184,12 @@ func (m *model) observe(event control.Event) tea.Cmd {
 	return nil
 }
 
-// revise shows a new state of the card on screen. One whose bound has grown must be read again.
+// revise shows a new state of the card on screen. One whose bound has grown, or whose votes have started again, must be read again.
 func (m *model) revise(card *activity.Entry) {
 	grown := m.card.MaxRows != nil && (card.MaxRows == nil || *card.MaxRows > *m.card.MaxRows)
+	revised := (card.Approvers > 1 || m.card.Proposal != nil) && card.Revision != m.card.Revision
 	m.card = card
-	if grown {
+	if grown || revised {
 		m.deafen()
 		if m.stage == approving || m.stage == confirmRisk || m.stage == confirmAlways {
 			m.notice = render.Cell{Text: "The card has changed, so it is not approved. Read it again.", Tone: render.Caution}
@@ -265,6 +269,10 @@ func (m *model) answer(answer answered) {
 		return
 	}
 	switch {
+	case answer.err == nil && answer.vote && m.cards[answer.id] != nil:
+		m.enter(reading)
+		m.deafen()
+		m.step(1)
 	case answer.err == nil:
 		delete(m.drafts, m.card.Editable)
 		delete(m.cards, answer.id)

@@ -17,6 +17,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 )
 
 // desk is an inbox with a scripted proxy and a clock that only the test moves.
@@ -31,7 +32,7 @@ type desk struct {
 
 func newDesk(t *testing.T, ids ...string) *desk {
 	d := &desk{clock: time.Now()}
-	d.model = newModel(t.Context(), d, "ops", render.Terminal{})
+	d.model = newModel(t.Context(), d, roles.Grant{}.To("ops"), render.Terminal{})
 	d.nextTick = nil
 	d.now = func() time.Time { return d.clock }
 	d.send(tea.WindowSizeMsg{Width: 80, Height: 24})

@@ -10,6 +10,7 @@ import (
 
 	"writegate/internal/activity"
 	"writegate/internal/operator/render"
+	"writegate/internal/operator/roles"
 )
 
 // noticeHeight is the most lines that a notice takes from the card.
@@ -69,7 +70,10 @@ func (m *model) View() tea.View {
 
 func (m *model) header() []string {
 	t := m.terminal
-	bar := []render.Cell{{Text: " writegate ", Tone: render.Inverse}, {Text: m.operator}}
+	bar := []render.Cell{{Text: " writegate ", Tone: render.Inverse}, {Text: m.operator.Name}}
+	if !m.operator.May(roles.Administer) {
+		bar[1].Text += " (" + string(m.operator.Role) + ")"
+	}
 	if m.offline != nil {
 		bar = append(bar, render.Cell{Text: "The proxy is not answering; trying again.", Tone: render.Danger})
 	} else {
@@ -109,6 +113,9 @@ func (m *model) terms() (lines []string) {
 	t, card := m.terminal, m.decided()
 	if m.stage == confirmEdit && len(card.Warnings) > 0 {
 		lines = t.Hang("", render.Danger, card.Warnings[0])
+	}
+	if tally := m.card.Tally(); tally != "" {
+		lines = append(lines, t.Hang("Approvals: ", render.Strong, tally)...)
 	}
 	if card.Bound != "" {
 		lines = append(lines, t.Hang("Bound: ", render.Strong, card.Bound)...)
@@ -156,6 +163,7 @@ func (m *model) prompt() []string {
 		if len(m.queue) > 1 {
 			keys = append(keys, "n next")
 		}
+		keys = slices.DeleteFunc(keys, func(hint string) bool { return m.barred(hint[:1]) != "" })
 		return m.keys(append(keys, "q quit")...)
 	case approving:
 		return t.Hang("", render.Caution, "Approving… Any key takes it back.")

@@ -142,6 +142,10 @@ func (c *card) outcome() {
 		decided += " at " + Moment(*c.DecidedAt)
 	}
 	c.field("Decided by", Plain, decided)
+	c.field("Approvals", Strong, c.Tally())
+	if c.RowsHidden {
+		c.field("Rows", Faint, "hidden; they need the token of an approver or an admin")
+	}
 	if c.Reason != c.KindReason {
 		c.field("Reason", Plain, c.Reason)
 	}
