@@ -117,15 +117,28 @@ func (s Statement) MovesNames() bool {
 		len(words) > 0 && words[0] == "select" && slices.Contains(words, "set_config") && strings.Contains(strings.ToLower(s.SQL), "search_path")
 }
 
+// MakesTemporary reports whether the statement may make a temporary table or view.
+func (s Statement) MakesTemporary() bool {
+	if s.Kind < classify.Schema || !classify.MentionsTemporary(s.SQL) {
+		return false
+	}
+	// In DDL the word comes first. Further on it is a column's name.
+	words := s.words()
+	return s.Kind > classify.Schema || len(words) == 0 || words[0] != "create" && words[0] != "alter" ||
+		slices.Contains(words, "pg_temp") || classify.MentionsTemporary(strings.Join(words[:min(len(words), 4)], " "))
+}
+
 // Housekeeping reports whether all that the statement does is to take an advisory lock, or to keep a migration
 // tool's books. homes are the schemas, or the database, by which such a table may be qualified.
 func (s Statement) Housekeeping(homes []string) bool {
 	words := s.words()
 	switch {
-	case len(words) < 3 || s.Kind > classify.Schema || s.Control != classify.NoControl || s.StoredCode || s.Is(classify.Undercounted|classify.Upload):
+	case len(words) < 3 || s.Kind == classify.Admin || s.Control != classify.NoControl || s.StoredCode:
 		return false
 	case len(s.Tables) == 0:
 		return takesLock(words) || s.makesSchema(words)
+	case s.Kind == classify.Unknown || s.Is(classify.Undercounted|classify.Upload):
+		return false
 	}
 	names := map[string]bool{}
 	for _, table := range s.Tables {
@@ -155,7 +168,8 @@ func (s Statement) keepsBooks(words []string) bool {
 	case "INSERT", "UPDATE", "DELETE", "SELECT", "TRUNCATE", "TRUNCATE TABLE", "LOCK TABLE", "CREATE INDEX":
 		return words[0] != "with"
 	case "CREATE TABLE":
-		return words[1] == "table" && !slices.Contains(words, "select")
+		_, engine, chosen := strings.Cut(strings.Join(words, " "), " engine ")
+		return words[1] == "table" && !slices.Contains(words, "select") && (!chosen || strings.HasPrefix(strings.TrimPrefix(engine, "= "), "innodb"))
 	case "ALTER TABLE":
 		return slices.Contains(words, "add") && slices.Contains(words, "primary") && !slices.Contains(words, ",")
 	}

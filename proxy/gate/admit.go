@@ -87,10 +87,10 @@ func (s *Session) Decide(ctx context.Context, request *engine.Request) engine.An
 
 // answer decides on a request that may be permitted.
 func (a *admission) answer() engine.Answer {
-	if answer, found := a.resume(); found {
+	if answer, covered := a.byPlan(); covered {
 		return answer
 	}
-	if answer, covered := a.byPlan(); covered {
+	if answer, found := a.resume(); found {
 		return answer
 	}
 	if by, limit, ok := a.automatic(); ok {

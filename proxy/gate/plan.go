@@ -10,6 +10,7 @@ import (
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/classify/migration"
+	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/internal/store"
 	"writegate/locks"
@@ -45,13 +46,9 @@ func (a *admission) newPlan() *approvals.Plan {
 	for i, digest := range a.digests() {
 		s := &a.outline.steps[i]
 		plan.Steps = append(plan.Steps, approvals.PlanStep{Digest: digest, Kind: s.needs, AfterTemporary: temporary})
-		temporary = temporary || makesTemporaryTable(s)
+		temporary = temporary || a.planned(s).MakesTemporary()
 	}
 	return plan
-}
-
-func makesTemporaryTable(s *step) bool {
-	return s.needs > classify.Edit && s.Verb != "ALTER TABLE" && classify.MentionsTemporary(s.sql)
 }
 
 // byPlan permits a request whose writes an approved plan covers.
@@ -75,12 +72,33 @@ func (a *admission) byPlan() (answer engine.Answer, covered bool) {
 		}
 		if limit, ok := a.take(r.ID, digests, reaches); ok {
 			a.entry.Plan, a.entry.Purpose = r.ID, r.Purpose
+			a.supersede(waiting, r.ID)
 			return a.permitAtOnce("plan:"+r.ID, limit), true
 		}
 	}
 	return engine.Answer{}, false
 }
 
+// supersede ends the cards that the same request has left waiting, so that none is left over for a second run.
+func (a *admission) supersede(waiting []*approvals.Request, plan string) {
+	g := a.session.gate()
+	for _, earlier := range waiting {
+		if earlier.Key != a.key {
+			continue
+		}
+		record, err := g.recorder.update(earlier.ID, store.Logged, func(r *approvals.Request) error {
+			if !r.Unattended() {
+				return errSkip
+			}
+			return r.Deny(activity.Withdrawn, "it was sent again under plan "+plan)
+		})
+		if err == nil {
+			g.announceUnattended(record)
+		}
+	}
+}
+
+// mayUse reports whether a record is a plan that is in force for this request's agent.
 func (a *admission) mayUse(r *approvals.Request) bool {
 	return r.InForce(a.access.Epoch, time.Now()) && r.Agent == a.entry.Agent && r.Connection == a.entry.Connection &&
 		r.Terms != nil && r.Terms.Plan != nil && r.Terms.Plan.Mode == a.request.Env.Mode && r.HasVotes(a.session.connection.approvers())
@@ -150,7 +168,7 @@ func (a *admission) match(r *approvals.Request, digests []string) (places map[in
 		if at == housekeeping && (s.needs != s.Kind || !a.planned(s).Housekeeping(homes)) {
 			return nil, false
 		}
-		places[i], used[at], temporary = at, true, temporary || makesTemporaryTable(s)
+		places[i], used[at], temporary = at, true, temporary || a.planned(s).MakesTemporary()
 	}
 	return places, true
 }
@@ -178,6 +196,8 @@ func planBound(r *approvals.Request, places map[int]int, reaches []approvals.Rea
 				return bound{}, false
 			}
 			limit.Limits[i] = approved.Of(at)
+		case at == housekeeping && reaches[i] == approvals.Irreversible:
+			return bound{}, false
 		// What the card could not read, such as a write to a table that the plan makes, has the usual bound.
 		case reaches[i] == approvals.Measurable && (at == housekeeping || r.Terms.Reaches[at] != approvals.Measurable):
 			limit.Limits[i] = r.Terms.MaxRows

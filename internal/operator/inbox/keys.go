@@ -2,12 +2,14 @@ package inbox
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	tea "charm.land/bubbletea/v2"
 
+	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/operator/control"
@@ -145,6 +147,10 @@ func (m *model) barred(key string) string {
 // risk says why an approval of the card needs a second key, if it does.
 func (m *model) risk() string {
 	var risks []string
+	if access := m.card.Access; access != nil && access.Lifts {
+		risks = append(risks, fmt.Sprintf("This lifts the lock on %s for %s, in supervised mode, for %s.",
+			m.card.Connection, m.card.Agent, render.Span(approvals.DefaultGrant)))
+	}
 	if dangers := render.SummaryOf(m.card).Dangers; len(dangers) > 0 {
 		risks = append(risks, "It is destructive. "+dangers[0].Text+".")
 	}

@@ -28,6 +28,9 @@ func (t Terminal) Pending(cards []activity.Entry, now time.Time) []string {
 			}
 		}
 		what := Cell{Text: gist(card)}
+		if card.Tool == activity.PlanTool {
+			what.Text = "[plan] " + what.Text
+		}
 		if len(summary.Dangers) > 0 {
 			what = Cell{"[destructive] " + what.Text, Danger}
 		}
@@ -75,7 +78,7 @@ func kindCell(entry *activity.Entry) Cell {
 // gist is the start of what an entry does. A count of statements comes first, where no cut hides it.
 func gist(entry *activity.Entry) string {
 	if len(entry.Statements) == 0 {
-		return entry.Tool + ": " + entry.Reason
+		return entry.Tool + ": " + cmp.Or(entry.Purpose, entry.Reason)
 	}
 	if n := len(entry.Statements); n > 1 {
 		count := Count(n, "statement")

@@ -15,6 +15,9 @@ func SummaryOf(entry *activity.Entry) *activity.Summary {
 	if summary := activity.Summarize(entry.Statements); summary != nil {
 		return summary
 	}
+	if entry.Tool == activity.RequestTool {
+		return &activity.Summary{Title: "request for access"}
+	}
 	return &activity.Summary{Title: entry.Tool}
 }
 
@@ -43,10 +46,11 @@ func (c *card) waiting() {
 	if c.Status != activity.Pending {
 		return
 	}
-	if c.HeldUntil == nil {
+	if c.HeldUntil == nil && c.Access == nil {
 		c.field("Call", Caution, "no longer waiting; if you approve, the write runs when the agent sends it again, within 10 minutes")
 	}
 	switch {
+	case len(c.Statements) == 0:
 	case c.Counting:
 		c.field("Impact", Caution, "counting the rows…")
 	case !slices.ContainsFunc(c.Statements, func(s activity.Statement) bool { return s.Impact != nil }):

@@ -95,7 +95,24 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 			request.Original = activity.WithText(request.Original, earlier.Original)
 		}
 	}
+	if err := dropPlanState(ctx, tx, request.Plan); err != nil {
+		return err
+	}
 	return tables.Replace(ctx, tx, request)
+}
+
+// dropPlanState makes a plan allow nothing more. The tables have lost a request that ran under it, and with
+// that perhaps the mark which keeps its statement from running twice.
+func dropPlanState(ctx context.Context, tx *sql.Tx, id string) error {
+	if id == "" {
+		return nil
+	}
+	heads, err := tables.Collect(ctx, tx, tables.ScanHead, tables.SelectHead+"id = ?", id)
+	if err != nil || len(heads) == 0 || heads[0].Terms == nil {
+		return err
+	}
+	heads[0].Terms = nil
+	return tables.Replace(ctx, tx, heads[0])
 }
 
 // Copy is the requests of a state directory whose proxy is stopped. It is a copy, because opening the

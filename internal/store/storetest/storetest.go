@@ -28,7 +28,7 @@ type Fresh func(t *testing.T) (open func() store.Store)
 // Run holds an implementation to the contract.
 func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
-		"access": access, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
+		"access": access, "liftings": liftings, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
 		"long text": longText, "card": card, "lists": lists, "find": find, "pages": pages, "keys": keys, "watch": watch,
 		"kept rows": keptRows, "transactions": transactions,
 	} {
@@ -85,6 +85,28 @@ func access(t *testing.T, open func() store.Store) {
 	require.NoError(t, s.Unlock(ctx, "shop", locks.Supervised, time.Now().Add(-time.Second)))
 	assert.True(t, s.Access("shop").Expired && s.Access("shop").Locked)
 	assert.NoError(t, s.Check(ctx))
+}
+
+func liftings(t *testing.T, open func() store.Store) {
+	s, ctx, until := open(), t.Context(), time.Now().Add(time.Hour)
+	lift := func(agent string) {
+		require.NoError(t, s.UnlockAgent(ctx, "shop", locks.Lifting{Agent: agent, Mode: locks.FullAccess, Until: until}))
+	}
+	lift("coder")
+	lift("other")
+	require.NoError(t, s.LockAgent(ctx, "shop", "other"))
+	require.NoError(t, s.SetMode(ctx, "shop", locks.AutoAcceptEdits))
+
+	s = open()
+	got := s.Access("shop")
+	assert.True(t, got.Locked && got.For("other").Locked && !got.For("coder").Locked)
+	assert.Equal(t, locks.AutoAcceptEdits, got.For("coder").Mode)
+
+	require.NoError(t, s.Lock(ctx, "shop"))
+	assert.True(t, s.Access("shop").Shut())
+	lift("coder")
+	require.NoError(t, s.Unlock(ctx, "shop", locks.Supervised, until))
+	assert.Equal(t, locks.Supervised, s.Access("shop").For("coder").Mode)
 }
 
 func keys(t *testing.T, open func() store.Store) {

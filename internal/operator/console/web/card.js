@@ -5,6 +5,7 @@ import { settleTime } from './dialog.js';
 import { badge, fill, h, notify } from './dom.js';
 import { drafts, edit } from './edit.js';
 import { countdown } from './format.js';
+import { approveAccess, approveSession, grantsPart, purposePart } from './grants.js';
 import { impactPart } from './impact.js';
 import { state } from './live.js';
 import { decisionOf, progress, standingBadge } from './outcome.js';
@@ -21,7 +22,8 @@ const actions = [
   { key: 'r', label: 'Reject', button: 'button.danger', open: reject },
   { key: 'e', label: 'Edit', button: 'button', open: edit, offered: (card) => card.editable },
   { key: 'A', label: 'Always allow', button: 'button', waits: true, open: alwaysAllow, offered: (card) => card.rules?.length },
-  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' && !card.undo },
+  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' && !card.undo && !card.access },
+  { key: 'S', label: 'Session', button: 'button', waits: true, open: approveSession, offered: (card) => !card.undo && !card.access },
 ];
 
 /** @typedef {'settling' | 'ready' | 'approving' | 'sending'} Stage */
@@ -54,7 +56,7 @@ export class Card {
         this.#status,
         h('button.next', { onclick: next }, 'Next')),
       h('div.body', { tabindex: 0, role: 'group', 'aria-label': 'The request' },
-        this.#outcome, this.#dangers, this.#notices, this.#sql, this.#impact, this.#transaction, contextPart(entry)),
+        this.#outcome, this.#dangers, purposePart(entry), grantsPart(entry), this.#notices, this.#sql, this.#impact, this.#transaction, contextPart(entry)),
       h('footer', this.#terms, [...this.#buttons.values()]));
     this.update(entry, held);
     this.settle();
@@ -77,9 +79,9 @@ export class Card {
     if (previous?.status !== entry.status) fill(this.#transaction, transactionPart(entry));
     if (entry !== previous) {
       // The log has no sample rows, so an ended card keeps the preview that it had, unless an edit ran instead.
-      if (!previous || held || entry.original) fill(this.#impact, impactPart(entry));
+      if (!previous || held || entry.original) fill(this.#impact, entry.statements.length > 0 && impactPart(entry));
       fill(this.#outcome, outcomePart(entry));
-      fill(this.#notices, !entry.original && warningsPart(entry), undoPart(entry), held && !entry.undo && !entry.held_until && h('p.muted',
+      fill(this.#notices, !entry.original && warningsPart(entry), undoPart(entry), held && !entry.undo && !entry.access && !entry.held_until && h('p.muted',
         'The agent’s call is no longer waiting. If you approve, the write runs when the agent sends it again, within 10 minutes.'));
     }
     fill(this.#status, statusOf(entry, held), held && h('span.muted', entry.ends_with_lock ? 'until it locks' : 'left to decide'));
@@ -154,7 +156,7 @@ export class Card {
 
   #act(action) {
     const entry = this.#entry;
-    const open = action.open ?? (entry.summary?.dangers && approveDestructive);
+    const open = action.open ?? (entry.access && approveAccess) ?? (entry.summary?.dangers && approveDestructive);
     if (open) {
       this.settle();
       [this.#action, this.#dialog] = [action, open(entry)];

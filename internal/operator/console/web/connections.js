@@ -4,6 +4,7 @@ import { sqlBox } from './code.js';
 import { ask, settleTime } from './dialog.js';
 import { badge, byId, fill, h, notify, section } from './dom.js';
 import { countdown, plural, proxyNow } from './format.js';
+import { drawGrants, liftedAgents, writable } from './grants.js';
 import { on, state } from './live.js';
 import { paged } from './pager.js';
 import { SessionTable } from './sessions.js';
@@ -103,14 +104,14 @@ function removeRule(connection, rule) {
 function drawHeader(connection, settling) {
   const opener = (label, open) => h('button', { disabled: !state.fresh || settling, onclick: () => open(connection) }, label);
   const lock = () => call('POST', ['connections', connection.name, 'lock']).catch((error) => notify(`Locking failed. ${error.message}`));
-  const access = connection.locked ? 'Writes are refused.'
+  const access = connection.locked ? `Writes are refused${writable(connection) ? `, except for ${liftedAgents(connection).join(', ')}` : ''}.`
     : [h('strong', connection.mode), connection.until ? [', locks again in ', countdown(connection.until)] : ', with no deadline'];
   return [
     h('div.subject',
-      h('h2', connection.name, badge(connection.locked ? 'read-only' : 'write')),
+      h('h2', connection.name, badge(writable(connection) ? 'write' : 'read-only')),
       h('p', access, h('span.muted', ` · ${connection.dialect === 'mysql' ? 'MySQL' : 'PostgreSQL'} on ${connection.listen}`))),
     h('div.buttons', connection.locked
-      ? opener('Lift the lock…', lift)
+      ? [opener('Lift the lock…', lift), writable(connection) && h('button.danger', { onclick: lock }, 'Lock')]
       : [connection.until && opener('Extend…', extend), opener('Change the mode…', changeMode), h('button.danger', { onclick: lock }, 'Lock')]),
     connection.problem && h('p.failure', connection.problem),
     connection.upstream_problem && h('p.failure', connection.upstream_problem),
@@ -138,7 +139,7 @@ function settle(panel) {
 
 function drawPanel(connection) {
   if (!panels.has(connection.name)) {
-    const parts = [h('header'), h('div')];
+    const parts = [h('header'), h('div'), h('div')];
     const sessions = new SessionTable();
     const element = h('article.panel.connection', { 'data-name': connection.name }, parts, sessions.element);
     panels.set(connection.name, { parts, showing: [], sessions, element, lockable: false, settling: null });
@@ -152,7 +153,8 @@ function drawPanel(connection) {
   const settling = panel.settling !== null;
   panel.sessions.update(state.sessions.filter((session) => session.connection === connection.name));
   const contents = [
-    [{ ...connection, sessions: 0, pending: 0, fresh: state.fresh, settling }, () => drawHeader(connection, settling)],
+    [{ ...connection, sessions: 0, pending: 0, grants: liftedAgents(connection), fresh: state.fresh, settling }, () => drawHeader(connection, settling)],
+    [connection.grants, () => drawGrants(connection)],
     [connection.rules, () => drawRules(connection)],
   ];
   contents.forEach(([data, draw], index) => {

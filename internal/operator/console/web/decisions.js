@@ -20,7 +20,7 @@ export const approveDestructive = (card) => ask({
 export function reject(card) {
   const reason = h('input', { name: 'reason', maxlength: 1000, autocomplete: 'off' });
   return ask({
-    title: 'Reject this write',
+    title: card.access ? 'Reject this request' : 'Reject this write',
     content: h('label', 'Reason, which the agent will read (optional)', reason),
     confirm: 'Reject',
     tone: 'danger',

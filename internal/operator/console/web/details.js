@@ -34,6 +34,7 @@ export function contextPart(entry) {
     ['Search path', entry.search_path],
     ['Client', entry.client],
     ['Speaker (agent’s claim)', claim],
+    ['Plan', entry.plan && h('a', { href: `#/inbox/${encodeURIComponent(entry.plan)}` }, entry.plan)],
     ['Received', moment(entry.time)],
     ['Request', entry.id],
   ]));

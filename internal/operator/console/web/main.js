@@ -3,6 +3,7 @@ import * as activity from './activity.js';
 import { call, logIn, login, logOut } from './api.js';
 import * as connections from './connections.js';
 import { byId, fill, notify } from './dom.js';
+import { writable } from './grants.js';
 import * as inbox from './inbox.js';
 import { follow, on, state } from './live.js';
 
@@ -20,7 +21,7 @@ function route() {
 
 function drawBar() {
   const waiting = state.pending.length;
-  const lifted = state.connections.filter((connection) => !connection.locked).length;
+  const lifted = state.connections.filter(writable).length;
   const locks = lifted ? `${lifted} of ${state.connections.length} writable` : 'All read-only';
   const health = state.fresh ? locks : 'Stale: reconnecting…';
   if (byId('health').textContent !== health) fill(byId('health'), health);

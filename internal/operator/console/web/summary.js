@@ -5,13 +5,13 @@ import { paged } from './pager.js';
 /**
  * @typedef {{first: number, last: number, kind: string, text: string}} Danger
  * @typedef {{title: string, total?: string, exact: boolean, dangers?: Danger[]}} Summary
- * @typedef {{tool: string, summary?: Summary, statements: object[], bound?: string}} Summarized
+ * @typedef {{tool: string, summary?: Summary, statements: object[], bound?: string, access?: object}} Summarized
  */
 
 const harms = { loses_data: 'loses data', unknown: 'effect unknown', rewrites_table: 'rewrites a table', blocks_application: 'blocks the application' };
 
 /** @param {Summarized} entry */
-export const titleOf = ({ summary, tool }) => summary?.title ?? tool;
+export const titleOf = ({ summary, tool, access }) => (access ? (summary ? `Plan: ${summary.title}` : 'Request for access') : summary?.title ?? tool);
 
 /** @param {Summarized} entry */
 export const boundLine = ({ bound }) => bound && h('p.bound', h('span.muted', 'Bound: '), bound);
