@@ -92,5 +92,5 @@ func (s *session) forgetNamed(name string) {
 }
 
 func plainRead(v *classify.Verdict) bool {
-	return v.Kind == classify.Read && (len(v.Statements) == 0 || !v.Statements[0].Is(classify.Unfenced|classify.ExplainsWrite))
+	return v.Kind == classify.Read && (len(v.Statements) == 0 || v.Statements[0].Call == nil && !v.Statements[0].Is(classify.Unfenced|classify.ExplainsWrite))
 }

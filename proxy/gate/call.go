@@ -61,6 +61,8 @@ func (a *admission) wait(id string) ([]string, *engine.Denial) {
 	for {
 		record, err := g.Store.Head(g.ctx, id)
 		switch {
+		case a.ctx.Err() != nil && a.withdrawal() == engine.ErrCancelled:
+			return nil, engine.Deny(engine.Cancelled, "the wait was cancelled. The request stands, so you can wait for it again")
 		case a.ctx.Err() != nil:
 			return nil, a.withdrawal()
 		case errors.Is(err, store.ErrNotFound), err == nil && (record.Agent != s.Client.Agent || record.Connection != s.connection.Name):

@@ -202,6 +202,10 @@ func (c *Connection) Revoke(operator, id string) error {
 	defer c.gate.Changed()
 	switch grant.Kind {
 	case locks.AgentGrant:
+		// Revoking needs no token, so it must not hand the agent a mode that lets other things run.
+		if access := c.Access(); !access.Locked && grant.Mode != locks.FullAccess && grant.Mode != access.Mode {
+			return fmt.Errorf("%s is unlocked for every agent in %s mode, which %s would then have; lock the connection instead", c.Name, access.Mode, grant.Agent)
+		}
 		defer c.RecordAction(operator, "lock", "ended the lifting for "+grant.Agent)
 		return c.change(operator, func() error { return c.gate.Store.LockAgent(c.gate.ctx, c.Name, grant.Agent) })
 	case locks.PlanGrant:

@@ -130,6 +130,11 @@ func TestLiftingForOneAgentEndsForThatAgentAlone(t *testing.T) {
 		boundAsks(t, p, other.Go(lab.InsertNote))
 		p.Lock(t)
 		other.Go(lab.InsertNote).Denied(t, engine.Locked)
+
+		p.Unlock(t, "--mode", "full-access")
+		p.Unlock(t, "--agent", lab.Agent)
+		assert.Contains(t, p.Fails(t, "revoke", "agent:"+lab.Agent), "lock the connection instead")
+		boundAsks(t, p, agent.Go(lab.InsertNote))
 	})
 }
 

@@ -14,7 +14,10 @@ func (t Terminal) Grants(connection control.Connection, now time.Time) (lines []
 		what, ends := "", "revoke "+grant.ID
 		switch grant.Kind {
 		case locks.AgentGrant:
-			what, ends = fmt.Sprintf("unlocked for %s, %s", grant.Agent, grant.Mode), fmt.Sprintf("lock %s --agent %s", connection.Name, grant.Agent)
+			what, ends = fmt.Sprintf("unlocked for %s, %s", grant.Agent, grant.Mode), "lock "+connection.Name
+			if connection.Locked {
+				ends += " --agent " + grant.Agent
+			}
 		case locks.PlanGrant:
 			what = fmt.Sprintf("a plan of %s is approved, %d of %s sent", grant.Agent, grant.Sent, Count(grant.Writes, "write"))
 		case locks.SessionGrant:
