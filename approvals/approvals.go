@@ -22,6 +22,8 @@ type Request struct {
 	Version int64 `json:"-"`
 	// Owner is the proxy that answers for the request.
 	Owner string `json:"owner,omitempty"`
+	// Backend is the database session that runs it. If the owner is lost, another proxy ends that session.
+	Backend Backend `json:"backend,omitzero"`
 	// Epoch is the connection's lock epoch when the request arrived.
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Key is the same for a request that is sent again: a digest of its connection, agent, statements and
@@ -46,8 +48,14 @@ type Request struct {
 	Decision *Decision `json:"decision,omitempty"`
 	// Edit is an approved edit that holds no password.
 	Edit string `json:"edit,omitempty"`
-	// Card is never written to disk. After a restart, RecordedCard stands in for it.
+	// Card is never on the audit trail, and only a shared store keeps it. Without it, RecordedCard stands in.
 	Card *Card `json:"-"`
+}
+
+// Backend is a session as a database knows it.
+type Backend struct {
+	ID     uint64 `json:"id"`
+	Server string `json:"server"`
 }
 
 // Card is the part of a request that only operators may see. Nobody changes one that has been stored.

@@ -24,6 +24,8 @@ type Access struct {
 	Epoch uint64
 	// Problem says why the connection is locked whatever was asked, or is empty.
 	Problem string
+	// StoreLost says that the Problem is with a store that proxies share.
+	StoreLost bool
 }
 
 // ErrNoRule is the error for a rule id that a connection does not have.

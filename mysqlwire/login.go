@@ -23,7 +23,18 @@ const (
 	aliasCount = 140_000_000
 )
 
+// aliasLanes is how many proxies in a row give ids that cannot meet, so that a KILL finds its session on any of them.
+const aliasLanes = 140
+
 var aliasesGiven atomic.Uint64
+
+func newAlias(proxy uint64) uint32 {
+	if proxy == 0 {
+		return firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)
+	}
+	const lane = aliasCount / aliasLanes
+	return firstAlias + uint32(proxy%aliasLanes*lane+aliasesGiven.Add(1)%lane)
+}
 
 var errLoginTooLarge = engine.Deny(engine.TooLarge, "a login is limited to %d KB", engine.MaxLoginBytes>>10)
 
@@ -76,7 +87,7 @@ func (d *dialogue) refuse(err error) {
 func (p *protocol) logIn(ctx context.Context, conn net.Conn, host engine.Host) *login {
 	_ = conn.SetDeadline(time.Now().Add(engine.MaxLoginTime))
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(longAgo) })
-	l := &login{dialogue: dialogue{conn: conn}, alias: firstAlias + uint32(aliasesGiven.Add(1)%aliasCount)}
+	l := &login{dialogue: dialogue{conn: conn}, alias: newAlias(host.ProxyNumber())}
 	err := p.handshake(ctx, l, host)
 	if !stop() {
 		return nil

@@ -58,7 +58,14 @@ func (s *session) planKill(r *request, t *step, i int) error {
 	return nil
 }
 
-func (s *session) kill(t *step, target engine.Peer) {
+// killable is a session of this proxy or of another.
+type killable interface {
+	Is(id uint64) bool
+	Cancel(cause *engine.Denial)
+	End(cause *engine.Denial)
+}
+
+func (s *session) kill(t *step, target killable) {
 	switch {
 	case t.Control == classify.Cancel:
 		target.Cancel(nil)

@@ -97,7 +97,9 @@ func (l *login) negotiate() ([]byte, error) {
 		code := binary.BigEndian.Uint32(packet)
 		switch {
 		case code == cancelRequest:
-			l.protocol.cancel(packet[4:])
+			if !l.protocol.Cancel(packet[4:]) {
+				l.host.PassOnCancel(packet[4:])
+			}
 			return nil, errCancelServed
 		case code == sslRequest && !asked[code]:
 			_, err = l.conn.Write([]byte{'S'})

@@ -11,16 +11,17 @@ import (
 
 const cancelTime = 2 * time.Second
 
-// cancel serves a CancelRequest.
-func (p *Protocol) cancel(key []byte) {
+// Cancel implements engine.Canceller.
+func (p *Protocol) Cancel(key []byte) bool {
 	found, ok := p.cancellable.Load(string(key))
 	if !ok {
-		return
+		return false
 	}
 	s := found.(*session)
 	if !s.gate.Withdraw() {
 		s.Cancel(nil)
 	}
+	return true
 }
 
 // Is implements engine.Peer.

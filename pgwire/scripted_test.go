@@ -139,6 +139,8 @@ type scriptedGate struct {
 }
 
 func (*scriptedGate) TLS() (*tls.Config, bool)   { return nil, false }
+func (*scriptedGate) PassOnCancel([]byte)        {}
+func (*scriptedGate) ProxyNumber() uint64        { return 0 }
 func (*scriptedGate) UpstreamFailed(error)       {}
 func (*scriptedGate) Connected(string, net.Conn) {}
 func (*scriptedGate) Refresh()                   {}

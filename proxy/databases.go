@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +57,26 @@ func (s *Server) lockMovedSinceLastRun() {
 	}
 }
 
+// shareDatabases tells a shared store where each connection leads, once. A new proxy may have no file to go by.
+func (s *Server) shareDatabases() {
+	cluster := s.gate.Cluster()
+	for _, c := range s.state.Load().connections {
+		if cluster == nil || c.shared.Load() {
+			continue
+		}
+		moved, err := cluster.NoteDatabase(context.Background(), c.Name, databaseOf(c.Upstream))
+		if err != nil {
+			continue // the sweep tries again
+		}
+		if moved {
+			c.RecordAction("", "lock", "a proxy's config leads it to another database")
+		}
+		c.shared.Store(true)
+	}
+}
+
 func (s *Server) noteDatabases() {
+	s.shareDatabases()
 	now := map[string]string{}
 	for _, c := range s.state.Load().connections {
 		now[c.Name] = databaseOf(c.Upstream)

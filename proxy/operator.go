@@ -19,6 +19,7 @@ import (
 	"writegate/internal/operator/history"
 	"writegate/internal/store"
 	"writegate/locks"
+	"writegate/proxy/gate"
 )
 
 var _ control.Backend = (*Server)(nil)
@@ -42,7 +43,10 @@ func (s *Server) Connections() []control.Connection {
 		pending[card.Connection]++
 	}
 	list, connections := []control.Connection{}, s.state.Load().connections
-	health := healthOf(connections)
+	health, sessions := healthOf(connections), map[string]int{}
+	for _, session := range s.Sessions() {
+		sessions[session.Connection]++
+	}
 	for i, c := range connections {
 		access := c.Access()
 		if err := s.gate.Failure(); err != nil && access.Problem == "" {
@@ -53,7 +57,7 @@ func (s *Server) Connections() []control.Connection {
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
 			Approvers:  c.Settings().Approvers,
 			UpstreamUp: health[i].Problem == "", UpstreamProblem: health[i].Problem,
-			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()), Pending: pending[c.Name],
+			Rules: append([]locks.Rule{}, access.Rules...), Sessions: sessions[c.Name], Pending: pending[c.Name],
 			Grants: c.Grants(),
 		})
 	}
@@ -126,23 +130,44 @@ var phaseNames = map[engine.Phase]string{
 
 // Sessions implements control.Backend.
 func (s *Server) Sessions() []control.Session {
-	list := []control.Session{}
+	list := s.ownSessions()
+	for _, r := range s.askAll(question{Sessions: true}) {
+		list = append(list, r.Sessions...)
+	}
+	slices.SortFunc(list, func(a, b control.Session) int { return cmp.Compare(a.ID, b.ID) })
+	return list
+}
+
+func (s *Server) ownSessions() []control.Session {
+	list, proxy := []control.Session{}, ""
+	if cluster := s.gate.Cluster(); cluster != nil {
+		proxy = cluster.Self().Name
+	}
 	for _, c := range s.state.Load().connections {
 		for _, session := range c.Sessions() {
 			phase, since := session.Phase()
 			list = append(list, control.Session{
 				ID: session.ID, Connection: c.Name, Agent: session.Client.Agent, Client: session.Address, Started: session.Started.UTC(),
 				State: phaseNames[phase], Since: since.UTC(), Uncommitted: session.Uncommitted(),
-				Backend: session.Backend(), SQL: session.SQL(),
+				Backend: session.Backend(), SQL: session.SQL(), Proxy: proxy,
 			})
 		}
 	}
-	slices.SortFunc(list, func(a, b control.Session) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }
 
 // EndSession implements control.Backend.
 func (s *Server) EndSession(operator string, id uint64) error {
+	for _, peer := range s.peers() {
+		if peer.Number == gate.ProxyOf(id) {
+			_, err := s.ask(peer.Owner, errandTime, question{EndSession: &endQuestion{operator, id}})
+			return err
+		}
+	}
+	return s.endOwnSession(operator, id)
+}
+
+func (s *Server) endOwnSession(operator string, id uint64) error {
 	for _, session := range s.sessions() {
 		switch {
 		case session.ID != id:
@@ -187,6 +212,10 @@ func (s *Server) Preview(operator, id, sql string) (activity.Entry, error) {
 	c, request, err := s.findRequest(id)
 	if err != nil {
 		return activity.Entry{}, err
+	}
+	if s.gate.HeldElsewhere(request) {
+		r, err := s.ask(request.Owner, errandTime, question{Preview: &previewQuestion{operator, id, sql}})
+		return r.Card, err
 	}
 	return c.PreviewEdit(request, operator, sql)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 
 	"writegate/internal/config"
 	"writegate/internal/engine"
@@ -16,6 +17,8 @@ import (
 type connection struct {
 	*gate.Connection
 	protocol engine.Protocol
+	// shared says that a shared store has been told which database this is.
+	shared atomic.Bool
 }
 
 // state is all that a reload replaces. It never changes.
@@ -39,6 +42,8 @@ func (s *Server) Reload(cfg *config.Config) error {
 		return errors.New("the proxy is shutting down")
 	case cfg.StateDir != old.StateDir, cfg.ConsoleListen != old.ConsoleListen, cfg.MetricsListen != old.MetricsListen:
 		return errors.New("state_dir, console_listen and metrics_listen change only at a restart")
+	case (cfg.Store == nil) != (old.Store == nil), cfg.Store != nil && !cfg.Store.Equal(*old.Store):
+		return errors.New("store changes only at a restart")
 	}
 	certificate, err := cfg.Certificate()
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,9 +21,6 @@ import (
 	"writegate/metrics"
 	"writegate/proxy/gate"
 )
-
-// drainTime is how long a shutdown lets running statements finish.
-const drainTime = 3 * time.Second
 
 // Parts is what a server is given to work with. The caller closes them after the server.
 type Parts struct {
@@ -53,6 +49,9 @@ type Server struct {
 	stopSweeping                 context.CancelFunc
 	accepting, clients, sweeping sync.WaitGroup
 
+	// cancels has a place for each cancel that is being passed on to other proxies.
+	cancels chan struct{}
+
 	pendingLogins *pendingLogins
 	guesses       *lru.Cache[string, guesses]
 }
@@ -65,15 +64,16 @@ func New(cfg *config.Config, parts Parts) (*Server, error) {
 	}
 	s := &Server{
 		parts: parts, history: &history.History{Requests: parts.Store, Rows: parts.Store, Reads: parts.Trail},
-		listeners: map[string]*listener{}, pendingLogins: newPendingLogins(),
+		listeners: map[string]*listener{}, pendingLogins: newPendingLogins(), cancels: make(chan struct{}, maxCancels),
 	}
 	s.guesses, _ = lru.New[string, guesses](guessingHosts)
 	s.observe()
 	s.gate = gate.New(gate.Parts{
 		Store: parts.Store, Trail: parts.Trail, Metrics: s.metrics, Notifier: s.notifier, Log: parts.Log,
-		Config: s.config, Changed: s.changes.signal,
+		Config: s.config, Changed: s.changes.signal, Elsewhere: s.siblingElsewhere,
 	})
 	s.adopt(cfg, certificate, nil)
+	s.attend()
 	s.lockMovedSinceLastRun()
 	s.noteDatabases()
 	var ctx context.Context
@@ -102,21 +102,21 @@ func (s *Server) Listen() error {
 	return nil
 }
 
-// Close shuts down: held requests are denied, running statements get a moment to finish, and
-// uncommitted writes are rolled back.
+// Close shuts down. Held calls are told to send their requests again. Running statements and open
+// transactions have the grace period to finish, and are then rolled back.
 func (s *Server) Close() {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	s.gate.StopAdmitting()
 	s.closeListeners(func(string, *listener) bool { return true })
 	s.accepting.Wait()
-	for deadline := time.Now().Add(drainTime); ; time.Sleep(10 * time.Millisecond) {
-		sessions := s.sessions()
-		if time.Now().Before(deadline) {
-			sessions = slices.DeleteFunc(sessions, running)
-		}
-		for _, session := range sessions {
-			session.End(gate.ErrShutdown)
+	for deadline := time.Now().Add(s.config().ShutdownGrace); ; time.Sleep(10 * time.Millisecond) {
+		for _, session := range s.sessions() {
+			if time.Now().Before(deadline) {
+				session.Drain()
+			} else {
+				session.End(gate.ErrShutdown)
+			}
 		}
 		if len(s.sessions()) == 0 {
 			break
@@ -129,11 +129,6 @@ func (s *Server) Close() {
 	sending, done := context.WithTimeout(context.Background(), time.Second)
 	defer done()
 	s.notifier.Close(sending)
-}
-
-func running(session *gate.Session) bool {
-	phase, _ := session.Phase()
-	return phase == engine.Running
 }
 
 func (s *Server) sessions() (all []*gate.Session) {

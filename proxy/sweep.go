@@ -15,6 +15,9 @@ const (
 func (s *Server) sweep(ctx context.Context) {
 	// The store may be slow, and must not keep a deadline or a time limit waiting.
 	s.sweeping.Go(func() { every(ctx, slowInterval, s.gate.Tend) })
+	if s.gate.Cluster() != nil {
+		s.sweeping.Go(func() { every(ctx, slowInterval, s.shareDatabases) })
+	}
 	var signalled time.Time
 	moved := false
 	every(ctx, sweepInterval, func() {
@@ -23,7 +26,8 @@ func (s *Server) sweep(ctx context.Context) {
 			c.Review()
 			moved = c.Inspect(now) || moved
 		}
-		if moved && now.Sub(signalled) >= slowInterval {
+		// Other proxies do not say when their sessions change.
+		if (moved || s.gate.Cluster() != nil) && now.Sub(signalled) >= slowInterval {
 			s.changes.signal()
 			moved, signalled = false, now
 		}

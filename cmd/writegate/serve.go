@@ -16,7 +16,6 @@ import (
 	"writegate/internal/audit"
 	"writegate/internal/config"
 	"writegate/internal/engine"
-	"writegate/internal/store/sqlite"
 	"writegate/internal/threads"
 	"writegate/mysqlwire"
 	"writegate/pgwire"
@@ -135,7 +134,7 @@ func (d *daemon) serve(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, trail.Close()) }()
-	state, err := sqlite.Open(ctx, d.config.StateDir, trail.Chain, d.log)
+	state, err := openStore(ctx, d.config, trail.Chain, d.log)
 	if err != nil {
 		return err
 	}
@@ -202,6 +201,9 @@ func (d *daemon) reload(server *proxy.Server) {
 		return
 	}
 	next, err := config.Load(d.file)
+	if err == nil {
+		err = storeOutOfReach(context.Background(), next)
+	}
 	if err == nil {
 		err = server.Reload(next)
 	}

@@ -21,6 +21,10 @@ import (
 // Config is a whole configuration with its defaults filled in. Paths are absolute.
 type Config struct {
 	StateDir string
+	// Store is the PostgreSQL database that several proxies share, or nil.
+	Store *Upstream
+	// ShutdownGrace is how long a shutdown lets running statements and open transactions finish.
+	ShutdownGrace time.Duration
 	// ConsoleListen and MetricsListen are empty when that listener is off.
 	ConsoleListen string
 	MetricsListen string
@@ -113,10 +117,11 @@ type Undo struct {
 // Default gives a config with every default and nothing else.
 func Default() *Config {
 	return &Config{
-		Connections: map[string]Connection{},
-		Agents:      map[string]Agent{},
-		Operators:   map[string]Operator{},
-		Undo:        Undo{Keep: 168 * time.Hour, MaxRows: 100_000},
+		ShutdownGrace: 8 * time.Second, // Docker kills after 10
+		Connections:   map[string]Connection{},
+		Agents:        map[string]Agent{},
+		Operators:     map[string]Operator{},
+		Undo:          Undo{Keep: 168 * time.Hour, MaxRows: 100_000},
 		Approvals: Approvals{
 			Hold:                50 * time.Second,
 			Timeout:             30 * time.Minute,

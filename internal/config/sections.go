@@ -19,6 +19,8 @@ func (d *decoder) config(root value) *Config {
 	c := Default()
 	d.fields(root, fields{
 		"state_dir":      func(v value) { c.StateDir = d.path(v) },
+		"store":          func(v value) { c.Store = d.store(v, c) },
+		"shutdown_grace": func(v value) { c.ShutdownGrace = d.timeout(v) },
 		"console_listen": func(v value) { c.ConsoleListen = d.optionalListen(v) },
 		"metrics_listen": func(v value) { c.MetricsListen = d.optionalListen(v) },
 		"console_url":    func(v value) { c.ConsoleURL = d.consoleURL(v) },

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"writegate/classify"
 	"writegate/internal/config"
@@ -52,6 +53,7 @@ type side interface {
 	limits(ctx context.Context) (Limits, error)
 	waits(ctx context.Context) (waits []Wait, unseen error, err error)
 	held(ctx context.Context, backend uint64) ([]string, error)
+	end(ctx context.Context, backend uint64, age time.Duration) (found bool, err error)
 	close()
 }
 

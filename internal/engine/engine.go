@@ -38,6 +38,12 @@ type Protocol interface {
 	Serve(ctx context.Context, client net.Conn, host Host)
 }
 
+// Canceller is a Protocol whose clients cancel by a key, on a connection of its own.
+type Canceller interface {
+	// Cancel reports whether a session has the key.
+	Cancel(key []byte) bool
+}
+
 // Catalog is what a protocol may need to know of its connection, apart from any session.
 type Catalog interface {
 	// FunctionName gives the quoted, qualified name of the function that has an OID on a server.
@@ -58,6 +64,10 @@ type Host interface {
 	// Open starts the session of an agent that has logged in, before the database is dialled. The
 	// gate may call peer from then until Gate.Close.
 	Open(agent string, peer Peer) (*Session, *Denial)
+	// PassOnCancel offers the other proxies a cancel key that no session of this one has.
+	PassOnCancel(key []byte)
+	// ProxyNumber differs between the proxies that a client may reach by one address.
+	ProxyNumber() uint64
 	Log() *slog.Logger
 }
 

@@ -36,7 +36,7 @@ type Gate interface {
 	// SetBackend gives the server's own id for the session.
 	SetBackend(id uint64)
 	// Sibling finds the session of the same agent and connection that clients know by id, which may be
-	// this one. It gives nil if there is none.
+	// this one, or on another proxy. It gives nil if there is none.
 	Sibling(id uint64) Sibling
 	// Status answers SHOW writegate.status with one row.
 	Status() (columns, values []string)
@@ -81,7 +81,10 @@ type Held interface {
 
 // Sibling is a session that another may cancel or end.
 type Sibling interface {
-	Peer
+	// These are Peer's.
+	Is(id uint64) bool
+	Cancel(cause *Denial)
+	End(cause *Denial)
 	// Withdraw denies the request that the session has held, and reports whether there was one.
 	Withdraw() bool
 }

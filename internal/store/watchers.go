@@ -50,3 +50,12 @@ func (w *Watchers) drop(changes chan Change) {
 		close(changes)
 	}
 }
+
+// DropAll closes every watcher's channel, for a store that may have missed changes.
+func (w *Watchers) DropAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for changes := range w.channels {
+		w.drop(changes)
+	}
+}

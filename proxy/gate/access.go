@@ -122,11 +122,17 @@ func (c *Connection) Review() {
 		return
 	}
 	defer c.changing.Unlock()
+	c.review()
+}
+
+// review gives the work to wait for. The caller holds changing.
+func (c *Connection) review() (pending []<-chan struct{}) {
 	before := c.seen
-	access, _ := c.enforce()
+	access, pending := c.enforce()
 	if sameAccess(before, access) {
-		return
+		return pending
 	}
+	var deadline *time.Time
 	ended := missingFrom(access.Liftings, before.Liftings)
 	tool, reason := "edit", "access.json was edited: "+DescribeAccess(access)
 	switch {
@@ -134,14 +140,22 @@ func (c *Connection) Review() {
 		c.Log.Error("the connection is locked", "problem", access.Problem)
 		tool, reason = "lock", access.Problem
 	case access.Expired && !before.Locked:
-		tool, reason = "lock", "the deadline passed"
+		tool, reason, deadline = "lock", "the deadline passed", before.Until
 	case len(ended) > 0 && !slices.ContainsFunc(ended, func(l locks.Lifting) bool { return time.Now().Before(l.Until) }):
-		tool, reason = "lock", "the deadline passed for "+agentsOf(ended)
+		tool, reason, deadline = "lock", "the deadline passed for "+agentsOf(ended), &ended[0].Until
 	case before.Problem != "":
 		reason = "access.json is in order again: " + DescribeAccess(access)
 	}
-	c.RecordAction("", tool, reason)
+	if c.gate.cluster == nil {
+		c.RecordAction("", tool, reason)
+	} else if deadline == nil || !c.recordDeadline(*deadline, reason) {
+		// The proxy that made the change, or first saw the deadline, has told the record and the receivers.
+		c.seen = access
+		c.gate.Changed()
+		return pending
+	}
 	c.announce("", access)
+	return pending
 }
 
 // change makes an operator's change to the access, which has reached every session when it returns.
@@ -152,15 +166,22 @@ func (c *Connection) change(operator string, apply func() error) error {
 	c.announce(operator, access)
 	c.changing.Unlock()
 
+	awaitAll(pending)
+	if err != nil {
+		return err
+	}
+	return c.gate.settle()
+}
+
+func awaitAll(pending []<-chan struct{}) {
 	timeout := time.After(2 * rollbackTime)
 	for _, done := range pending {
 		select {
 		case <-done:
 		case <-timeout:
-			return err
+			return
 		}
 	}
-	return err
 }
 
 // widen records a change before it is made, and does not make one that cannot be recorded.

@@ -123,7 +123,7 @@ func (a *admission) refusal() *engine.Denial {
 	switch {
 	case a.outline.kind == classify.Read:
 		return nil
-	case s.gate().admitting.Err() != nil:
+	case s.gate().draining() && a.request.Transaction == engine.NoTransaction:
 		return ErrShutdown
 	case (s.readOnlyAgent() || a.access.Locked) && a.outline.undefinedFunction() != "":
 		return undefinedDenial(a.outline.undefinedFunction())

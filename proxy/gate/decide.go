@@ -60,6 +60,9 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 	if !request.Pending() {
 		return approvals.ErrNotPending
 	}
+	if decision.Approve && request.Volatile && request.Card == nil && c.gate.HeldElsewhere(request) {
+		return errors.New("the request holds a password, which this proxy cannot read; decide on the proxy that holds it")
+	}
 	request, err := c.gate.withCard(request)
 	if err != nil {
 		return err
@@ -133,6 +136,8 @@ func (c *Connection) decide(request *approvals.Request, decision approvals.Decis
 		return nil
 	case err == nil && request.Unattended():
 		return c.decidedLate(record)
+	case h == nil && err == nil && c.gate.HeldElsewhere(record):
+		return c.gate.awaitStart(record)
 	case h == nil || err != nil && !failure(err):
 		return err
 	case err != nil && !decision.Approve:

@@ -76,6 +76,9 @@ func lockedDenial(connection string, access locks.Access, o *outline) *engine.De
 		advice = "If it is meant as a read, check its names and arguments. To write,"
 	}
 	switch {
+	case access.StoreLost:
+		return engine.Deny(engine.Locked, "connection %q takes only reads for now, because %s, and this statement %s. Try again later, or tell an operator",
+			connection, access.Problem, o.reason)
 	case access.Problem != "":
 		state = "is locked because the proxy cannot read its access file"
 	case access.Expired:

@@ -8,6 +8,7 @@ package gate
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,8 @@ type Parts struct {
 	Config func() *config.Config
 	// Changed is called whenever the access, the sessions or the cards may have changed. It must not block.
 	Changed func()
+	// Elsewhere finds an agent's session on another proxy, or gives nil.
+	Elsewhere func(connection, agent string, id uint64) engine.Sibling
 }
 
 // Gate is what the connections of one proxy share.
@@ -46,6 +49,11 @@ type Gate struct {
 	secret   []byte
 	recorder *recorder
 	memory   *engine.Memory
+
+	// cluster is nil unless other proxies share the store. reaping guards reaped.
+	cluster store.Cluster
+	reaping sync.Mutex
+	reaped  bool
 
 	// admitting ends when a shutdown starts, and ctx when its sessions have ended.
 	admitting, ctx      context.Context
@@ -73,14 +81,18 @@ func New(parts Parts) *Gate {
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	g.admitting, g.stopAdmitting = context.WithCancel(g.ctx)
 	g.recorder = &recorder{store: parts.Store, log: parts.Log, ctx: g.ctx}
-	g.recorder.eventually(g.abandonOrphans)
+	if g.cluster, _ = parts.Store.(store.Cluster); g.cluster != nil {
+		g.owner = g.cluster.Self().Owner
+	} else {
+		g.recorder.eventually(g.abandonOrphans)
+	}
 	changes := g.Store.Watch(g.ctx)
 	g.background.Go(func() { g.watch(changes) })
 	g.background.Go(g.forgetRows)
 	return g
 }
 
-func (g *Gate) abandonOrphans() error {
+func (g *Gate) abandonOrphans() (unfenced error) {
 	ids, err := g.Store.Unfinished(g.ctx)
 	if err != nil {
 		return g.recorder.note(err)
@@ -90,13 +102,19 @@ func (g *Gate) abandonOrphans() error {
 			if r.Owner == g.owner || r.OutlivesOwner() {
 				return errSkip
 			}
+			if err := g.release(r); err != nil {
+				return err
+			}
 			return r.Abandon()
 		})
 		if failure(err) {
 			return err
 		}
+		if errors.Is(err, errUnfenced) {
+			unfenced = err
+		}
 	}
-	return nil
+	return unfenced
 }
 
 // watch wakes the call that waits for a request, whoever changed it.
@@ -134,6 +152,11 @@ func (g *Gate) Tend() {
 	g.Store.Retry(g.ctx)
 	g.countRefusals(false)
 	g.recorder.tend()
+	if g.cluster != nil {
+		if err := g.reap(); errors.Is(err, errUnfenced) {
+			g.Log.Warn("the requests of a proxy that has left cannot be ended yet", "error", err)
+		}
+	}
 	g.sweepCards(time.Now())
 }
 

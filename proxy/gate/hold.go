@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,8 +27,9 @@ type hold struct {
 	// until is when the call stops waiting.
 	until time.Time
 	// counted says that the card has its impact from an earlier call.
-	counted bool
-	woken   chan struct{}
+	counted   bool
+	woken     chan struct{}
+	drainOnce sync.Once
 	// done is closed when the call has its answer, of which denial is then a part.
 	done   chan struct{}
 	denial *engine.Denial
@@ -67,7 +69,8 @@ func (a *admission) hold() engine.Answer {
 		g.queueing.Unlock()
 		return a.resumed(h, earlier, err)
 	}
-	defer g.queueing.Unlock()
+	unlock := sync.OnceFunc(g.queueing.Unlock)
+	defer unlock()
 	waiting, err := g.Store.Waiting(g.ctx)
 	if err != nil {
 		return a.unrecorded(record, g.recorder.note(err))
@@ -78,6 +81,12 @@ func (a *admission) hold() engine.Answer {
 	g.holds.Store(a.call, h)
 	if err := g.recorder.put(record, store.Logged); err != nil {
 		g.holds.Delete(a.call)
+		if errors.Is(err, store.ErrChanged) { // another proxy has just made the card
+			if earlier, err := a.claim(h); earlier != nil || err != nil {
+				unlock()
+				return a.resumed(h, earlier, err)
+			}
+		}
 		return a.unrecorded(record, err)
 	}
 	g.Notifier.Held(new(record.Entry))
@@ -201,18 +210,21 @@ func (h *hold) await() (*approvals.Request, activity.Status, *engine.Denial) {
 // that comes after the hold does not run for this call, whose client may have given up.
 func (h *hold) ending(r *approvals.Request, timeUp bool) (activity.Status, *engine.Denial) {
 	a, now := h.admission, time.Now()
+	leaving := a.session.gate().draining()
 	switch {
 	case r.Call != a.call, !r.Waiting():
 		return "", nil
 	case a.ctx.Err() != nil:
 		return a.withdrawnStatus(), a.withdrawal()
-	case !timeUp && now.Before(h.until):
+	case leaving && !r.Joinable() && a.session.tx.size() == 0:
+		return activity.Withdrawn, ErrShutdown
+	case !timeUp && now.Before(h.until) && (!leaving || !r.Joinable() || !r.Pending()):
 		return "", nil
 	case socket.Gone(a.session.Client.Conn):
 		return activity.Withdrawn, errClientGone
 	case !r.Joinable():
 		return activity.Expired, expiredWithCallDenial(r.ID, r.Deadline.Sub(r.Time))
-	case r.Pending() && !h.until.Before(*r.Deadline):
+	case r.Pending() && !h.until.Before(*r.Deadline) && !leaving:
 		return activity.Expired, expiredDenial(r.ID, r.Deadline.Sub(r.Time))
 	}
 	begins := slices.ContainsFunc(a.outline.steps, func(s step) bool { return s.Control == classify.Begin })
@@ -313,6 +325,9 @@ func (a *admission) runApproved(record *approvals.Request) engine.Answer {
 	}
 	if denial := a.session.connection.tooFewVotes(record); denial != nil {
 		return a.deny(activity.Withdrawn, denial)
+	}
+	if record.Card == nil {
+		return a.deny(activity.Withdrawn, engine.Deny(engine.Rejected, "the approval could not be read, so the request did not run; send it again"))
 	}
 	if edit := record.Card.Edit; edit != "" {
 		if err := a.applyEdit(edit, record.Terms.Edit); err != nil {

@@ -65,6 +65,7 @@ func (a *admission) permit(record *approvals.Request, limit bound) engine.Answer
 	keeper := newKeeper(undo, a.outline)
 	a.entry.Undoable, a.entry.TransactionID = keeper.undoable(undo, a.outline), s.tx.firstWrite()
 	record.Undoable, record.TransactionID = a.entry.Undoable, a.entry.TransactionID
+	record.Backend = approvals.Backend{ID: s.Backend(), Server: s.server()}
 	err := record.Move(activity.Running)
 	if err == nil {
 		err = s.gate().recorder.put(record, store.Synced)

@@ -167,7 +167,7 @@ func (a *admission) newScopeDigest() string {
 	f := fingerprint{sha256.New()}
 	// A password must match too. It goes in under a key that only this process has, so the store cannot confirm a guess.
 	if _, secret := a.maskedStatements(); secret {
-		f.hash = hmac.New(sha256.New, s.gate().secret)
+		f.hash = hmac.New(sha256.New, s.gate().passwordKey())
 		a.addStatements(f)
 	}
 	f.add(a.entry.Database, a.entry.SearchPath, history)

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -81,7 +82,7 @@ type upstream struct {
 // Open starts a session. The gate may call peer from now until the session is closed.
 func (c *Connection) Open(client Client, peer engine.Peer) (*engine.Session, *engine.Denial) {
 	s := &Session{
-		ID: c.gate.lastSession.Add(1), Client: client, Address: client.Conn.RemoteAddr().String(), Started: time.Now(),
+		ID: c.gate.newSessionID(), Client: client, Address: client.Conn.RemoteAddr().String(), Started: time.Now(),
 		connection: c, account: c.accountOf(client.Agent), meter: c.Meter.Agent(client.Agent), memory: c.gate.memory.NewBudget(),
 		cancelling: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
@@ -118,6 +119,9 @@ func (s *Session) mayWrite(access locks.Access) bool { return !access.Locked && 
 
 // whyNotWriting is the denial of a request that was waiting when the session lost its right to write.
 func (s *Session) whyNotWriting(access locks.Access) *engine.Denial {
+	if access.StoreLost {
+		return unrecordedDenial(errors.New(access.Problem))
+	}
 	if access.Locked {
 		return errRelocked
 	}
@@ -127,6 +131,7 @@ func (s *Session) whyNotWriting(access locks.Access) *engine.Denial {
 // Connected implements engine.Gate.
 func (s *Session) Connected(server string, watch net.Conn) {
 	s.upstream.Store(&upstream{server, watch})
+	s.keepFromStore(server)
 	s.account.catalog.Load().Follow(server)
 }
 
@@ -188,8 +193,17 @@ func (s *Session) withdraw(cause *engine.Denial) bool {
 
 // Sibling implements engine.Gate.
 func (s *Session) Sibling(id uint64) engine.Sibling {
-	for _, other := range s.connection.open() {
-		if other.Client.Agent == s.Client.Agent && other.peer.Is(id) {
+	found := s.connection.SessionOf(s.Client.Agent, id)
+	if found == nil && s.gate().cluster != nil {
+		return s.gate().Elsewhere(s.connection.Name, s.Client.Agent, id)
+	}
+	return found
+}
+
+// SessionOf finds the session of an agent on this proxy that clients know by id, or gives nil.
+func (c *Connection) SessionOf(agent string, id uint64) engine.Sibling {
+	for _, other := range c.open() {
+		if other.Client.Agent == agent && other.peer.Is(id) {
 			return other.peer
 		}
 	}

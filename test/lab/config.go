@@ -48,6 +48,7 @@ func (p *Proxy) defaults() section {
 		"state_dir":      p.StateDir,
 		"console_listen": p.ConsoleAddr,
 		"metrics_listen": p.MetricsAddr,
+		"shutdown_grace": "1s",
 		"connections": section{Connection: section{
 			"listen": p.Addr, "upstream": p.DB.URL, "read_functions": []string{"vouched_note"},
 		}},

@@ -102,4 +102,6 @@ type Session struct {
 	Backend uint64 `json:"backend"`
 	// SQL is the start of what it is running or last ran, with passwords hidden.
 	SQL string `json:"sql"`
+	// Proxy names the proxy that has the session, where several share a store.
+	Proxy string `json:"proxy,omitempty"`
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,6 +57,9 @@ func (t Terminal) Connections(connections []control.Connection, now time.Time) [
 // Sessions lists open sessions.
 func (t Terminal) Sessions(sessions []control.Session, now time.Time) []string {
 	rows := [][]Cell{Header("ID", "CONNECTION", "AGENT", "CLIENT", "BACKEND", "AGE", "STATE", "SQL")}
+	if len(sessions) > 0 && sessions[0].Proxy != "" {
+		rows[0] = slices.Insert(rows[0], 1, Header("PROXY")...)
+	}
 	for _, s := range sessions {
 		state := Cell{Text: s.State + " for " + Span(now.Sub(s.Since))}
 		if s.Uncommitted > 0 {
@@ -65,6 +69,9 @@ func (t Terminal) Sessions(sessions []control.Session, now time.Time) []string {
 			{strconv.FormatUint(s.ID, 10), Strong}, {Text: s.Connection}, {Text: s.Agent}, {Text: s.Client},
 			{Text: strconv.FormatUint(s.Backend, 10)}, {Text: Span(now.Sub(s.Started))}, state, {Text: s.SQL},
 		})
+		if sessions[0].Proxy != "" {
+			rows[len(rows)-1] = slices.Insert(rows[len(rows)-1], 1, Cell{Text: s.Proxy})
+		}
 	}
 	return t.Summaries(rows)
 }

@@ -19,28 +19,12 @@ type lifting struct {
 
 // UnlockAgent implements store.Access.
 func (f *File) UnlockAgent(name string, l locks.Lifting) error {
-	if _, err := locks.ParseMode(string(l.Mode)); err != nil {
-		return err
-	}
-	return f.change(name, func(c *connection) error {
-		if c.Until != nil && !time.Now().Before(*c.Until) && len(c.Agents) == 0 {
-			c.Locked, c.Until = new(true), nil
-		}
-		if c.Agents == nil {
-			c.Agents = map[string]lifting{}
-		}
-		c.Agents[l.Agent] = lifting{l.Until.UTC().Truncate(time.Millisecond), l.Mode, !*c.Locked}
-		return c.checkAgents()
-	})
+	return f.change(name, unlockingAgent(l))
 }
 
 // LockAgent implements store.Access. If the change cannot be saved, the whole connection is locked.
 func (f *File) LockAgent(name, agent string) error {
-	err := f.change(name, func(c *connection) error {
-		delete(c.Agents, agent)
-		return nil
-	})
-	if err != nil {
+	if err := f.change(name, lockingAgent(agent)); err != nil {
 		return f.Lock(name)
 	}
 	return nil

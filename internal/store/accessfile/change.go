@@ -27,9 +27,9 @@ func (f *File) Unlock(name string, mode locks.Mode, until time.Time) error {
 		return err
 	}
 	f.applyUnsaved(d)
-	c := d.connection(name)
-	c.Locked, c.Until, c.Mode = new(false), new(until.UTC().Truncate(time.Millisecond)), mode
-	c.Agents = nil
+	if err := unlocking(mode, until)(d.connection(name)); err != nil {
+		return err
+	}
 	return f.save(d)
 }
 
@@ -67,32 +67,16 @@ func (f *File) Retry() {
 }
 
 // SetMode implements store.Access.
-func (f *File) SetMode(name string, mode locks.Mode) error {
-	return f.change(name, func(c *connection) (err error) {
-		c.Mode, err = locks.ParseMode(string(mode))
-		c.narrowAgents(c.Mode)
-		return err
-	})
-}
+func (f *File) SetMode(name string, mode locks.Mode) error { return f.change(name, settingMode(mode)) }
 
 // AddRules implements store.Access.
 func (f *File) AddRules(name string, rules ...locks.Rule) error {
-	return f.change(name, func(c *connection) error {
-		for _, rule := range rules {
-			if err := c.add(rule); err != nil {
-				return fmt.Errorf("cannot keep the rule: %w", err)
-			}
-		}
-		return nil
-	})
+	return f.change(name, addingRules(rules))
 }
 
 // RemoveRule implements store.Access.
 func (f *File) RemoveRule(name, id string) (removed locks.Rule, err error) {
-	err = f.change(name, func(c *connection) (err error) {
-		removed, err = c.remove(id)
-		return err
-	})
+	err = f.change(name, removingRule(id, &removed))
 	return removed, err
 }
 
@@ -128,8 +112,7 @@ func (f *File) readOrSetAside() (*document, error) {
 
 func (f *File) applyUnsaved(d *document) {
 	for name := range f.unsaved.Range {
-		c := d.connection(fmt.Sprint(name))
-		c.Locked, c.Until, c.Agents = new(true), nil, nil
+		d.connection(fmt.Sprint(name)).lock()
 	}
 }
 

@@ -68,9 +68,7 @@ func (f *File) Access(connection string) locks.Access {
 	if !known {
 		return locks.Access{Locked: true, Mode: locks.Supervised}
 	}
-	if a.Until != nil && !time.Now().Before(*a.Until) {
-		a.Locked, a.Expired, a.Until = true, true, nil
-	}
+	a = At(a, time.Now())
 	if held && !a.Shut() {
 		a.Locked, a.Until, a.Liftings, a.Problem = true, nil, nil, fmt.Sprint(problem)
 	}
@@ -85,10 +83,7 @@ func (f *File) current() (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	fresh := &snapshot{text, make(map[string]locks.Access, len(d.Connections))}
-	for name, c := range d.Connections {
-		fresh.connections[name] = c.access()
-	}
+	fresh := &snapshot{text, d.access()}
 	f.last.Store(fresh)
 	return fresh, nil
 }

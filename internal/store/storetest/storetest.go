@@ -173,6 +173,7 @@ func epochs(t *testing.T, open func() store.Store) {
 	s, ctx := open(), t.Context()
 	request := Put(t, s, Request("x", activity.Approved))
 	require.NoError(t, s.Lock(ctx, "shop"))
+	require.NoError(t, s.Unlock(ctx, "shop", locks.Supervised, time.Now().Add(-time.Second)))
 	require.NoError(t, s.RaiseEpoch(ctx, "shop"))
 	require.NoError(t, s.Unlock(ctx, "shop", locks.Supervised, time.Now().Add(time.Hour)))
 
