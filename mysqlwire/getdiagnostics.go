@@ -17,7 +17,7 @@ func (d *diagnostics) restateGet(t *step, env classify.Env) {
 	if !ok || !d.saved && (d.raised || get.Condition != "") {
 		return
 	}
-	items := map[string]string{"NUMBER": strconv.Itoa(len(d.conditions)), "ROW_COUNT": strconv.FormatInt(d.rowCount, 10)}
+	items := map[string]string{"NUMBER": unsigned(len(d.conditions)), "ROW_COUNT": strconv.FormatInt(d.rowCount, 10)}
 	if get.Condition != "" {
 		n, _ := strconv.Atoi(get.Condition)
 		if n < 1 || n > len(d.conditions) {
@@ -25,7 +25,7 @@ func (d *diagnostics) restateGet(t *step, env classify.Env) {
 		}
 		c := d.conditions[n-1]
 		items = map[string]string{
-			"MYSQL_ERRNO": strconv.Itoa(c.code), "MESSAGE_TEXT": literal(c.message),
+			"MYSQL_ERRNO": unsigned(c.code), "MESSAGE_TEXT": literal(c.message),
 			"RETURNED_SQLSTATE": literal(cmp.Or(c.state, mysql.MySQLState[uint16(c.code)], mysql.DEFAULT_MYSQL_STATE)),
 		}
 	}
@@ -38,3 +38,5 @@ func (d *diagnostics) restateGet(t *step, env classify.Env) {
 	}
 	t.replace([]byte("SET " + strings.Join(assignments, ", ")))
 }
+
+func unsigned(n int) string { return "CAST(" + strconv.Itoa(n) + " AS UNSIGNED)" }

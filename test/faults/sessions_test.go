@@ -80,9 +80,9 @@ func TestLimitStatementTime(t *testing.T) {
 		read := reader.Go(lab.Pick(dialect, "SELECT pg_sleep(600)", "SELECT id FROM orders WHERE SLEEP(600) = 0"))
 		write := writer.Go(changeOrder)
 		assert.Contains(t, read.Denied(t, engine.Cancelled), "500ms")
-		assert.Contains(t, write.Denied(t, engine.Cancelled), "500ms")
+		assert.False(t, write.Done(), "the limit is for reads")
 		blocker.Exec(t, "ROLLBACK")
-		requireUndone(t, p)
+		write.Succeeds(t)
 
 		// The sessions live on, and the wait for an operator did not count.
 		p.Reload(t, lab.Set("connections.shop.statement_timeout", nil))

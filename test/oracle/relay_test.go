@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,13 +105,20 @@ type mysqlRewriter struct{ expectsOK atomic.Bool }
 // The proxy changes just this word in a client's READ WRITE, whatever stands before it.
 var only = regexp.MustCompile(`ONLY\b`)
 
+// mysqlChecks gives the proxy's checks of its guard the answers of a server that enforces it.
+var mysqlChecks = strings.NewReplacer(
+	"@@transaction_read_only + 0", "1", "@@tx_read_only + 0", "1",
+	"SHOW SESSION VARIABLES WHERE variable_name IN ('transaction_read_only', 'tx_read_only')", "SELECT 'tx_read_only', 'ON'",
+	"SELECT 1 FROM writegate_no_such_table LIMIT 0 FOR UPDATE", "SIGNAL SQLSTATE '25006' SET MYSQL_ERRNO = 1792",
+)
+
 func (r *mysqlRewriter) toServer(in io.Reader) ([]byte, error) {
 	seq, payload, err := mysqlPacket(in)
 	if err == nil && seq == 0 {
 		code := payload[0]
 		r.expectsOK.Store(code != mysql.COM_STMT_PREPARE && code != mysql.COM_STMT_FETCH)
 		if code == mysql.COM_QUERY || code == mysql.COM_STMT_PREPARE {
-			payload = only.ReplaceAll(payload, []byte("WRITE"))
+			payload = only.ReplaceAll([]byte(mysqlChecks.Replace(string(payload))), []byte("WRITE"))
 		}
 	}
 	return mysqlFrame(seq, payload), err
