@@ -75,6 +75,8 @@ func ruleValue(value classify.Value, part *engine.Part) string {
 		return locks.Only(activity.ValidText(value.Text))
 	case value.Type != "":
 		return value.Type
+	case part == nil && value.NamesObject:
+		return locks.Only("") // a rule that does not say which object covers none
 	case part == nil, i < 0, i >= len(part.Params):
 		return locks.AnyValue
 	case part.Params[i] == nil:
