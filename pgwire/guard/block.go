@@ -9,8 +9,12 @@ import (
 // request. The server allows some statements only in a block that the client has opened.
 
 // Executes is asked before a step's statement is executed. If the server would have refused it for
-// want of a block, Executes has the server do so now, and reports false.
+// want of a block, or as a READ WRITE that comes too late, Executes has the server do so now, and reports false.
 func (g *Guard) Executes(step Step) bool {
+	if g.undoesReadOnly(step.Statement) {
+		g.link.Send(readWrite, "SET TRANSACTION READ ONLY")
+		return g.link.Wait()
+	}
 	refused := needingBlock(step)
 	if !g.Wrapped() || refused == "" {
 		return true
@@ -18,6 +22,13 @@ func (g *Guard) Executes(step Step) bool {
 	g.link.Send("ROLLBACK", refused)
 	g.link.Wait()
 	return false
+}
+
+// undoesReadOnly reports whether a statement asks for READ WRITE in a block that the client, and not the
+// lock, keeps read-only. The server sees such a statement only in its guarded form, which always succeeds.
+func (g *Guard) undoesReadOnly(statement *classify.Statement) bool {
+	return statement.Control == classify.SetTransaction && statement.Access == classify.ReadWrite &&
+		g.status == InBlock && !g.Wrapped() && !g.Writable() && g.tx.MayWrite()
 }
 
 // needingBlock gives a statement that fails outside a block as the step's does, or nothing.
