@@ -51,3 +51,28 @@ func Settings(ctx context.Context, dialect classify.Dialect, database engine.Dat
 	}
 	return table.Rows, nil
 }
+
+// These give a row for each thing that a permitted statement has switched in a session, and that an operator would not expect.
+const (
+	postgresSwitches = `SELECT pg_catalog.concat('the role ', current_user) WHERE current_user OPERATOR(pg_catalog.<>) session_user
+UNION ALL SELECT 'session_replication_role = replica, so foreign keys are not enforced and ordinary triggers do not fire'
+  WHERE pg_catalog.current_setting('session_replication_role') OPERATOR(pg_catalog.=) 'replica'`
+	mysqlSwitches = `SELECT 'foreign_key_checks = 0, so foreign keys are not enforced and do not cascade' FROM DUAL WHERE @@foreign_key_checks = 0
+UNION ALL SELECT 'unique_checks = 0, so a duplicate key may go unnoticed' FROM DUAL WHERE @@unique_checks = 0 LIMIT 2`
+)
+
+// Switches gives a sentence for each check that a session has turned off, and for a role that it has taken.
+func Switches(ctx context.Context, dialect classify.Dialect, database engine.Database) (sentences []string) {
+	sql := postgresSwitches
+	if dialect == classify.MySQL {
+		sql = mysqlSwitches
+	}
+	table, err := database.Query(ctx, sql, 0, nil)
+	if err != nil {
+		return []string{"Its session may have changed its role or turned off checks, and could not be asked."}
+	}
+	for _, row := range texts(table) {
+		sentences = append(sentences, "Its session has set "+row[0]+".")
+	}
+	return sentences
+}

@@ -97,6 +97,8 @@ type trigger struct {
 	// columns limit an UPDATE trigger, if there are any.
 	columns []string
 	eachRow bool
+	// deferrable says that it may fire at COMMIT, after its statement has been measured.
+	deferrable bool
 	// passes are the events for which it is known never to skip a row.
 	passes event
 	// mentions are the words of a PL/pgSQL trigger, and nil for any other.
@@ -166,6 +168,23 @@ func (a action) listTriggers(f *finding) {
 	}
 }
 
+// warnOfTriggers says what the triggers that fire mean for the bound.
+func (p *preview) warnOfTriggers(a action, f *finding) {
+	for _, t := range a.table.triggers {
+		switch postgres := p.Dialect == classify.Postgres; {
+		case !a.fires(t):
+		case !postgres:
+			f.say("The bound does not count rows that the trigger " + t.name + " changes.")
+		case t.deferrable && t.mayWrite():
+			f.doubt("The trigger " + t.name + " may change more rows. The bound does not count those that it changes at COMMIT.")
+		case t.deferrable:
+			f.say("The bound does not count rows that the trigger " + t.name + " changes at COMMIT.")
+		case t.mayWrite():
+			f.doubt("The trigger " + t.name + " may change more rows, which count too.")
+		}
+	}
+}
+
 func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
 }
@@ -197,11 +216,7 @@ func (p *preview) follow(first action, f *finding) (reached []*table, err error)
 		a := queue[0]
 		if len(reached) == 0 || p.dialect.vocabulary().cascadesFireTriggers {
 			a.listTriggers(f)
-		}
-		for _, t := range a.table.triggers {
-			if p.Dialect == classify.Postgres && a.fires(t) && t.mayWrite() {
-				f.doubt("The trigger " + t.name + " may change more rows, which count too.")
-			}
+			p.warnOfTriggers(a, f)
 		}
 		if a.events == onInsert {
 			continue

@@ -86,6 +86,7 @@ func (a *admission) newCard(deadline time.Time) *approvals.Request {
 	a.warnOfRepeat()
 	entry.Warnings = append(entry.Warnings, textWarnings(a.request, a.outline)...)
 	entry.Warnings = append(entry.Warnings, a.session.holdings()...)
+	entry.Warnings = append(entry.Warnings, a.switches()...)
 	var variables []string
 	for _, sentence := range impact.Variables(a.ctx, a.impactJob()) {
 		variables = append(variables, activity.ValidText(sentence))

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"writegate/classify"
+	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/internal/impact"
 )
@@ -98,6 +99,23 @@ func (a *admission) notePermitted() {
 		f.add(s.state.history, a.newKey())
 		s.state.history = f.String()
 	}
+}
+
+// switches gives a card's warnings of what earlier permitted requests have left in its session.
+func (a *admission) switches() (warnings []string) {
+	state := &a.session.state
+	state.mu.Lock()
+	untouched := state.history == ""
+	state.mu.Unlock()
+	if untouched {
+		return nil
+	}
+	ctx, done := context.WithTimeout(a.ctx, scopeTime)
+	defer done()
+	for _, sentence := range impact.Switches(ctx, a.entry.Dialect, a.request.Database) {
+		warnings = append(warnings, activity.ValidText(sentence))
+	}
+	return warnings
 }
 
 // dependsOnSession reports whether the request's meaning rests on something that no other call could share.
