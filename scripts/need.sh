@@ -4,7 +4,7 @@
 set -euo pipefail
 shopt -s nullglob
 
-readonly GO_RELEASE=1.26.8 LINT_RELEASE=v2.12.2
+readonly GO_RELEASE=1.26.8 LINT_RELEASE=v2.12.2 MIGRATE_RELEASE=v4.20.1
 PATH=$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 
 fail() { echo "$*" >&2; exit 1; }
@@ -23,6 +23,13 @@ has_postgres() {
   [[ -n ${PG_BIN:-} || ${#servers[@]} -gt 0 ]] || has initdb
 }
 
+# It looks where test/lab does. Debian's packages are for Debian's own Python, whichever is on the PATH.
+has_python_tools() {
+  local python=.tools/python/bin/python3
+  [[ -x $python ]] || python=/usr/bin/python3
+  "$python" -c 'import alembic, django, psycopg2, pymysql' &>/dev/null
+}
+
 present() {
   case $1 in
     go) go_is_recent ;;
@@ -31,6 +38,8 @@ present() {
     mysql) [[ -n ${MYSQL_BIN:-} ]] || { has mariadbd && has mariadb-install-db && has mariadb; } ;;
     chromium) has chromium || has chromium-browser || has google-chrome || [[ -d "/Applications/Google Chrome.app" ]] ;;
     bzip2 | curl | golangci-lint | haproxy | pgbouncer | prometheus | promtool | strace | sysbench) has "$1" ;;
+    node) has node && has npm ;;
+    python-tools) has_python_tools ;;
     *) fail "\"$1\" is not known here; the databases are postgres and mysql." ;;
   esac
 }
@@ -55,6 +64,8 @@ debian_packages() {
     mysql) echo mariadb-server mariadb-client ;;
     chromium) if offered chromium; then echo chromium; else echo chromium-browser; fi ;;
     promtool) if offered promtool; then echo promtool; else echo prometheus; fi ;;
+    node) if has node; then echo npm; else echo nodejs npm; fi ;;
+    python-tools) echo python3-alembic python3-django python3-psycopg2 python3-pymysql ;;
     *) echo "$1" ;;
   esac
 }
@@ -83,6 +94,13 @@ install_with_apt() {
   fi
 }
 
+# Homebrew has no formulae for Python's libraries.
+install_python_tools() {
+  echo "Installing Django and Alembic in .tools/python"
+  python3 -m venv .tools/python
+  .tools/python/bin/pip install --quiet 'django==3.2.*' 'alembic==1.8.*' 'sqlalchemy==1.4.*' 'psycopg2-binary==2.9.*' 'pymysql==1.0.*' setuptools
+}
+
 install_with_brew() {
   local thing formula
   for thing; do
@@ -93,6 +111,7 @@ install_with_brew() {
       mysql) formula=mariadb ;;
       chromium) formula=google-chrome ;;
       promtool) formula=prometheus ;;
+      python-tools) install_python_tools; continue ;;
       *) formula=$thing ;;
     esac
     echo "Installing with Homebrew: $formula"
@@ -136,11 +155,29 @@ install_linter() {
   GOBIN=$PWD/.tools/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$LINT_RELEASE
 }
 
+install_migrate() {
+  [[ $(go version -m .tools/bin/migrate 2>/dev/null) == *"$MIGRATE_RELEASE"* ]] && return
+  echo "Installing golang-migrate $MIGRATE_RELEASE in .tools/bin"
+  GOBIN=$PWD/.tools/bin go install -tags postgres,mysql github.com/golang-migrate/migrate/v4/cmd/migrate@$MIGRATE_RELEASE
+}
+
+# The copy of the lock file that is made last marks a finished install.
+install_node_tools() {
+  cmp -s test/tools/package-lock.json .tools/node/installed && return
+  install_packages node
+  echo "Installing the npm packages of test/tools/package.json in .tools/node"
+  mkdir -p .tools/node
+  cp test/tools/package{,-lock}.json .tools/node
+  (cd .tools/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && cp package-lock.json installed)
+}
+
 packaged=()
 for thing; do
   case $thing in
     go) present go || install_go ;;
     golangci-lint) present golangci-lint || install_linter ;;
+    golang-migrate) install_migrate ;;
+    node-tools) install_node_tools ;;
     *) packaged+=("$thing") ;;
   esac
 done

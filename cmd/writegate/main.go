@@ -67,6 +67,7 @@ To try it:  writegate serve --upstream postgres://user:password@host/database`,
 	group("Locks:", a.statusCommand(), a.unlockCommand(), a.lockCommand(), a.revokeCommand(), a.modeCommand(), a.allowCommand())
 	group("Held writes:", a.watchCommand(), a.pendingCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand())
 	group("Looking:", a.activityCommand(), a.sessionsCommand(), a.classifyCommand())
+	group("For agents:", a.mcpCommand(), a.requestCommand())
 	root.AddCommand(a.versionCommand())
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
