@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"writegate/classify"
+	"writegate/classify/mysql"
 )
 
 //go:embed tables.txt
@@ -47,6 +48,7 @@ var (
 type Statement struct {
 	*classify.Statement
 	Dialect classify.Dialect
+	Mode    classify.Mode
 	SQL     string
 	Tokens  iter.Seq[classify.Token]
 }
@@ -54,7 +56,7 @@ type Statement struct {
 // Spelling gives the statement's tokens, in a form that is the same for two texts only if they mean the same.
 // Plain comments, spacing and the case of keywords make no difference.
 func (s Statement) Spelling() (spelling []string) {
-	end := 0
+	var previous classify.Token
 	for token := range s.Tokens {
 		text := s.SQL[token.Start:token.End]
 		switch {
@@ -63,10 +65,11 @@ func (s Statement) Spelling() (spelling []string) {
 		// MySQL tells tables and databases apart by case. Those of Tables are added below.
 		case token.Kind == classify.Word && (s.Dialect != classify.MySQL || len(s.Tables) > 0 || len(spelling) < 2):
 			text = token.Word
-		case token.Word == "(" && s.Dialect == classify.MySQL && token.Start == end && len(spelling) > 0 && spaceMatters[spelling[len(spelling)-1]]:
+		case token.Word == "(" && s.Dialect == classify.MySQL && mysql.SpaceMatters(previous.Word) &&
+			(token.Start == previous.End || s.Mode&mysql.IgnoreSpace != 0):
 			text = "call("
 		}
-		spelling, end = append(spelling, text), token.End
+		spelling, previous = append(spelling, text), token
 	}
 	for len(spelling) > 0 && spelling[len(spelling)-1] == ";" {
 		spelling = spelling[:len(spelling)-1]
@@ -77,10 +80,9 @@ func (s Statement) Spelling() (spelling []string) {
 	return spelling
 }
 
-// spaceMatters are MySQL's built-in functions whose name means a stored function if a space follows it.
-var spaceMatters = set(`ADDDATE BIT_AND BIT_OR BIT_XOR CAST COUNT CURDATE CURTIME DATE_ADD DATE_SUB EXTRACT GROUP_CONCAT MAX MID MIN
-	NOW POSITION SESSION_USER STD STDDEV STDDEV_POP STDDEV_SAMP SUBDATE SUBSTR SUBSTRING SUM SYSDATE SYSTEM_USER TRIM VARIANCE
-	VAR_POP VAR_SAMP`)
+// SameGrammar reports whether a spelling means the same in two modes. Some drivers turn IGNORE_SPACE on at
+// login, and Spelling allows for it.
+func SameGrammar(a, b classify.Mode) bool { return (a^b)&^mysql.IgnoreSpace == 0 }
 
 // value stands for any literal or placeholder among a statement's words.
 const value = "?"
@@ -133,6 +135,9 @@ func (s Statement) MakesTemporary() bool {
 func (s Statement) Housekeeping(homes []string) bool {
 	words := s.words()
 	switch {
+	// golang-migrate keeps its books in such a transaction. MySQL's reads then take locks, so it is an Edit there.
+	case strings.Join(words, " ") == "set transaction isolation level serializable":
+		return true
 	case len(words) < 3 || s.Kind == classify.Admin || s.Control != classify.NoControl || s.StoredCode:
 		return false
 	case len(s.Tables) == 0:

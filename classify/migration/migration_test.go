@@ -56,3 +56,13 @@ func TestMovesNames(t *testing.T) {
 	}
 	assert.True(t, read(t, classify.MySQL, "USE other").MovesNames())
 }
+
+func TestSpellingAllowsForIgnoreSpace(t *testing.T) {
+	builtIn, stored := read(t, classify.MySQL, "UPDATE t SET a = now()"), read(t, classify.MySQL, "UPDATE t SET a = now ()")
+	spaced := stored
+	spaced.Mode = mysql.IgnoreSpace
+	assert.Equal(t, builtIn.Spelling(), spaced.Spelling())
+	assert.NotEqual(t, stored.Spelling(), spaced.Spelling())
+	assert.True(t, migration.SameGrammar(0, mysql.IgnoreSpace))
+	assert.False(t, migration.SameGrammar(mysql.ANSIQuotes, mysql.IgnoreSpace))
+}

@@ -46,3 +46,7 @@ func ParseMode(sqlMode string) (classify.Mode, error) {
 	}
 	return mode, nil
 }
+
+// SpaceMatters reports whether a word in capitals names a built-in function only if its parenthesis follows at
+// once, or under IgnoreSpace. Otherwise it names a stored function.
+func SpaceMatters(word string) bool { return touchingWords[word] }

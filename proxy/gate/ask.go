@@ -142,7 +142,7 @@ func (a *admission) asked() *activity.Access {
 	if len(a.request.Parts) > 0 {
 		asked.Grants = append(asked.Grants,
 			"Each statement may then run once with no card, within its bound, from any session of the agent. The agent may change their order or leave some out.",
-			"The plan also covers advisory locks, and changes to migration tools' own bookkeeping tables, such as django_migrations or schema_migrations.")
+			"The plan also covers advisory locks, SERIALIZABLE transactions, and changes to migration tools' own bookkeeping tables, such as django_migrations or schema_migrations.")
 	}
 	return asked
 }

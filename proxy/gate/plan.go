@@ -20,7 +20,10 @@ import (
 const housekeeping = -1
 
 func (a *admission) planned(s *step) migration.Statement {
-	return migration.Statement{Statement: s.Statement, Dialect: a.session.connection.Upstream.Dialect, SQL: s.sql, Tokens: a.session.tokens(s.sql, a.detachedEnv())}
+	return migration.Statement{
+		Statement: s.Statement, Dialect: a.session.connection.Upstream.Dialect, Mode: a.request.Env.Mode,
+		SQL: s.sql, Tokens: a.session.tokens(s.sql, a.detachedEnv()),
+	}
 }
 
 // digests gives what each statement is matched by. One with a secret goes under a key that only this process
@@ -101,7 +104,7 @@ func (a *admission) supersede(waiting []*approvals.Request, plan string) {
 // mayUse reports whether a record is a plan that is in force for this request's agent.
 func (a *admission) mayUse(r *approvals.Request) bool {
 	return r.InForce(a.access.Epoch, time.Now()) && r.Agent == a.entry.Agent && r.Connection == a.entry.Connection &&
-		r.Terms != nil && r.Terms.Plan != nil && r.Terms.Plan.Mode == a.request.Env.Mode && r.HasVotes(a.session.connection.approvers())
+		r.Terms != nil && r.Terms.Plan != nil && migration.SameGrammar(r.Terms.Plan.Mode, a.request.Env.Mode) && r.HasVotes(a.session.connection.approvers())
 }
 
 // take marks the plan's statements as this request's, by compare-and-swap, and gives their bound.
