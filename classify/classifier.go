@@ -32,6 +32,9 @@ type Env struct {
 	ParamTypes []uint32
 	// Prepared gives the text of a prepared statement, for EXECUTE. It may be nil.
 	Prepared func(name string) (sql string, ok bool)
+	// Cleared is asked about a name in the text that the catalog copy lacks. If it reports true, the verdict is
+	// not Missing for that name, and a table is taken for one that rolls back and runs no code. It may be nil.
+	Cleared func(Object) bool
 }
 
 // Mode is a set of sql_mode flags; package classify/mysql names them.

@@ -89,9 +89,11 @@ type Statement struct {
 	Tables []string
 	// Reached are up to MaxReached more tables: those that a read names, or those under a view that a write goes to.
 	Reached []string
-	Control Control
-	Traits  Traits
-	Phrases Phrases
+	// Reshaped are the tables that a statement with OnlyReshapes makes, alters or drops.
+	Reshaped []Object
+	Control  Control
+	Traits   Traits
+	Phrases  Phrases
 	// Storage and StoredCode are set in MySQL. StoredCode says that it reaches a view or a stored function.
 	Storage    Storage
 	StoredCode bool
@@ -247,4 +249,6 @@ const (
 	Measured
 	// AddsOnly is a bulk load that leaves the rows which are there as they are.
 	AddsOnly
+	// OnlyReshapes changes nothing that the catalog copy holds, if each Reshaped table is then plain or gone.
+	OnlyReshapes
 )

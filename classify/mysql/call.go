@@ -54,8 +54,8 @@ func (p *parser) call(name qualified, doubtful bool) {
 		if !p.stored && !vouched && p.kind < classify.Unknown {
 			p.out.Undefined = p.spell(name)
 		}
-		p.storedFunction(&finding{kind: classify.Unknown, cause: "is not a known function", missing: true}, p.spell(name), vouched)
-	case name.count == 1 && p.mayBeStored(last):
+		p.storedFunction(&finding{kind: classify.Unknown, cause: "is not a known function", missing: !p.clears(name, true)}, p.spell(name), vouched)
+	case name.count == 1 && p.mayBeStored(last) && !p.clears(name, true):
 		p.lacks("the function " + p.spell(name) + "()")
 	}
 }

@@ -141,6 +141,7 @@ func (p *parser) finish() {
 	if p.kind >= classify.Unknown && slices.Contains([]string{"CREATE VIEW", "ALTER VIEW", "RENAME TABLE"}, p.out.Verb) {
 		p.traits |= classify.DefinesUncommittedCode
 	}
+	p.finishReshaped()
 	if p.kind == classify.Edit && !p.writes {
 		p.traits |= classify.Rowless
 	}

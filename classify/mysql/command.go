@@ -129,6 +129,7 @@ func (p *parser) changedTable() {
 			p.raise(inner.kind, "renames the view "+v.Name+", which "+inner.cause)
 		}
 	}
+	p.noteReshaped(name)
 	p.list(name, true)
 }
 

@@ -67,6 +67,8 @@ type parser struct {
 	lexer
 	c        *Classifier
 	database string
+	// cleared is Env.Cleared.
+	cleared func(classify.Object) bool
 	// tok is the token in hand, and prev and prev2 are those before it.
 	tok, prev, prev2 Token
 	frames           []frame
@@ -91,6 +93,8 @@ type parser struct {
 
 // statementState is cleared for each statement.
 type statementState struct {
+	// reshapesMore says that the catalog has more to say of a changed table than that it is one.
+	reshapesMore bool
 	finding
 	out classify.Statement
 	// after is the state that the statement leaves.
@@ -117,7 +121,7 @@ type statementState struct {
 }
 
 func (c *Classifier) parser(sql string, env classify.Env) *parser {
-	return &parser{lexer: c.lexer(sql, env), c: c, database: env.Database, preparedState: preparedState{session: env.Prepared}}
+	return &parser{lexer: c.lexer(sql, env), c: c, database: env.Database, cleared: env.Cleared, preparedState: preparedState{session: env.Prepared}}
 }
 
 func (p *parser) advance() {

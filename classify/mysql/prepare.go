@@ -135,7 +135,7 @@ func (p *parser) refuseUnsettled() {
 }
 
 func (p *parser) judgeBody(sql string) *body {
-	inner := p.c.parser(sql, classify.Env{Database: p.database, Mode: p.mode})
+	inner := p.c.parser(sql, classify.Env{Database: p.database, Mode: p.mode, Cleared: p.cleared})
 	inner.charset, inner.inBody = portable, true
 	v := inner.judge()
 	b := &body{sql: sql}

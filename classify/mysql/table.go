@@ -62,7 +62,7 @@ func (p *parser) table(name qualified, target bool) {
 	if name.count == 1 && p.ctes[k.name] {
 		return
 	}
-	if !found && (!p.server.MariaDB || !numberTable.MatchString(k.name)) {
+	if !found && (!p.server.MariaDB || !numberTable.MatchString(k.name)) && !p.clears(name, false) {
 		p.lacks("the table " + p.spell(name))
 	}
 	if target && p.writes && p.c.isSystem(k) {
@@ -128,7 +128,7 @@ func (p *parser) list(name qualified, target bool) {
 	case p.tok.isName():
 		label = p.tok
 	}
-	p.tables = append(p.tables, tableUse{p.spell(name), fold(p.name(label)), target, p.c.storageOf(p.resolve(name))})
+	p.tables = append(p.tables, tableUse{p.spell(name), fold(p.name(label)), target, p.storageOf(name)})
 }
 
 // tableNames gives each table once, targets first.

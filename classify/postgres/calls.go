@@ -57,7 +57,7 @@ func (w *walker) call(q qualified, count arity, site *node) {
 			w.undefined = q.String()
 		}
 		w.raise(classify.Unknown, "calls "+q.String()+"(), which is not a known function")
-		w.missing = true
+		w.lacks(q, true)
 	}
 }
 

@@ -165,7 +165,7 @@ func (t *text) judge(p *piece) outcome {
 	if fault != nil {
 		return outcome{fault: fault}
 	}
-	j := judgement{walker: walker{classifier: t.classifier, planOnly: t.planOnly}, text: t, source: p.sql[p.start:p.end]}
+	j := judgement{walker: walker{classifier: t.classifier, planOnly: t.planOnly, cleared: t.env.Cleared}, text: t, source: p.sql[p.start:p.end]}
 	j.containers, j.bound = p.containers, p.params > 0
 	for _, oid := range t.env.ParamTypes {
 		j.useTypes(oid)

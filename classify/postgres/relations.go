@@ -55,7 +55,7 @@ func (w *walker) read(n *node) (views []*relation) {
 		w.noteSecret(n)
 		item.relations = nil
 	} else if len(found) == 0 && !w.stored {
-		w.missing = true
+		w.lacks(q, false)
 	}
 	w.scope.add(aliasOf(n), item)
 	for _, r := range found {

@@ -77,6 +77,7 @@ func (j *judgement) judge(n *node) {
 		j.Verb, j.Control, j.Name = "DEALLOCATE", classify.Deallocate, strings.Clone(n.str("name"))
 	default:
 		j.otherCommand(n)
+		j.noteReshaped(n)
 	}
 }
 
@@ -238,6 +239,9 @@ func (j *judgement) outcome() outcome {
 	}
 	if !s.Is(classify.Counted) {
 		s.Traits &^= classify.Undercounted
+	}
+	if s.Kind > classify.Schema && s.Verb != "NOTIFY" {
+		s.Traits &^= classify.OnlyReshapes
 	}
 	if s.Kind < classify.Unknown {
 		s.Traits &^= classify.DefinesUncommittedCode

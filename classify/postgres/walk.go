@@ -9,6 +9,8 @@ import (
 
 // walker visits every node of a tree and gathers findings.
 type walker struct {
+	// cleared is Env.Cleared.
+	cleared func(classify.Object) bool
 	*classifier
 	findings
 

@@ -38,6 +38,7 @@ type Snapshot struct {
 	classify.Classifier
 	// Generation changes only when the catalog's content did. No two snapshots of a Servers share one.
 	Generation uint64
+	extended   *extended
 }
 
 // Cache holds the latest snapshot of one database on one server.
@@ -51,6 +52,8 @@ type Cache struct {
 	// ended is the last load that ended.
 	ended   atomic.Pointer[load]
 	standby atomic.Bool
+	// doubts counts the calls of Doubt, and settled is that count when the last load that has ended began.
+	doubts, settled atomic.Uint64
 	// inUse, if not nil, reports whether a session is on the server. asked is when the cache was last wanted.
 	inUse func() bool
 	asked atomic.Pointer[time.Time]
@@ -68,6 +71,7 @@ type Cache struct {
 	turn    sync.Mutex
 	loader  loader
 	role    roleReader
+	names   nameReader
 	failing bool
 	// loaded is the last load's snapshot, which outlasts a sleep.
 	loaded *Snapshot
@@ -91,11 +95,11 @@ func New(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *
 	switch upstream.Dialect {
 	case classify.Postgres:
 		c.calls = &postgresSource{session: postgresSession{upstream: upstream, pin: &c.server}}
-		c.role = c.calls
+		c.role, c.names = c.calls, c.calls
 		c.loader = newLoader(c.calls, func(fresh *postgres.Catalog) classify.Classifier { return postgres.New(fresh, vouched) })
 	case classify.MySQL:
 		source := &mysqlSource{upstream: upstream, pin: &c.server}
-		c.role = source
+		c.role, c.names = source, source
 		c.loader = newLoader(source, func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
 	}
 	return c
@@ -150,6 +154,7 @@ func (c *Cache) serve(l *load) {
 	if time.Since(*c.asked.Load()) < tick {
 		defer c.want() // those who asked have yet to use the snapshot
 	}
+	defer c.settled.Store(c.doubts.Load())
 	l.err = c.load()
 	// A balancer may lead to the right server at another try.
 	for try := 1; try < dialsPerLoad && !c.moved.Load() && errors.Is(l.err, errMoved); try++ {
@@ -175,8 +180,12 @@ func (c *Cache) load() error {
 	if err != nil {
 		return err
 	}
+	if classifier == nil && c.loaded != nil && c.loaded.extended.grown.Load() {
+		classifier = c.loaded.extended.Classifier // the tables that were looked up have gone
+	}
 	if classifier != nil {
-		c.loaded = &Snapshot{Classifier: classifier, Generation: c.generations.Add(1)}
+		fresh := &extended{Classifier: classifier}
+		c.loaded = &Snapshot{Classifier: fresh, Generation: c.generations.Add(1), extended: fresh}
 	}
 	c.readRole(ctx)
 	c.current.Store(c.loaded)

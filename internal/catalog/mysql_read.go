@@ -24,6 +24,9 @@ type mysqlReader struct {
 	// functions are keyed by all that information_schema says of one.
 	functions        map[string]mysql.Function
 	sequenceDefaults bool
+	// transactional are the engines that roll back. readsTriggers says that some table of a user's has another.
+	transactional []string
+	readsTriggers bool
 }
 
 // mysqlRows runs a query and gives its rows as text, with "" for NULL.
@@ -109,7 +112,7 @@ func (r *mysqlReader) readTables(conn *client.Conn, catalog *mysql.Catalog) erro
 		catalog.SequenceDefaults = catalog.SequenceDefaults || len(rows) > 0
 	}
 	r.tables, r.views, r.sequenceDefaults = tables, views, catalog.SequenceDefaults
-	return readMySQLStorage(conn, catalog, engines)
+	return r.readStorage(conn, catalog, engines)
 }
 
 // sequenceDefaultsQuery looks for a column whose default advances a sequence. It leaves views out by

@@ -8,20 +8,21 @@ import (
 	"writegate/classify/mysql"
 )
 
-// readMySQLStorage lists the tables that cannot roll back, given each table's engine. Triggers matter
+// readStorage lists the tables that cannot roll back, given each table's engine. Triggers matter
 // only if a user has such a table, so they are not read otherwise.
-func readMySQLStorage(conn *client.Conn, catalog *mysql.Catalog, engines map[mysql.Table]string) error {
+func (r *mysqlReader) readStorage(conn *client.Conn, catalog *mysql.Catalog, engines map[mysql.Table]string) error {
 	rows, err := mysqlRows(conn, "SELECT engine FROM information_schema.engines WHERE transactions = 'YES'")
 	if err != nil {
 		return err
 	}
-	transactional := slices.Concat(rows...)
+	r.transactional = slices.Concat(rows...)
 	for _, table := range catalog.Tables {
-		if engine := engines[table]; engine != "" && !slices.Contains(transactional, engine) {
+		if engine := engines[table]; engine != "" && !slices.Contains(r.transactional, engine) {
 			catalog.NonTransactional = append(catalog.NonTransactional, table)
 		}
 	}
-	if !slices.ContainsFunc(catalog.NonTransactional, func(table mysql.Table) bool { return !table.IsSystem() }) {
+	r.readsTriggers = slices.ContainsFunc(catalog.NonTransactional, func(table mysql.Table) bool { return !table.IsSystem() })
+	if !r.readsTriggers {
 		return nil
 	}
 	rows, err = mysqlRows(conn, "SELECT event_object_schema, event_object_table, action_statement FROM information_schema.triggers")

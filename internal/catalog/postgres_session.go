@@ -26,6 +26,8 @@ const beginReading = `BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
 type postgresSession struct {
 	upstream config.Upstream
 	conn     *pgdial.Session
+	// preparedOn is the session on which the lookup was last prepared.
+	preparedOn *pgdial.Session
 	// pin, if not nil, is the only server that the session may be on.
 	pin *pin
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"writegate/classify"
 	"writegate/internal/config"
 	"writegate/internal/contention"
@@ -28,7 +26,7 @@ type Connection struct {
 	settings    atomic.Pointer[config.Connection]
 	accounts    atomic.Pointer[accounts]
 	catalogRuns atomic.Uint64
-	verdicts    *lru.Cache[string, *classify.Verdict]
+	verdicts    *verdictCache
 	// runningPasswords counts the permitted requests, not yet finished, that hold an account's password.
 	runningPasswords atomic.Int64
 
@@ -55,7 +53,7 @@ func (g *Gate) NewConnection(settings config.Connection) *Connection {
 	c.settings.Store(&settings)
 	c.lookout.monitors = map[string]*contention.Monitor{}
 	c.Upstream.Logins = config.NewLogins(g.Changed)
-	c.verdicts, _ = lru.New[string, *classify.Verdict](cachedVerdicts)
+	c.verdicts = newVerdictCache()
 	if c.Access().Shut() {
 		c.raiseEpoch() // it may have been locked while no proxy ran
 	}

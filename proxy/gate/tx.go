@@ -246,11 +246,13 @@ func (t *Tx) end(outcome engine.TxOutcome) {
 	t.move(engine.TxNone)
 	t.mu.Unlock()
 
-	// The session's next statement must be judged by what this one made. If the catalog cannot be
-	// read now, its timer tries again.
-	if slices.ContainsFunc(effects, func(e *effect) bool { return e.write.changesCatalog && (outcome != engine.RolledBack || !e.atomic) }) {
-		_ = t.session.account.refresh(t.session.server())
+	var defined definitions
+	for _, e := range effects {
+		if outcome != engine.RolledBack || !e.atomic {
+			defined.add(e.write.defines)
+		}
 	}
+	t.session.followDefinitions(defined)
 }
 
 // size counts the statements that have written.

@@ -5,14 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"time"
-	"unsafe"
 
 	"writegate/classify"
 	"writegate/internal/catalog"
 )
 
 const (
-	cachedVerdicts = 4096
 	// maxShapedBytes is the longest text whose verdict is cached.
 	maxShapedBytes = 16 << 10
 	// keptKeyBytes is the most that an idle session keeps for building keys.
@@ -37,7 +35,13 @@ func (s *Session) Refresh() { _ = s.account.refresh(s.server()) }
 // Generation implements engine.Gate.
 func (s *Session) Generation() uint64 {
 	run := s.account.catalog.Load()
-	return run.generation(run.Of(s.server()).Current()) | uint64(s.tx.definedCode())<<60 | s.connection.exposureBit()
+	cache := run.Of(s.server())
+	snapshot := cache.Current()
+	generation := run.generation(snapshot)
+	if snapshot != nil {
+		generation += cache.Doubts()
+	}
+	return generation | uint64(s.tx.definedCode())<<60 | s.connection.exposureBit()
 }
 
 func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
@@ -49,7 +53,13 @@ func (r *catalogRun) generation(snapshot *catalog.Snapshot) uint64 {
 
 // Classify implements engine.Gate.
 func (s *Session) Classify(sql []byte, env classify.Env) *classify.Verdict {
-	return s.keepVerdict(s.withoutExposure(withUncommittedCode(s.recall(sql, env), s.tx.definedCode()), sql))
+	doubted := s.catalog().InDoubt()
+	verdict := s.recall(sql, env)
+	if doubted && !s.connection.outlastsDoubt(verdict) {
+		s.Refresh()
+		verdict = s.recall(sql, env)
+	}
+	return s.keepVerdict(s.withoutExposure(withUncommittedCode(verdict, s.tx.definedCode()), sql))
 }
 
 // recall goes through the cache, whose key holds all that a cacheable verdict depends on.
@@ -73,8 +83,7 @@ func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 		if cap(key) <= keptKeyBytes {
 			s.key = key
 		}
-		// Get does not keep the string, so it may share the key's bytes.
-		if verdict, ok := c.verdicts.Get(unsafe.String(unsafe.SliceData(key), len(key))); ok {
+		if verdict := c.verdicts.get(key); verdict != nil {
 			c.Meter.CacheHits.Inc()
 			return verdict
 		}
@@ -82,7 +91,7 @@ func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 	c.Meter.CacheMisses.Inc()
 	verdict, by := s.account.classify(s.server(), string(sql), env)
 	if shaped && by == snapshot && verdict.Cacheable && !verdict.Missing && verdict.Masked == "" {
-		c.verdicts.Add(string(key), verdict)
+		c.verdicts.add(key, verdict)
 	}
 	return verdict
 }
@@ -103,27 +112,30 @@ func (c *Connection) Classify(sql string) (*classify.Verdict, error) {
 // classify judges a text by one server's catalog, with a fresher copy if it names something unknown.
 // It also gives the snapshot that it used.
 func (a *account) classify(server, sql string, env classify.Env) (*classify.Verdict, *catalog.Snapshot) {
+	g, cache := a.connection.gate, a.catalog.Load().Of(server)
 	var verdict *classify.Verdict
-	snapshot := a.catalog.Load().Of(server).Current()
+	snapshot := cache.Current()
 	if snapshot != nil {
-		if verdict = a.connection.gate.judge(snapshot, sql, env); !verdict.Missing {
+		if verdict = g.judge(snapshot, sql, env); !verdict.Missing {
 			return verdict, snapshot
 		}
 	}
-	if err := a.refresh(server); err != nil {
-		if verdict != nil && verdict.Kind != classify.Read {
-			return verdict, nil
-		}
-		return unproven, nil
+	ctx, done := context.WithTimeout(g.ctx, refreshTime)
+	defer done()
+	var err error
+	if snapshot == nil {
+		err = cache.Refresh(ctx)
+	} else {
+		err = cache.Complete(ctx, env, func(env classify.Env) *classify.Verdict { return g.judge(snapshot, sql, env) })
 	}
 	fresh := a.catalog.Load().Of(server).Current()
 	switch {
-	case fresh == nil:
+	case err != nil && verdict != nil && verdict.Kind != classify.Read:
+		return verdict, nil
+	case err != nil, fresh == nil:
 		return unproven, nil
-	case fresh != snapshot:
-		return a.connection.gate.judge(fresh, sql, env), fresh
 	default:
-		return verdict, snapshot
+		return g.judge(fresh, sql, env), fresh
 	}
 }
 

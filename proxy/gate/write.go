@@ -19,9 +19,8 @@ type write struct {
 	epoch    uint64
 	// transaction is the request's TransactionID.
 	transaction string
-	// changesCatalog says that the request may have defined or dropped something.
-	changesCatalog bool
-	definesCode    classify.Kind
+	defines     definitions
+	definesCode classify.Kind
 	// covered is the number of its statements that the permit covers.
 	covered int
 
@@ -52,7 +51,7 @@ var outcomes = map[engine.TxOutcome]activity.Outcome{
 func (a *admission) newWrite(recorded []activity.Statement) *write {
 	w := &write{
 		recorder: a.session.gate().recorder, id: a.entry.ID, epoch: a.access.Epoch, listed: activity.EarlierWrite{ID: a.entry.ID},
-		changesCatalog: a.outline.kind > classify.Edit, definesCode: a.outline.definesCode, transaction: a.entry.TransactionID,
+		defines: a.outline.definitions(a.session.connection.Upstream.Dialect), definesCode: a.outline.definesCode, transaction: a.entry.TransactionID,
 	}
 	for i := range a.outline.steps {
 		if step := &a.outline.steps[i]; step.writes() {
