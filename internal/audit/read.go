@@ -3,6 +3,7 @@ package audit
 import (
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -13,6 +14,9 @@ import (
 
 // maxReadBytes is how much of a read's text is kept, and as much again of its values.
 const maxReadBytes = 64 << 10
+
+// keptLineBytes is the largest buffer that an idle session keeps.
+const keptLineBytes = 4 << 10
 
 // Source is what all the reads of one session have in common.
 type Source struct {
@@ -29,6 +33,11 @@ type ReadRecorder struct {
 	allowance  *allowance
 	// who and where are the parts of a line that never change.
 	who, where []byte
+
+	// mu guards the buffer in which a line is encoded before it joins the stream.
+	mu    sync.Mutex
+	line  []byte
+	clock clock
 }
 
 // Reads gives the recorder for one session's reads.
@@ -46,30 +55,53 @@ func (t *Trail) Reads(source Source) *ReadRecorder {
 }
 
 // Record logs a read that took so long. It keeps nothing of read, never waits for the disk, and
-// allocates only for captured rows.
+// allocates only for captured rows and long lines.
 func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
-	var said classify.Claim
-	said.Read(read.SQL)
-	var output []byte
-	if read.Output != nil {
-		output, _ = activity.Marshal(read.Output) // Strings always encode.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ended := read.Started.UnixMicro() + max(took.Microseconds(), 0)
+	for _, whole := range []bool{true, false} {
+		line := r.encode(r.line[:0], read, took, whole)
+		if cap(line) <= keptLineBytes {
+			r.line = line
+		}
+		if r.add(line, ended, whole) {
+			return
+		}
 	}
+}
+
+// add puts a line in the batch, after the time at which it was logged. It declines a whole line if the
+// agent has used its allowance.
+func (r *ReadRecorder) add(line []byte, ended int64, whole bool) bool {
 	s := r.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.room(r.connection) {
-		return
+		return true
 	}
-	started := read.Started.UnixMicro()
-	s.logged = max(s.logged, started+max(took.Microseconds(), 0))
-	most, whole := maxReadBytes, r.allowance.left(s.logged/1e6)
-	if !whole {
-		most, output = briefReadBytes, nil
+	s.logged = max(s.logged, ended)
+	if whole && !r.allowance.left(s.logged/1e6) {
+		return false
 	}
+	before := len(s.batch)
+	s.batch = append(s.clock.append(append(s.batch, opening...), s.logged), line...)
+	if whole {
+		r.allowance.spend(len(s.batch) - before)
+	}
+	return true
+}
 
-	b := s.clock.append(append(s.batch, opening...), s.logged)
+// encode writes a line from its id on.
+func (r *ReadRecorder) encode(b []byte, read *engine.Read, took time.Duration, whole bool) []byte {
+	var said classify.Claim
+	said.Read(read.SQL)
+	most := briefReadBytes
+	if whole {
+		most = maxReadBytes
+	}
 	b = activity.AppendID(append(b, `","id":"`...))
-	b = s.clock.append(append(b, `","time":"`...), started)
+	b = r.clock.append(append(b, `","time":"`...), read.Started.UnixMicro())
 	b = append(b, r.who...)
 	b = appendRequest(b, read, most)
 	if read.Verdict != nil {
@@ -86,14 +118,11 @@ func (r *ReadRecorder) Record(read *engine.Read, took time.Duration) {
 	if tokens, ok := said.Tokens(); ok {
 		b = strconv.AppendInt(append(b, `,"tokens":`...), tokens, 10)
 	}
-	if output != nil {
+	if whole && read.Output != nil {
+		output, _ := activity.Marshal(read.Output) // Strings always encode.
 		b = append(append(b, `,"output":`...), output...)
 	}
-	b = append(b, r.where...)
-	if whole {
-		r.allowance.spend(len(b) - len(s.batch))
-	}
-	s.batch = b
+	return append(b, r.where...)
 }
 
 // loggedError allows for a server that quotes the statement in its error.
