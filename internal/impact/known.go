@@ -17,6 +17,11 @@ const mysqlKnownTime = 10 * time.Second
 // Known is what one session's writes have learnt of their tables, so that the next need not ask again.
 // Each use is checked against the database. The zero value knows nothing.
 type Known struct {
+	descriptions
+	counting counting
+}
+
+type descriptions struct {
 	tables      map[string]described
 	foreignKeys map[*table][]foreignKey
 	// The rest is for MySQL. changes is the server's count of schema changes.
@@ -49,7 +54,7 @@ func (k *Known) remember(p *preview) {
 		k.session, k.keys = d.session, d.keys
 	}
 	if len(k.tables) > maxKnownTables {
-		*k = Known{}
+		k.descriptions = descriptions{}
 	}
 }
 
@@ -74,7 +79,7 @@ func (k *Known) checkMySQL(session engine.Lent) error {
 		}
 	}
 	now, err := changes(mysqlSchemaChanges)
-	*k = Known{changes: now, since: time.Now()}
+	k.descriptions = descriptions{changes: now, since: time.Now()}
 	return err
 }
 

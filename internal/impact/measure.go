@@ -56,10 +56,11 @@ type Measurement struct {
 	// recalled says that some descriptions are from an earlier statement.
 	recalled bool
 
-	tuples  tuples
-	roots   []*rowSet
-	cascade *cascade
-	images  []*tableImages
+	counting *counting
+	tuples   tuples
+	roots    []*rowSet
+	cascade  *cascade
+	images   []*tableImages
 	// chosen is how many rows the statement's own sets hold, and freely says that it may write others.
 	chosen int64
 	freely bool
@@ -111,17 +112,18 @@ func Measure(job Job, known *Known, step Step, session engine.Lent) (*Measuremen
 	// Each failure has a remedy: describe the tables afresh, keep no rows, or take no locks, for which
 	// PostgreSQL wants a privilege that a DELETE does not.
 	var unkept error
+	firstReading := known.counting.begin()
 	for locks := true; ; {
-		m := &Measurement{Step: step, p: newPreview(context.Background(), job), session: b, unkept: unkept}
+		m := &Measurement{Step: step, p: newPreview(context.Background(), job), session: b, unkept: unkept, counting: &known.counting}
 		m.p.part, m.p.measuring, m.p.locks = step.Part, true, locks
-		err := m.before(known)
+		err := m.before(known, firstReading)
 		m.p.close()
 		switch {
 		case b.denial != nil:
 			return nil, b.denial
 		case err == nil:
 		case m.recalled:
-			*known = Known{}
+			known.descriptions = descriptions{}
 			continue
 		case errors.Is(err, engine.ErrCut) && unkept == nil:
 			unkept = obstacle("the rows are too large")
@@ -132,7 +134,7 @@ func Measure(job Job, known *Known, step Step, session engine.Lent) (*Measuremen
 		default:
 			m.blind, m.images, m.cascade = err, nil, nil
 			if m.tuples == nil && job.Dialect == classify.Postgres {
-				_ = m.read(m.readTuples(&m.tuples))
+				_ = m.read(m.readTuples(firstReading, &m.tuples))
 			}
 		}
 		return m, b.denial
@@ -168,11 +170,11 @@ func (m *Measurement) read(reads ...read) error {
 	return err
 }
 
-func (m *Measurement) readTuples(into *tuples) read {
+func (m *Measurement) readTuples(query string, into *tuples) read {
 	if m.p.Dialect != classify.Postgres {
 		return read{}
 	}
-	return read{raw(tuplesQuery), func(result *engine.Table) error {
+	return read{raw(query), func(result *engine.Table) error {
 		*into = tuplesOf(result)
 		return nil
 	}}
@@ -187,14 +189,14 @@ func (m *Measurement) numbers(query code) (counts []int64, err error) {
 }
 
 // before reads all that must be read while the rows are as they were. In the common case that is one batch.
-func (m *Measurement) before(known *Known) error {
+func (m *Measurement) before(known *Known, firstReading string) error {
 	m.blind = m.plan(known)
 	reads := []read{{m.p.stampCheck(), func(result *engine.Table) error {
 		if texts(result)[0][0] != "t" {
 			return errStale
 		}
 		return nil
-	}}, m.readTuples(&m.tuples)}
+	}}, m.readTuples(firstReading, &m.tuples)}
 	if m.blind == nil {
 		for _, root := range m.roots {
 			reads = append(reads, m.readBefore(root))

@@ -22,7 +22,7 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 	var after tuples
 	counts := read{}
 	if m.tuples != nil {
-		counts = m.readTuples(&after)
+		counts = m.readTuples(m.counting.after(m.tuples), &after)
 	}
 	if err := m.read(append(m.readsAfter(reply), counts)...); err != nil {
 		m.blind, after = err, nil
@@ -32,6 +32,7 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 		return nil, b.denial
 	}
 
+	m.counting.end(after)
 	own := m.tally()
 	explained := m.explains(own, reply.Rows)
 	found := &Measured{Strangers: m.strangers(reply.Rows, explained)}

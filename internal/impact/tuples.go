@@ -1,22 +1,76 @@
 package impact
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 )
 
-// tuplesQuery reads how many rows the session has inserted, updated and deleted in each table. The
-// numbers carry over between transactions until the server reports them, so only differences mean
-// anything, and the first reading must cover tables that the write has yet to lock.
-const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid), t.oid::pg_catalog.regclass), t.i, t.u, t.d
-	FROM (SELECT c.oid, pg_catalog.pg_stat_get_xact_tuples_inserted(c.oid) AS i, pg_catalog.pg_stat_get_xact_tuples_updated(c.oid) AS u,
-			pg_catalog.pg_stat_get_xact_tuples_deleted(c.oid) AS d
-		FROM pg_catalog.pg_class c WHERE c.oid >= 16384 AND c.relkind = 'r') AS t
+// tuplesQuery reads how many rows the session has inserted, updated and deleted in the tables that meet a
+// condition. The numbers carry over between transactions until the server reports them, so only differences
+// mean anything. The last row says that the server counts, and whether the session may list its locks.
+const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid), t.oid::pg_catalog.regclass), t.i, t.u, t.d,
+		t.relhastriggers AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = t.oid AND tgdeferrable AND NOT tgisinternal)
+	FROM (SELECT c.oid, c.relhastriggers, pg_catalog.pg_stat_get_xact_tuples_inserted(c.oid) AS i,
+			pg_catalog.pg_stat_get_xact_tuples_updated(c.oid) AS u, pg_catalog.pg_stat_get_xact_tuples_deleted(c.oid) AS d
+		FROM pg_catalog.pg_class c WHERE %s AND c.relkind = 'r') AS t
 	WHERE t.i + t.u + t.d > 0
-	UNION ALL SELECT 0, NULL, 0, 0, 0 WHERE pg_catalog.current_setting('track_counts') = 'on'`
+	UNION ALL SELECT 0, NULL, 0, 0, 0, NOT pg_catalog.has_function_privilege('pg_catalog.pg_lock_status()', 'EXECUTE')
+	WHERE pg_catalog.current_setting('track_counts') = 'on'`
+
+const (
+	everyTable   = "c.oid >= 16384"
+	lockedTables = `ARRAY(SELECT relation FROM pg_catalog.pg_lock_status()
+		WHERE pid = pg_catalog.pg_backend_pid() AND relation >= 16384 AND mode <> 'AccessShareLock')`
+)
+
+// counting remembers which tables a session has counts for, so that a reading need not visit every table.
+type counting struct {
+	// last is the reading after the latest measured write.
+	last tuples
+	// complete says that no other table can have counts.
+	complete bool
+}
+
+// Unmeasured notes that a statement which may write runs without a measurement.
+func (k *Known) Unmeasured() { k.counting.complete = false }
+
+// Unwritten notes that the database session is new, and so has no counts.
+func (k *Known) Unwritten() { k.counting = counting{complete: true} }
+
+// begin gives the query for the reading before a write. What the write touches is unknown until end.
+func (c *counting) begin() string {
+	condition := "c.oid = ANY (" + c.last.oids() + ")"
+	if !c.complete {
+		condition = everyTable
+	}
+	c.complete = false
+	return fmt.Sprintf(tuplesQuery, condition)
+}
+
+// after gives the query for the reading after a write, which still holds a lock on each table that it changed.
+func (c *counting) after(before tuples) string {
+	if before["0"].escapes {
+		return fmt.Sprintf(tuplesQuery, everyTable)
+	}
+	return fmt.Sprintf(tuplesQuery, "c.oid = ANY (pg_catalog.array_cat("+before.oids()+", "+lockedTables+"))")
+}
+
+func (c *counting) end(after tuples) {
+	c.last, c.complete = after, after != nil
+	for _, table := range after {
+		c.complete = c.complete && !table.escapes
+	}
+}
+
+func (t tuples) oids() string {
+	return "'{" + strings.Join(slices.Sorted(maps.Keys(t)), ",") + "}'::pg_catalog.oid[]"
+}
 
 // tuples is PostgreSQL's counts by table. A partition is labelled as its whole table.
 type tuples map[string]tupleCounts
@@ -24,6 +78,9 @@ type tuples map[string]tupleCounts
 type tupleCounts struct {
 	label                      string
 	inserted, updated, deleted int64
+	// escapes says that locks do not show all that is written: a table has a trigger that may run at COMMIT, or,
+	// in the entry for no table, the session may not list its locks.
+	escapes bool
 }
 
 // tuplesOf reads the answer to tuplesQuery. It gives nil if the server keeps no counts.
@@ -34,7 +91,7 @@ func tuplesOf(result *engine.Table) tuples {
 			n, _ := strconv.ParseInt(row[i], 10, 64)
 			return n
 		}
-		found[row[0]] = tupleCounts{row[1], number(2), number(3), number(4)}
+		found[row[0]] = tupleCounts{row[1], number(2), number(3), number(4), row[5] == "t"}
 	}
 	if _, counting := found["0"]; !counting {
 		return nil

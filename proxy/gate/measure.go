@@ -19,6 +19,7 @@ func (p *permit) Before(part, statement int, session engine.Lent) *engine.Denial
 	}
 	p.measurement = nil
 	if !step.Count && step.Keep == 0 {
+		p.session.known.Unmeasured()
 		return nil
 	}
 	job := p.job

@@ -95,6 +95,9 @@ func (p *permit) Check(part, statement int, atomic bool) *engine.Denial {
 		p.stopped = &p.outline.steps[p.outgrownAt].slot
 		return p.outgrown
 	}
+	if !p.Bounded() {
+		p.session.known.Unmeasured()
+	}
 	step := p.outline.step(part, statement)
 	if p.effects[step] == nil {
 		p.effects[step] = p.write.newEffect(step.slot, atomic)

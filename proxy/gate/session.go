@@ -133,6 +133,10 @@ func (s *Session) Connected(server string, watch net.Conn) {
 	s.upstream.Store(&upstream{server, watch})
 	s.keepFromStore(server)
 	s.account.catalog.Load().Follow(server)
+	// A pooler's backend may have written for its last client.
+	if !s.account.upstream.Logins.Pooled.Load() {
+		s.known.Unwritten()
+	}
 }
 
 // server identifies the server that the session is on.
