@@ -118,3 +118,40 @@ func TestConsoleEndsABusySession(t *testing.T) {
 	c.see("dialog", "End session")
 	c.see(".connection td", "much longer")
 }
+
+func TestConsoleFindsAWriteByItsRowAndUndoesIt(t *testing.T) {
+	t.Parallel()
+	p := lab.Start(t, classify.Postgres)
+	p.Unlock(t)
+	agent := p.Connect(t)
+	const names = "SELECT name FROM customers WHERE id <= 2 ORDER BY id"
+	p.ApproveCall(t, agent.Go("UPDATE customers SET name = '<b>wrong</b>' WHERE id <= 2"))
+	p.ApproveCall(t, agent.Go("UPDATE customers SET name = 'later' WHERE id = 1"))
+	assert.Regexp(t, `(?s)before +2 +'Birch & Co'.*after +2 +'<b>wrong</b>'`, p.Run(t, "activity", "--table", "customers", "--key", "2"))
+
+	c := openConsole(t, p, "#/activity")
+	c.fill(`#filters [name="table"]`, "customers")
+	c.fill(`#filters [name="key"]`, "2")
+	c.see("#row-history del", "Birch & Co")
+	c.see("#row-history ins", "<b>wrong</b>")
+	c.awaitEntries(1)
+	c.click("#row-history button", "")
+	c.see("details[open] .changed del", "Birch & Co")
+	c.screenshot("row-history")
+
+	c.click("details[open] button", "Undo")
+	c.click("dialog button", "Show the card")
+	c.see("dialog .error", "changed since")
+	c.click("dialog label", "Skip rows")
+	c.click("dialog button", "Show the card")
+	c.ready(p.Card(t).ID)
+	c.see(".card ins", "Birch & Co")
+	c.screenshot("undo")
+	c.click(".card footer button", "Approve")
+	c.see(".card .status", "committed")
+	assert.Equal(t, [][]string{{"later"}, {"Birch & Co"}}, agent.Query(t, names))
+
+	c.click(".top a", "Activity")
+	c.see("#row-history ins", "Birch & Co")
+	c.awaitEntries(2)
+}

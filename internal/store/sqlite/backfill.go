@@ -4,19 +4,20 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"log/slog"
 
 	"writegate/internal/activity"
 	"writegate/internal/store/tables"
 )
 
 // indexOlder gives terms to the requests that were stored without. If it is cut short, it goes on from there.
-func (s *Store) indexOlder(ctx context.Context, db *sql.DB) error {
+func indexOlder(ctx context.Context, db *sql.DB, log *slog.Logger) error {
 	var upTo int64
 	if err := db.QueryRowContext(ctx, "SELECT unindexed FROM trail").Scan(&upTo); err != nil {
 		return err
 	}
 	if upTo > batchRecords {
-		s.log.Info("indexing the store for search, once", "requests", upTo)
+		log.Info("indexing the store for search, once", "requests", upTo)
 	}
 	scan := func(rows *sql.Rows) (entry activity.Entry, err error) {
 		var body sql.RawBytes

@@ -107,7 +107,7 @@ func (s *Store) prepare(ctx context.Context, d *database) error {
 	if err := migrate(ctx, d.writer); err != nil {
 		return err
 	}
-	if err := s.indexOlder(ctx, d.writer); err != nil {
+	if err := indexOlder(ctx, d.writer, s.log); err != nil {
 		return err
 	}
 	if err := s.catchUp(ctx, d.writer); err != nil {

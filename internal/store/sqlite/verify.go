@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -48,6 +49,10 @@ func Verify(ctx context.Context, stateDir string) (Agreement, error) {
 	}
 	defer func() { _ = d.close() }()
 	if err := migrate(ctx, d.writer); err != nil {
+		return Agreement{}, failed(err)
+	}
+
+	if err := indexOlder(ctx, d.writer, slog.New(slog.DiscardHandler)); err != nil {
 		return Agreement{}, failed(err)
 	}
 
@@ -196,5 +201,5 @@ func agrees(ctx context.Context, db *sql.DB, recorded *fingerprint, columns sear
 		return false
 	}
 	stored, err := fingerprintOf(request.Entry)
-	return err == nil && recorded.vouchesFor(stored)
+	return err == nil && recorded.vouchesFor(stored) && tables.HasTerms(ctx, db, &head.Entry)
 }

@@ -40,6 +40,7 @@ func TestVerifyNamesWhatDiffers(t *testing.T) {
 		"UPDATE requests SET body = 'junk' WHERE id = ?":                            "differs",
 		"UPDATE requests SET agent = 'other' WHERE id = ?":                          "differs",
 		"UPDATE texts SET statements = x'00027801' WHERE id = ?":                    "differs",
+		"DELETE FROM terms WHERE request = ?":                                       "differs",
 		"DELETE FROM texts WHERE id = ?":                                            "differs",
 		"DELETE FROM requests WHERE id = ?":                                         "is on the chain, and missing",
 		"UPDATE trail SET seq = 1 WHERE ? != ''":                                    "is in the store, and not",

@@ -33,3 +33,11 @@ func AddTable(ctx context.Context, tx Querier, id string, table activity.TableNa
 	_, err := tx.ExecContext(ctx, "INSERT INTO terms SELECT ?, time, id, ? FROM requests WHERE id = ? ON CONFLICT DO NOTHING", term.Text, term.Schema, id)
 	return err
 }
+
+// HasTerms reports whether a stored request is found by each of its terms.
+func HasTerms(ctx context.Context, from Querier, entry *activity.Entry) bool {
+	return !slices.ContainsFunc(store.TermsOf(entry), func(term store.Term) bool {
+		return from.QueryRowContext(ctx, "SELECT 1 FROM terms WHERE term = ? AND time = ? AND request = ? AND schema_name = ?",
+			term.Text, entry.Time.UnixMicro(), entry.ID, term.Schema).Scan(new(int)) != nil
+	})
+}

@@ -1,7 +1,7 @@
 // Whether a write can be undone, the button that asks for it, and what an undo takes back.
 import { call } from './api.js';
 import { ask } from './dialog.js';
-import { facts, h, section, table } from './dom.js';
+import { facts, h, section } from './dom.js';
 import { moment, plural, proxyNow } from './format.js';
 import { paged } from './pager.js';
 
@@ -38,13 +38,9 @@ function standing(entry) {
     undoable.until && h('span.muted', 'Its rows are kept until ', moment(undoable.until), '.'));
 }
 
-const takenBack = ({ undo, undoes, conflicts }) => undo && section('Takes back', null,
-  facts([
-    ['Writes', paged(undoes ?? [], 20, 'Writes', (page) => page.map((id) => [linkTo(id), ' ']))],
-    ['Asked by', undo.asked_by],
-    ['Left as they are', undo.skipped > 0 && `${plural(undo.skipped, 'row')} that changed since`],
-  ]),
-  conflicts?.length > 0 && paged(conflicts, 10, 'Rows', (page) => table('Rows that have changed since', ['Table', 'Key', 'What happened'],
-    page.map((conflict) => h('tr', h('td', conflict.table), h('td', conflict.key), h('td', conflict.why))))));
+const takenBack = ({ undo, undoes }) => undo && section('Takes back', null,
+  facts([['Writes', paged(undoes ?? [], 20, 'Writes', (page) => page.map((id) => [linkTo(id), ' ']))], ['Asked by', undo.asked_by]]),
+  undo.skipped > 0 && h('p.warning', `It skips ${plural(undo.skipped, 'row')} that changed since the write.`),
+  undo.inexact && h('p.warning', `Triggers set ${undo.inexact.join(', ')}, so those values are not the old ones.`));
 
 export const undoPart = (entry) => [takenBack(entry), standing(entry)];
