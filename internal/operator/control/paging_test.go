@@ -24,7 +24,7 @@ func TestPagesOfAnOperatorWithSomeConnectionsAreFull(t *testing.T) {
 		}
 	}
 	viewer := roles.Operator{Name: "vi", Role: roles.Viewer, Connections: []string{"shop"}}
-	handler := (&api{backend: backend, identify: func(*http.Request) (roles.Operator, error) { return viewer, nil }}).mux()
+	handler := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return viewer, nil })
 	client, filter := NewClient(listen(t, handler), ""), activity.Filter{Limit: 1, Writes: true}
 	for _, want := range []string{own[1], own[0]} {
 		page := client.Page(t.Context(), filter)

@@ -49,13 +49,17 @@ func ActivityHeader() []Cell {
 
 // ActivityRow is an entry as one row of the log.
 func ActivityRow(entry *activity.Entry) []Cell {
+	author := entry.Agent
+	if entry.Undo != nil {
+		author = entry.Undo.AskedBy
+	}
 	rows := "-"
 	if entry.Rows != nil {
 		rows = strconv.FormatInt(*entry.Rows, 10)
 	}
 	return []Cell{
 		{listedTime(entry.Time, time.Now()), Faint}, {entry.ID, Faint},
-		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(entry.Agent, "-")}, kindCell(entry), Standing(entry),
+		{Text: cmp.Or(entry.Connection, "-")}, {Text: cmp.Or(author, "-")}, kindCell(entry), Standing(entry),
 		{Text: rows}, {Text: cmp.Or(strings.Join(entry.Deciders(), ","), "-")}, {Text: gist(entry)},
 	}
 }

@@ -7,7 +7,7 @@ import { addressOf, choose, chosen, queryOf } from './filters.js';
 import { excerpt, moment } from './format.js';
 import { impactPart } from './impact.js';
 import { on } from './live.js';
-import { decidersOf, progress, standingBadge, whatStands } from './outcome.js';
+import { authorOf, decidersOf, progress, standingBadge, whatStands } from './outcome.js';
 import { rowHistory, rowsPart } from './rows.js';
 import { undoPart } from './undo.js';
 
@@ -47,7 +47,7 @@ function drawRow(element, entry) {
     h('summary', moment(entry.time),
       h('span', action ? badge('operator') : standingBadge(entry)),
       h('span.muted.kind', action ? entry.tool : entry.kind),
-      column('where', entry.connection), column('who', entry.agent), column('by', decidersOf(entry) && `by ${decidersOf(entry)}`),
+      column('where', entry.connection), column('who', authorOf(entry)), column('by', decidersOf(entry) && `by ${decidersOf(entry)}`),
       action ? h('span.text', entry.reason) : h('code.text', whatStands(entry) && h('strong', whatStands(entry), ' '), excerpt(entry))),
     body);
   element.ontoggle = expand;

@@ -74,3 +74,9 @@ export function decisionOf({ status, decided_by: by, reason, kind_reason: kindRe
   if (by) return `Approved by ${by}${original ? ', with an edit' : ''}.${status === 'approved' && !access ? ' It runs when the agent sends it again.' : ''}`;
   return status === 'pending' ? 'This request has ended.' : `This request has ended: ${status}.`;
 }
+
+/**
+ * Says who asked for an entry: its agent, or the operator who asked for an undo.
+ * @param {{agent: string, undo?: {asked_by: string}}} entry
+ */
+export const authorOf = ({ agent, undo }) => undo?.asked_by ?? agent;

@@ -4,7 +4,7 @@ import { fill, h, section, table } from './dom.js';
 import { addressOf } from './filters.js';
 import { moment, plural } from './format.js';
 import { changeCells, changeVerb } from './impact.js';
-import { decidersOf, outcomeBadge } from './outcome.js';
+import { authorOf, decidersOf, outcomeBadge } from './outcome.js';
 import { paged } from './pager.js';
 
 /**
@@ -44,12 +44,13 @@ export function rowHistory(name, key, writes, reveal) {
   const names = [...new Set(writes.flatMap(({ changes }) => changes.flatMap(({ columns }) => columns)))];
   const who = (entry, outcome) => [
     h('th', { scope: 'row' }, h('button.quiet', { onclick: () => reveal(entry.id) }, moment(entry.time))),
-    h('td', entry.agent || entry.undo?.asked_by), h('td', decidersOf(entry)), h('td', outcome && outcomeBadge(outcome))];
+    h('td', authorOf(entry)), h('td', decidersOf(entry)), h('td', outcome && outcomeBadge(outcome))];
   const lines = writes.flatMap(({ entry, changes }) => (changes.length === 0
     ? h('tr', who(entry, entry.outcome), h('td.muted', { colspan: names.length + 1 }, 'The values are no longer kept.'))
     : changes.flatMap(({ columns, rows, outcome }) => rows.map((change) => {
       const cells = changeCells(columns, change);
       return h('tr', who(entry, outcome), h('td', changeVerb(change)), names.map((column) => cells[columns.indexOf(column)] ?? h('td')));
     })).reverse()));
-  return section(`History of row ${key} of ${name}`, 'newest first', table('The row’s history', ['When', 'Who', 'Decided by', 'Outcome', 'Row', ...names], lines));
+  return section('Row history', `${name}, key ${key}, newest first`,
+    table('The row’s history', ['When', 'Who', 'Decided by', 'Outcome', 'Row', ...names], lines));
 }

@@ -38,9 +38,9 @@ function standing(entry) {
     undoable.until && h('span.muted', 'Its rows are kept until ', moment(undoable.until), '.'));
 }
 
-const takenBack = ({ undo, undoes }) => undo && section('Takes back', null,
-  facts([['Writes', paged(undoes ?? [], 20, 'Writes', (page) => page.map((id) => [linkTo(id), ' ']))], ['Asked by', undo.asked_by]]),
-  undo.skipped > 0 && h('p.warning', `It skips ${plural(undo.skipped, 'row')} that changed since the write.`),
+const takenBack = ({ undo, undoes, status }) => undo && section('Takes back', null,
+  facts([['Writes', paged(undoes ?? [], 20, 'Writes', (page) => page.map((id) => [linkTo(id), ' ']))], ['Asked by', undo.asked_by],
+    ['Skipped', status !== 'pending' && undo.skipped > 0 && plural(undo.skipped, 'row')]]),
   undo.inexact && h('p.warning', `Triggers set ${undo.inexact.join(', ')}, so those values are not the old ones.`));
 
 export const undoPart = (entry) => [takenBack(entry), standing(entry)];
