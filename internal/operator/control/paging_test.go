@@ -23,7 +23,7 @@ func TestPagesOfAnOperatorWithSomeConnectionsAreFull(t *testing.T) {
 			own = append(own, request.ID)
 		}
 	}
-	viewer := roles.Operator{Name: "vi", Role: roles.Viewer, Connections: []string{"shop"}}
+	viewer := roles.Grant{Role: roles.Viewer, Connections: []string{"shop"}}.To("vi")
 	handler := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return viewer, nil })
 	client, filter := NewClient(listen(t, handler), ""), activity.Filter{Limit: 1, Writes: true}
 	for _, want := range []string{own[1], own[0]} {
