@@ -160,6 +160,13 @@ func (a *api) unlock(c call) (any, error) {
 	if now, err := Find(a.connections(), c.PathValue("name")); err == nil && body.Extend && (now.Locked || now.Mode != mode) {
 		return nil, failure(http.StatusConflict, "%s is no longer lifted in %s mode, so there is nothing to extend", now.Name, mode)
 	}
+	if now, err := Find(a.connections(), c.PathValue("name")); err == nil && body.Extend {
+		for _, grant := range now.Grants {
+			if grant.Kind == locks.AgentGrant && grant.Mode != mode {
+				return nil, failure(http.StatusConflict, "an extension would replace the %s mode that %s has to itself; to do that, use writegate unlock", grant.Mode, grant.Agent)
+			}
+		}
+	}
 	how := Unlocking{Agent: body.Agent, Mode: mode, Duration: duration, Reason: body.Reason}
 	return a.change(c, func(name string) error { return a.backend.Unlock(c.operator, name, how) })
 }
