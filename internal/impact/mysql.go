@@ -13,6 +13,8 @@ type mysqlDialect struct {
 	// session is nil until it has been read.
 	session *mysqlSession
 	latest  latestRows
+	// staysInSession says that no more descriptions are read on the latest session.
+	staysInSession bool
 	// keys is every foreign key that the account can see, once it has been read.
 	keys [][]string
 }
@@ -32,7 +34,10 @@ var mysqlWords = vocabulary{
 
 func (*mysqlDialect) vocabulary() *vocabulary { return &mysqlWords }
 
-func (d *mysqlDialect) close() { d.latest.close() }
+func (d *mysqlDialect) close() {
+	d.staysInSession = true
+	d.latest.close()
+}
 
 func (*mysqlDialect) literal(s string) string { return mysqlString(s) }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -88,6 +89,35 @@ func (d *mysqlDialect) readLatest(ctx context.Context, sql string, params []int)
 		values[i] = d.p.Request.Parts[d.p.part].Params[param]
 	}
 	return d.latest.query(ctx, &d.p.Job, d.session, sql, values)
+}
+
+// describeTime bounds one read of describeApart, with its login.
+const describeTime = 5 * time.Second
+
+// describeApart reads information_schema on the second session, since on MySQL such a read would start the
+// snapshot of the client's transaction. It gives nil if the client's session is to read it after all.
+func (d *mysqlDialect) describeApart(ctx context.Context, sql string) *engine.Table {
+	if d.staysInSession || d.session == nil || d.session.mariaDB || !d.p.inTransaction() || !strings.Contains(sql, "information_schema.") {
+		return nil
+	}
+	apart, cancel := context.WithTimeout(ctx, describeTime)
+	defer cancel()
+	d.staysInSession = true
+	if d.latest.conn == nil {
+		// With another role it would see other tables.
+		const role = "SELECT CAST(CURRENT_ROLE() AS CHAR) LIMIT 1"
+		own, err := d.p.session(ctx, role, nil)
+		other, otherErr := d.latest.query(apart, &d.p.Job, d.session, role, nil)
+		if err != nil || otherErr != nil || texts(own)[0][0] != texts(other)[0][0] {
+			return nil
+		}
+	}
+	result, err := d.latest.query(apart, &d.p.Job, d.session, sql, nil)
+	if err != nil {
+		return nil
+	}
+	d.staysInSession = false
+	return result
 }
 
 // latestRows is a read-only session of the preview's own. READ UNCOMMITTED lets it see, without a

@@ -161,6 +161,11 @@ func (p *preview) send(ctx context.Context, to source, query code) (*engine.Tabl
 func (p *preview) lookup(format string, args ...any) ([][]string, error) {
 	query, ctx := raw(fmt.Sprintf(format, args...)), p.current()
 	if p.measuring { // the text is this package's own, and the transaction may write already
+		if d, ok := p.dialect.(*mysqlDialect); ok {
+			if result := d.describeApart(ctx, query.String()); result != nil {
+				return texts(result), nil
+			}
+		}
 		result, err := p.session(ctx, query.String(), nil)
 		if err != nil {
 			return nil, err

@@ -22,6 +22,7 @@ import (
 const (
 	read        = "SELECT id, total, status FROM orders WHERE customer_id = 1 ORDER BY id"
 	rashWrite   = "DELETE FROM orders"
+	mistake     = "UPDATE orders SET total = 0"
 	carefulEdit = "UPDATE orders SET status = 'shipped' WHERE customer_id = 1 AND status = 'paid'"
 )
 
@@ -75,7 +76,20 @@ func (t *tour) lead(ctx context.Context) error {
 	}
 
 	fmt.Println("\n4. All of it is on record.")
-	if err := t.operate(ctx, "activity"); err != nil || t.typed == nil {
+	if err := t.operate(ctx, "activity"); err != nil {
+		return err
+	}
+
+	fmt.Println("\n5. An operator may approve the wrong thing. That can be undone.")
+	if t.typed != nil {
+		fmt.Print("   Press Enter to see a mistake and its undo. ")
+		select {
+		case <-t.typed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := t.undoMistake(ctx); err != nil || t.typed == nil {
 		return err
 	}
 	fmt.Println("\nThe lock stays lifted for 15 minutes. Send writes of your own from another terminal.")
@@ -136,7 +150,7 @@ func (t *tour) holdWrite(ctx context.Context) error {
 		result, err = t.agent.ExecContext(ctx, carefulEdit)
 		returned <- err
 	}()
-	id, err := t.awaitCard(ctx)
+	id, err := t.awaitCard(ctx, carefulEdit)
 	if err != nil {
 		return err
 	}
@@ -177,8 +191,39 @@ func (t *tour) holdWrite(ctx context.Context) error {
 	}
 }
 
-// awaitCard waits for the write's card and its impact.
-func (t *tour) awaitCard(ctx context.Context) (id string, err error) {
+// undoMistake approves a write that forgot its WHERE, and then takes it back.
+func (t *tour) undoMistake(ctx context.Context) error {
+	fmt.Printf("\n   agent> %s\n", mistake)
+	returned := make(chan error, 1)
+	go func() {
+		_, err := t.agent.ExecContext(ctx, mistake)
+		returned <- err
+	}()
+	write, err := t.awaitCard(ctx, mistake)
+	if err != nil {
+		return err
+	}
+	if err := t.operate(ctx, "approve", write); err != nil {
+		return err
+	}
+	if err := errors.Join(<-returned, t.showOrders(ctx)); err != nil {
+		return err
+	}
+	if err := t.operate(ctx, "undo", write); err != nil {
+		return err
+	}
+	undo, err := t.awaitCard(ctx, "-- restore")
+	if err != nil {
+		return err
+	}
+	if err := t.operate(ctx, "approve", undo); err != nil {
+		return err
+	}
+	return t.showOrders(ctx)
+}
+
+// awaitCard waits for the card whose SQL has a start, and for its impact.
+func (t *tour) awaitCard(ctx context.Context, start string) (id string, err error) {
 	for deadline := time.Now().Add(lab.Patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		output, err := t.command(ctx, "pending", "--json").Output()
 		if err != nil {
@@ -189,7 +234,7 @@ func (t *tour) awaitCard(ctx context.Context) (id string, err error) {
 			return "", err
 		}
 		for _, card := range cards {
-			if first := card.Statements[0]; first.SQL == carefulEdit && first.Impact != nil {
+			if len(card.Statements) > 0 && strings.HasPrefix(card.Statements[0].SQL, start) && card.Statements[0].Impact != nil {
 				return card.ID, nil
 			}
 		}

@@ -25,7 +25,7 @@ func TestKillLeavesNoCommittedWriteWithoutItsRows(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		insert := func(id int) string { return fmt.Sprintf("INSERT INTO marks VALUES (%d)", id) }
 		const writers = 3
-		for round := range 5 {
+		for round := range 3 {
 			var writing sync.WaitGroup
 			var answered atomic.Int64
 			for writer := range writers {

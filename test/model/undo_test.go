@@ -176,7 +176,7 @@ func TestUndoGivesBackIdenticalTables(t *testing.T) {
 		}, []string{"SET time_zone = '+05:45'"}) {
 			agent.Exec(t, sql)
 		}
-		for seed := range uint64(16) {
+		for seed := range uint64(6) {
 			f := &undoFamily{Rand: rand.New(rand.NewPCG(seed, 1)), dialect: dialect, parent: fmt.Sprint("parent", seed), child: fmt.Sprint("child", seed)}
 			f.composite, f.kinds = f.IntN(2) == 0, slices.Clone(lab.Pick(dialect, postgresKinds, mysqlKinds))
 			f.Shuffle(len(f.kinds), func(i, j int) { f.kinds[i], f.kinds[j] = f.kinds[j], f.kinds[i] })

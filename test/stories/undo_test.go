@@ -222,3 +222,12 @@ func TestUndoOfManyRowsThatDependOnEachOther(t *testing.T) {
 		}
 	})
 }
+
+func TestKeepingRowsStartsNoSnapshot(t *testing.T) {
+	p, agent := undoable(t, classify.MySQL, ledger)
+	agent.Exec(t, "BEGIN")
+	agent.Exec(t, "UPDATE ledger SET amount = 11 WHERE id = 1")
+	agent.Exec(t, "INSERT INTO remarks VALUES (1, 1)")
+	p.DB.Exec(t, "UPDATE ledger SET amount = 31 WHERE id = 3")
+	assert.Equal(t, "31", agent.Value(t, "SELECT amount FROM ledger WHERE id = 3"))
+}
