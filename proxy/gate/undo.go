@@ -197,19 +197,20 @@ func (c *Connection) runUndo(approved *approvals.Request) error {
 		err = fmt.Errorf("nothing was undone: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	took := time.Since(began)
-	g.recorder.amend(record.ID, func(r *approvals.Request) error {
+	finish := func(r *approvals.Request) error {
 		r.DurationMS = float64(took.Microseconds()) / 1000
-		ending := finishUndo(r, report, err)
-		record = r
-		return ending
-	})
+		return finishUndo(r, report, err)
+	}
+	g.recorder.amend(record.ID, finish)
 	for i := 0; err == nil && i < len(approved.Undoes); i++ {
 		g.recorder.amend(approved.Undoes[i], func(r *approvals.Request) error {
 			r.UndoneBy = approved.ID
 			return nil
 		})
 	}
-	g.notify(record.Stored())
+	if finish(record) == nil {
+		g.notify(record.Stored())
+	}
 	return err
 }
 
