@@ -46,7 +46,7 @@ func (c *card) waiting() {
 	if c.Status != activity.Pending {
 		return
 	}
-	if c.HeldUntil == nil && c.Access == nil {
+	if c.HeldUntil == nil && c.Access == nil && c.Undo == nil {
 		c.field("Call", Caution, "no longer waiting; if you approve, the write runs when the agent sends it again, within 10 minutes")
 	}
 	switch {
