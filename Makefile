@@ -24,7 +24,7 @@ demo: build ## Try it on a throwaway PostgreSQL, or on MariaDB with DB=mysql
 	@exec bin/demo $(DB)
 
 test: ## Run every test, with the race detector
-	@$(NEED) postgres mysql sysbench pgbouncer chromium prometheus promtool python-tools node-tools golang-migrate $(if $(filter Linux,$(shell uname -s)),strace)
+	@$(NEED) postgres mysql sysbench pgbouncer haproxy chromium prometheus promtool python-tools node-tools golang-migrate $(if $(filter Linux,$(shell uname -s)),strace)
 	go build -race -o bin/writegate-race ./cmd/writegate
 	WRITEGATE_BIN="$${WRITEGATE_BIN:-$(CURDIR)/bin/writegate-race}" go test -race -count=1 -parallel=4 -timeout=30m $(ARGS) $(PACKAGES)
 
@@ -39,7 +39,7 @@ bench: build ## Compare with a direct connection, PgBouncer and HAProxy; ARGS=-h
 	@exec bin/bench $(ARGS)
 
 reliability: ## Run the oracle, model, fault, limit and soak tests at full length
-	@$(NEED) postgres mysql node-tools
+	@$(NEED) postgres mysql haproxy node-tools
 	WRITEGATE_LONG=1 go test -v -count=1 -timeout=4h -run='Oracle|Model|Fault|Limit|Soak' $(ARGS) ./test/...
 
 conformance: build ## Run PostgreSQL's and two drivers' own tests, direct and through the proxy; ARGS=-help lists the flags

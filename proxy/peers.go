@@ -154,3 +154,11 @@ func (s *Server) askAll(q question) (replies []reply) {
 	}
 	return replies
 }
+
+// Logins is where the console keeps its logins, or nil if they are this process's alone.
+func (s *Server) Logins() store.Logins {
+	if cluster := s.gate.Cluster(); cluster != nil {
+		return cluster
+	}
+	return nil
+}

@@ -59,7 +59,7 @@ It changes nothing, and warnings alone do not fail it.`,
 			if err != nil {
 				return err
 			}
-			return a.report(slices.Concat(checkFiles(file, cfg), checkUpstreams(cmd.Context(), cfg)))
+			return a.report(slices.Concat(checkFiles(file, cfg), checkStore(cmd.Context(), cfg), checkUpstreams(cmd.Context(), cfg)))
 		},
 	}
 	a.jsonFlag(cmd)
@@ -85,6 +85,9 @@ func checkFiles(file string, cfg *config.Config) []finding {
 	if cfg.TLS.Cert != "" {
 		_, err := cfg.Certificate()
 		findings = append(findings, outcome("tls", err, "the certificate and its key match"))
+	}
+	if cfg.Store != nil {
+		return findings
 	}
 	return append(findings, outcome(accessfile.FileName, accessfile.Check(cfg.StateDir), "nothing wrong"))
 }

@@ -63,7 +63,7 @@ To try it:  writegate serve --upstream postgres://user:password@host/database`,
 			root.AddCommand(command)
 		}
 	}
-	group("Running the proxy:", a.serveCommand(), a.initCommand(), a.checkCommand())
+	group("Running the proxy:", a.serveCommand(), a.initCommand(), a.checkCommand(), a.importStateCommand())
 	group("Locks:", a.statusCommand(), a.unlockCommand(), a.lockCommand(), a.revokeCommand(), a.modeCommand(), a.allowCommand())
 	group("Held writes:", a.watchCommand(), a.pendingCommand(), a.showCommand(), a.approveCommand(), a.rejectCommand(), a.undoCommand())
 	group("Looking:", a.activityCommand(), a.sessionsCommand(), a.classifyCommand())

@@ -60,6 +60,7 @@ func (s *sites) open(cfg *config.Config, server *proxy.Server) error {
 			scheme, listener = "https://", tls.NewListener(listener, server.Certificate())
 		}
 		options := console.Options{Listen: cfg.ConsoleListen, URL: cfg.ConsoleURL, Log: s.log}
+		options.Logins = server.Logins()
 		s.serve("console", scheme+listener.Addr().String(), listener, console.Handler(server, options))
 	}
 	return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -46,4 +47,14 @@ func storeOutOfReach(ctx context.Context, cfg *config.Config) error {
 		})
 	}
 	return checks.Wait()
+}
+
+func checkStore(ctx context.Context, cfg *config.Config) []finding {
+	if cfg.Store == nil {
+		return nil
+	}
+	ctx, done := context.WithTimeout(ctx, checkTimeout)
+	defer done()
+	err := cmp.Or(storeOutOfReach(ctx, cfg), postgres.Inspect(ctx, *cfg.Store))
+	return []finding{outcome("store", err, "it takes the proxy's login and its tables")}
 }

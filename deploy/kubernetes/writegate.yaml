@@ -14,6 +14,9 @@ data:
   writegate.yaml: |
     # Below the volume's root, which belongs to root and cannot be made private.
     state_dir: /var/lib/writegate/state
+    # The replicas share their locks, cards and record here. It is not on the server of any connection.
+    store: ${STORE_URL}
+    shutdown_grace: 45s
     # Reached by kubectl port-forward.
     console_listen: 127.0.0.1:7878
     metrics_listen: 0.0.0.0:9478
@@ -33,9 +36,9 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: writegate, namespace: writegate}
 spec:
-  # Locks, cards and the log belong to one process. A second replica would not share them.
-  replicas: 1
-  serviceName: writegate
+  # Each replica has a volume for its own chained file.
+  replicas: 2
+  serviceName: writegate-pods
   selector:
     matchLabels: {app.kubernetes.io/name: writegate}
   template:
@@ -44,6 +47,14 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # More than the preStop pause and shutdown_grace together.
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: writegate}
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -60,6 +71,10 @@ spec:
           ports:
             - {name: shop, containerPort: 6543}
             - {name: metrics, containerPort: 9478}
+          lifecycle:
+            # The Service stops sending new sessions before the proxy stops taking them.
+            preStop:
+              sleep: {seconds: 5}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
@@ -94,13 +109,28 @@ apiVersion: v1
 kind: Service
 metadata: {name: writegate, namespace: writegate}
 spec:
-  clusterIP: None
-  # With one replica there is nowhere else to go, and its errors and metrics say what is wrong.
-  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: writegate}
   ports:
     - {name: shop, port: 6543}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: writegate-pods, namespace: writegate}
+spec:
+  clusterIP: None
+  # The metrics of a replica that is not ready say what is wrong.
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: writegate}
+  ports:
     - {name: metrics, port: 9478}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: writegate, namespace: writegate}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: writegate}
 ---
 # Agents reach the database port, Prometheus the metrics, and nothing else gets in.
 apiVersion: networking.k8s.io/v1

@@ -47,7 +47,7 @@ type Trail struct {
 // Open takes a state directory for this process alone. Trouble with the disk does not fail it, so that
 // reads can still be served; a log from a newer release does.
 func Open(stateDir string, logger *slog.Logger) (*Trail, error) {
-	owner, err := claim(stateDir)
+	owner, err := Claim(stateDir)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,8 @@ func Open(stateDir string, logger *slog.Logger) (*Trail, error) {
 	return t, nil
 }
 
-func claim(stateDir string) (*flock.Flock, error) {
+// Claim takes a state directory for this process alone, until the result is closed.
+func Claim(stateDir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, fmt.Errorf("state_dir: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 // Put returns ErrChanged for a new card if another card awaits the same call.
 type Cluster interface {
 	Store
+	Logins
 	// Self is this proxy. Its Number is 0 until it has first reached the store.
 	Self() Member
 	// Attend has the store call on the proxy from now on.

@@ -17,7 +17,10 @@ import (
 	"writegate/mysqlwire/dial"
 )
 
-type mysql struct{ conn *client.Conn }
+type mysql struct {
+	conn   *client.Conn
+	server string
+}
 
 // mysqlSettings take back any value that a table can hold, and change none on the way.
 const mysqlSettings = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES',
@@ -29,7 +32,11 @@ func openMySQL(ctx context.Context, upstream config.Upstream, writing bool) (ser
 	if err != nil {
 		return nil, err
 	}
-	s, begin := mysql{conn}, "START TRANSACTION READ ONLY"
+	s, begin := mysql{conn: conn}, "START TRANSACTION READ ONLY"
+	if s.server, err = dial.Identify(conn); err != nil {
+		s.close()
+		return nil, err
+	}
 	if writing {
 		begin = "START TRANSACTION READ WRITE"
 	}
@@ -81,6 +88,8 @@ func (s mysql) attempt(ctx context.Context, sql string) error {
 	_, err := s.query(ctx, sql)
 	return err
 }
+
+func (s mysql) backend() (string, uint64) { return s.server, uint64(s.conn.GetConnectionID()) }
 
 func (s mysql) close() { _ = s.conn.Close() }
 

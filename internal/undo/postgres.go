@@ -39,6 +39,8 @@ func openPostgres(ctx context.Context, upstream config.Upstream, writing bool) (
 	return s, nil
 }
 
+func (s postgres) backend() (string, uint64) { return s.conn.Server, uint64(s.conn.Backend) }
+
 func (s postgres) query(ctx context.Context, sql string) (rows []capture.Row, _ error) {
 	results, err := s.conn.Exec(ctx, sql).ReadAll()
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok && refused.SeverityUnlocalized == "ERROR" {

@@ -29,6 +29,8 @@ type Terms struct {
 	// its card left out, which stay out even if they have changed back.
 	SkipChanged bool
 	Skipped     capture.Keys
+	// Connected, if not nil, is told the undo's database session before that changes anything.
+	Connected func(server string, backend uint64) error
 	// BeforeCommit has the last word.
 	BeforeCommit func(*Report) error
 }
@@ -48,6 +50,11 @@ func (p *Plan) Run(ctx context.Context, upstream config.Upstream, terms Terms) (
 		return nil, err
 	}
 	defer s.close()
+	if terms.Connected != nil {
+		if err := terms.Connected(s.backend()); err != nil {
+			return nil, err
+		}
+	}
 	report, err := s.restore(ctx, terms.SkipChanged)
 	if err == nil {
 		err = terms.BeforeCommit(report)

@@ -28,6 +28,8 @@ type server interface {
 	query(ctx context.Context, sql string) ([]capture.Row, error)
 	// attempt runs a statement whose failure leaves the transaction usable.
 	attempt(ctx context.Context, sql string) error
+	// backend names the session as the database does.
+	backend() (server string, id uint64)
 	close()
 
 	quote(name ...string) string

@@ -239,7 +239,16 @@ func (c *Connection) restore(ctx context.Context, record *approvals.Request, ski
 		}
 		return permitted()
 	}
-	return writes.plan.Run(ctx, c.UpstreamFor(record.Agent), undo.Terms{SkipChanged: record.Undo.SkipChanged, Skipped: skipped, BeforeCommit: keep})
+	connected := func(server string, backend uint64) error {
+		_, err := g.recorder.update(record.ID, store.Stored, func(r *approvals.Request) error {
+			r.Backend = approvals.Backend{ID: backend, Server: server}
+			return nil
+		})
+		return err
+	}
+	return writes.plan.Run(ctx, c.UpstreamFor(record.Agent), undo.Terms{
+		SkipChanged: record.Undo.SkipChanged, Skipped: skipped, Connected: connected, BeforeCommit: keep,
+	})
 }
 
 // finishUndo puts on an undo's record how it ended.

@@ -55,6 +55,8 @@ func exampleValue(name string) string {
 		return config.HashToken(name)
 	case strings.Contains(name, "SLACK") || strings.Contains(name, "HOOK_URL"):
 		return "https://hooks.example.com/" + name
+	case name == "STORE_URL":
+		return "postgres://writegate:secret@store.example.com/writegate"
 	case strings.HasSuffix(name, "URL"):
 		return "postgres://writegate:secret@db.example.com/shop"
 	}

@@ -23,16 +23,7 @@ func (c *crowd) audit() (held int) {
 	c.stop()
 	p.Stop(t)
 
-	rows := map[string]bool{}
-	for _, note := range p.Notes(t) {
-		assert.False(t, rows[note], "%s ran twice", note)
-		assert.True(t, strings.HasPrefix(note, toApprove), "%s ran", note)
-		rows[note] = true
-	}
-	for note, committed := range c.told.Range {
-		assert.Equal(t, committed, rows[note.(string)], "whether %s committed, as its client was told and as it did", note)
-	}
-
+	rows := c.auditRows()
 	chain, err := os.ReadFile(filepath.Join(p.StateDir, audit.ChainFile))
 	require.NoError(t, err)
 	permitted, latest := map[string]bool{}, map[string]activity.Entry{}
@@ -58,7 +49,7 @@ func (c *crowd) audit() (held int) {
 	endings := map[activity.Status]int{}
 	for note, entry := range latest {
 		endings[entry.Status]++
-		assert.NotContains(t, []activity.Status{activity.Pending, activity.Running}, entry.Status, note)
+		assert.False(t, entry.Status == activity.Running || entry.HeldUntil != nil, "%s was left open", note)
 		if entry.Committed != nil {
 			assert.Equal(t, *entry.Committed, rows[note], "whether %s committed, as logged and as it did: %+v", note, entry)
 		}
@@ -69,4 +60,20 @@ func (c *crowd) audit() (held int) {
 	require.NotEmpty(t, rows)
 	t.Logf("%d reads, %d held, %d rows, %d chained records; endings: %v", c.reads.Load(), held, len(rows), requireChain(t, p).Records, endings)
 	return held
+}
+
+// auditRows holds the rows in the database against what the clients were told.
+func (c *crowd) auditRows() map[string]bool {
+	t, p := c.t, c.p
+	t.Helper()
+	rows := map[string]bool{}
+	for _, note := range p.Notes(t) {
+		assert.False(t, rows[note], "%s ran twice", note)
+		assert.True(t, strings.HasPrefix(note, toApprove), "%s ran", note)
+		rows[note] = true
+	}
+	for note, committed := range c.told.Range {
+		assert.Equal(t, committed, rows[note.(string)], "whether %s committed, as its client was told and as it did", note)
+	}
+	return rows
 }

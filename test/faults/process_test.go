@@ -67,7 +67,7 @@ func TestFaultShutdownUnderLoad(t *testing.T) {
 			entries, err := history.Collect(stopped.Query(t.Context(), activity.Filter{Limit: 1000}))
 			require.NoError(t, err)
 			for _, entry := range entries {
-				assert.NotContains(t, []activity.Status{activity.Pending, activity.Running}, entry.Status, "a shutdown left it open")
+				assert.False(t, entry.Status == activity.Running || entry.HeldUntil != nil, "a shutdown left %s open", entry.ID)
 			}
 			require.NoError(t, p.Launch())
 		}

@@ -25,8 +25,10 @@ type mark struct {
 	// Locks counts the calls of Lock, which raise the epoch as deadlines do.
 	Locks uint64 `json:"locks"`
 	// Open says that the lock may have been lifted since the epoch was last raised.
-	Open     bool   `json:"open"`
-	Database string `json:"database,omitempty"`
+	Open bool `json:"open"`
+	// Imported has the digest of each access.json whose rules the connection has taken.
+	Imported []string `json:"imported,omitempty"`
+	Database string   `json:"database,omitempty"`
 }
 
 // accessRow is the table's one row, with the store's clock. A renewal leaves out a document that it has.

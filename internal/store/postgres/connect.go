@@ -122,3 +122,16 @@ func SameServer(ctx context.Context, a, b config.Upstream) bool {
 	start := started(a)
 	return start != "" && start == started(b)
 }
+
+// Inspect says why a store could not be used, if it could not. It changes nothing.
+func Inspect(ctx context.Context, upstream config.Upstream) (err error) {
+	db := openPool(upstream, 1)
+	defer func() { err = errors.Join(err, db.Close()) }()
+	var mayCreate bool
+	err = db.QueryRowContext(ctx, `SELECT coalesce(has_schema_privilege(to_regnamespace($1), 'CREATE'),
+		has_database_privilege(current_database(), 'CREATE'))`, schema).Scan(&mayCreate)
+	if err == nil && !mayCreate {
+		return errors.New("the account may not create the store's tables; make it the owner of the database")
+	}
+	return err
+}

@@ -44,3 +44,5 @@ func TestConformance(t *testing.T) {
 		}
 	})
 }
+
+func TestLogins(t *testing.T) { storetest.Logins(t, join(t, testdb.New(t, classify.Postgres))) }

@@ -120,7 +120,8 @@ func dropPlanState(ctx context.Context, tx *sql.Tx, id string) error {
 type Copy struct {
 	store.Requests
 	store.Rows
-	close func() error
+	Database tables.Database
+	close    func() error
 }
 
 // OpenCopy also works on a state directory that has an audit trail and no store.
@@ -131,7 +132,7 @@ func OpenCopy(ctx context.Context, stateDir string) (*Copy, error) {
 	}
 	s := &Store{stateDir: stateDir, path: filepath.Join(dir, FileName), log: slog.New(slog.DiscardHandler), epochs: map[string]uint64{}}
 	s.Tables = tables.On(shared{s})
-	c := &Copy{s, s, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
+	c := &Copy{s, s, shared{s}, func() error { return errors.Join(s.Close(), os.RemoveAll(dir)) }}
 	if err = snapshot(ctx, s.path, filepath.Join(stateDir, FileName)); err == nil {
 		_, err = s.open(ctx)
 	}
