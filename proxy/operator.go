@@ -44,8 +44,14 @@ func (s *Server) Connections() []control.Connection {
 	}
 	list, connections := []control.Connection{}, s.state.Load().connections
 	health, sessions := healthOf(connections), map[string]int{}
-	for _, session := range s.Sessions() {
-		sessions[session.Connection]++
+	grants := map[string][]locks.Grant{}
+	for _, r := range s.askAll(question{Sessions: true}) {
+		for _, session := range r.Sessions {
+			sessions[session.Connection]++
+		}
+		for name, held := range r.Grants {
+			grants[name] = append(grants[name], held...)
+		}
 	}
 	for i, c := range connections {
 		access := c.Access()
@@ -57,8 +63,8 @@ func (s *Server) Connections() []control.Connection {
 			Locked: access.Locked, Until: access.Until, Mode: access.Mode, Problem: access.Problem,
 			Approvers:  c.Settings().Approvers,
 			UpstreamUp: health[i].Problem == "", UpstreamProblem: health[i].Problem,
-			Rules: append([]locks.Rule{}, access.Rules...), Sessions: sessions[c.Name], Pending: pending[c.Name],
-			Grants: c.Grants(),
+			Rules: append([]locks.Rule{}, access.Rules...), Sessions: len(c.Sessions()) + sessions[c.Name], Pending: pending[c.Name],
+			Grants: append(c.Grants(), grants[c.Name]...),
 		})
 	}
 	return list
@@ -80,6 +86,9 @@ func (s *Server) Revoke(operator, name, id string) error {
 		return err
 	}
 	if err = c.Revoke(operator, id); errors.Is(err, locks.ErrNoGrant) {
+		if slices.ContainsFunc(s.askAll(question{Revoke: &revokeQuestion{operator, name, id}}), func(r reply) bool { return r.Found }) {
+			return nil
+		}
 		return fmt.Errorf("grant %q of %s: %w; it may have ended", id, name, control.ErrNotFound)
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/operator/control"
 	"writegate/internal/store"
+	"writegate/locks"
 )
 
 // Proxies that share a store ask each other for what only a session's own proxy knows or can do.
@@ -28,6 +29,7 @@ const (
 type question struct {
 	Sessions   bool             `json:",omitempty"`
 	EndSession *endQuestion     `json:",omitempty"`
+	Revoke     *revokeQuestion  `json:",omitempty"`
 	Preview    *previewQuestion `json:",omitempty"`
 	Cancel     *cancelQuestion  `json:",omitempty"`
 	Sibling    *siblingQuestion `json:",omitempty"`
@@ -38,13 +40,17 @@ type endQuestion struct {
 	ID       uint64
 }
 
+type revokeQuestion struct{ Operator, Connection, ID string }
+
 type previewQuestion struct{ Operator, ID, SQL string }
 
 // reply is a proxy's answer.
 type reply struct {
 	Sessions []control.Session `json:",omitempty"`
-	Card     activity.Entry    `json:",omitzero"`
-	Found    bool              `json:",omitempty"`
+	// Grants come with Sessions, by connection.
+	Grants map[string][]locks.Grant `json:",omitempty"`
+	Card   activity.Entry           `json:",omitzero"`
+	Found  bool                     `json:",omitempty"`
 	// Error is the text of an error, and Is that of the one among knownErrors that it wraps.
 	Error, Is string
 
@@ -82,7 +88,13 @@ func (s *Server) answer(_ context.Context, text []byte) []byte {
 	switch {
 	case err != nil:
 	case q.Sessions:
-		r.Sessions = s.ownSessions()
+		r.Sessions, r.Grants = s.ownSessions(), map[string][]locks.Grant{}
+		for _, c := range s.state.Load().connections {
+			r.Grants[c.Name] = c.SessionGrants()
+		}
+	case q.Revoke != nil:
+		c, err := s.find(q.Revoke.Connection)
+		r.Found = err == nil && c.Revoke(q.Revoke.Operator, q.Revoke.ID) == nil
 	case q.EndSession != nil:
 		err = s.endOwnSession(q.EndSession.Operator, q.EndSession.ID)
 	case q.Preview != nil:

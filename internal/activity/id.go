@@ -1,8 +1,8 @@
 package activity
 
 import (
+	"math/rand/v2"
 	"sync/atomic"
-	"time"
 )
 
 const (
@@ -12,10 +12,10 @@ const (
 	idAlphabet = "0123456789abcdefghjkmnpqrstvwxyz"
 )
 
-// An id is a scrambled counter. The counter starts from the clock at 256 steps a microsecond, which
-// no process outruns, so a later start never meets an earlier one's numbers.
+// An id is a scrambled counter. The counter starts at random among 2^60 numbers, so that the runs of
+// proxies do not meet, even if they start together.
 var (
-	idStart = uint64(time.Now().UnixMicro()) << 8
+	idStart = rand.Uint64() //nolint:gosec // ids are not secrets
 	idCount atomic.Uint64
 )
 

@@ -165,26 +165,33 @@ func (c *Connection) Grants() []locks.Grant {
 	for _, l := range access.Lifted() {
 		grants = append(grants, locks.Grant{ID: locks.LiftingID(l.Agent), Kind: locks.AgentGrant, Agent: l.Agent, Mode: l.Mode, Until: l.Until})
 	}
-	// Each of the rest also ends with its agent's lifting.
-	ends := func(agent string, until time.Time) time.Time {
-		if lock := access.For(agent).Until; lock != nil && lock.Before(until) {
-			return *lock
-		}
-		return until
-	}
 	waiting, _ := c.gate.Store.Waiting(c.gate.ctx)
 	for _, r := range waiting {
 		if r.Connection == c.Name && r.InForce(access.Epoch, now) && r.Terms != nil && r.Terms.Plan != nil && !access.For(r.Agent).Locked {
 			sent, writes := r.Terms.Plan.Progress()
 			grants = append(grants, locks.Grant{
-				ID: r.ID, Kind: locks.PlanGrant, Agent: r.Agent, Until: ends(r.Agent, *r.Access.Until), Purpose: r.Purpose, Writes: writes, Sent: sent,
+				ID: r.ID, Kind: locks.PlanGrant, Agent: r.Agent, Until: grantEnd(access, r.Agent, *r.Access.Until), Purpose: r.Purpose, Writes: writes, Sent: sent,
 			})
 		}
 	}
+	return append(grants, c.SessionGrants()...)
+}
+
+// grantEnd is when a grant ends, which is no later than its agent's lifting does.
+func grantEnd(access locks.Access, agent string, until time.Time) time.Time {
+	if lock := access.For(agent).Until; lock != nil && lock.Before(until) {
+		return *lock
+	}
+	return until
+}
+
+// SessionGrants lists the grants that this proxy's sessions hold, and that no other proxy knows of.
+func (c *Connection) SessionGrants() (grants []locks.Grant) {
+	access := c.Access()
 	for _, s := range c.Sessions() {
 		if found := s.allowanceIn(access.For(s.Client.Agent)); found != nil {
 			grants = append(grants, locks.Grant{
-				ID: found.request, Kind: locks.SessionGrant, Agent: s.Client.Agent, Mode: locks.FullAccess, Until: ends(s.Client.Agent, found.until), Session: s.ID,
+				ID: found.request, Kind: locks.SessionGrant, Agent: s.Client.Agent, Mode: locks.FullAccess, Until: grantEnd(access, s.Client.Agent, found.until), Session: s.ID,
 			})
 		}
 	}

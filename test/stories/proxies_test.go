@@ -138,6 +138,20 @@ func TestProxiesAreOne(t *testing.T) {
 			assert.ErrorContains(t, read.Fails(t), "57014")
 		})
 
+		t.Run("a session's grant is listed and revoked from any proxy", func(t *testing.T) {
+			session := a.Connect(t)
+			write := session.Go("DELETE FROM notes WHERE id = -1")
+			id := b.Card(t).ID
+			b.Approve(t, id, "--session")
+			write.Succeeds(t)
+			assert.Contains(t, c.Run(t, "status", "--json"), id)
+			_, err := control.NewClient(c.Socket, lab.Token).Revoke(t.Context(), lab.Connection, id)
+			require.NoError(t, err)
+			write = session.Go("DELETE FROM notes WHERE id = -2")
+			c.Reject(t, c.Card(t).ID)
+			write.Denied(t, engine.Rejected)
+		})
+
 		t.Run("a deadline is on record once", func(t *testing.T) {
 			a.Unlock(t, "--for", "1s")
 			passed := func() string {
