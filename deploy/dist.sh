@@ -28,7 +28,7 @@ build_archive() {
   deploy/notices.sh >"$work/$name/THIRD_PARTY_NOTICES"
   mkdir "$work/$name/deploy"
   # The manual links to the classifier's lists.
-  tar -cf - README.md CHANGELOG.md docs classify/*/data | tar -xf - -C "$work/$name"
+  tar -cf - README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md docs classify/*/data | tar -xf - -C "$work/$name"
   cp -R deploy/{systemd,prometheus,grafana,kubernetes} "$work/$name/deploy"
   chmod -R u=rwX,go=rX "$work/$name"
   tar -czf "$work/out/$name.tar.gz" --owner=0 --group=0 -C "$work" "$name"
@@ -41,7 +41,7 @@ build_deb() {
   install -D "$binary" "$root/usr/bin/writegate"
   install -D -m 0644 deploy/systemd/writegate.service "$root/usr/lib/systemd/system/writegate.service"
   install -d "$root"/usr/share/{doc/writegate,writegate,bash-completion/completions}
-  cp -R "$work/$name"/{README.md,CHANGELOG.md,THIRD_PARTY_NOTICES,docs,classify} "$root/usr/share/doc/writegate"
+  cp -R "$work/$name"/{README.md,CHANGELOG.md,CONTRIBUTING.md,SECURITY.md,THIRD_PARTY_NOTICES,docs,classify} "$root/usr/share/doc/writegate"
   cp -R "$work/$name"/deploy/{prometheus,grafana,kubernetes} "$root/usr/share/writegate"
   ln -s ../../writegate "$root/usr/share/doc/writegate/deploy"
   "$binary" completion bash >"$root/usr/share/bash-completion/completions/writegate"
