@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -28,6 +29,7 @@ type bench struct {
 	copyBytes, idleCount int
 	binary               string
 	rigs                 map[classify.Dialect]*rig
+	current              *site
 }
 
 // scenario is one measurement. It gives the rows that it adds to a table.
@@ -58,6 +60,7 @@ func run(ctx context.Context) error {
 	copyMB := flag.Int("copy-mb", 1000, "size of the COPY, in megabytes")
 	flag.IntVar(&b.idleCount, "idle", 2000, "number of idle sessions")
 	flag.StringVar(&b.binary, "binary", filepath.Join(filepath.Dir(self), "writegate"), "the writegate to measure")
+	size := flag.String("tasks", "", "run only an agent's tasks, at this `size`: small or large")
 	list := flag.Bool("list", false, "name the scenarios, and run none")
 	flag.Parse()
 	if flag.NArg() > 0 || min(b.rounds, b.seconds, *copyMB, b.idleCount) < 1 {
@@ -68,8 +71,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	scenarios := slices.Concat(loadScenarios(), copyScenarios(), idleScenarios(), classifyScenarios())
-	scenarios = slices.DeleteFunc(scenarios, func(s scenario) bool { return !b.only.MatchString(s.name) })
+	scenarios := slices.Concat(loadScenarios(), copyScenarios(), idleScenarios(), classifyScenarios(), taskScenarios())
+	scenarios = slices.DeleteFunc(scenarios, func(s scenario) bool {
+		return !b.only.MatchString(s.name) || *size != "" && !strings.HasSuffix(s.name, "/"+*size)
+	})
 	if len(scenarios) == 0 {
 		return fmt.Errorf("no scenario matches %s; -list names them", b.only)
 	}
@@ -82,8 +87,9 @@ func run(ctx context.Context) error {
 	return b.measure(ctx, scenarios)
 }
 
-// measure prints each row as soon as it is known.
+// measure prints each row as soon as it is known. A scenario that fails does not stop the others.
 func (b *bench) measure(ctx context.Context, scenarios []scenario) error {
+	defer b.closeSite()
 	defer func() {
 		for _, r := range b.rigs {
 			r.close()
@@ -96,10 +102,14 @@ func (b *bench) measure(ctx context.Context, scenarios []scenario) error {
 	fmt.Printf("%d cores (%s), %s, %s. Medians of %d interleaved rounds of %d s.\n",
 		runtime.NumCPU(), model, runtime.GOOS, runtime.Version(), b.rounds, b.seconds)
 	var open *table
+	var failures error
 	for _, s := range scenarios {
 		rows, err := s.run(ctx, b)
 		if err != nil {
-			return fmt.Errorf("%s: %w", s.name, errors.Join(ctx.Err(), err))
+			if failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err)); ctx.Err() != nil {
+				return errors.Join(ctx.Err(), failures)
+			}
+			continue
 		}
 		if s.table != open {
 			open = s.table
@@ -109,5 +119,5 @@ func (b *bench) measure(ctx context.Context, scenarios []scenario) error {
 			printRow(append([]string{s.name}, row...))
 		}
 	}
-	return nil
+	return failures
 }
