@@ -19,8 +19,13 @@ const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid),
 	FROM (SELECT c.oid, c.relhastriggers, pg_catalog.pg_stat_get_xact_tuples_inserted(c.oid) AS i,
 			pg_catalog.pg_stat_get_xact_tuples_updated(c.oid) AS u, pg_catalog.pg_stat_get_xact_tuples_deleted(c.oid) AS d
 		FROM pg_catalog.pg_class c WHERE %s AND c.relkind = 'r') AS t
-	WHERE t.i + t.u + t.d > 0
-	UNION ALL SELECT 0, NULL, 0, 0, 0, NOT pg_catalog.has_function_privilege('pg_catalog.pg_lock_status()', 'EXECUTE')
+	WHERE t.i + t.u + t.d > 0 ` + countingRow
+
+// listedTuplesQuery reads only the numbers, for an array of tables. It takes far less planning.
+const listedTuplesQuery = `SELECT t, NULL, pg_catalog.pg_stat_get_xact_tuples_inserted(t), pg_catalog.pg_stat_get_xact_tuples_updated(t),
+	pg_catalog.pg_stat_get_xact_tuples_deleted(t), false FROM pg_catalog.unnest(%s) AS t WHERE t <> 0 ` + countingRow
+
+const countingRow = `UNION ALL SELECT 0, NULL, 0, 0, 0, NOT pg_catalog.has_function_privilege('pg_catalog.pg_lock_status()', 'EXECUTE')
 	WHERE pg_catalog.current_setting('track_counts') = 'on'`
 
 const (
@@ -45,12 +50,12 @@ func (k *Known) Unwritten() { k.counting = counting{complete: true} }
 
 // begin gives the query for the reading before a write. What the write touches is unknown until end.
 func (c *counting) begin() string {
-	condition := "c.oid = ANY (" + c.last.oids() + ")"
-	if !c.complete {
-		condition = everyTable
-	}
+	complete := c.complete
 	c.complete = false
-	return fmt.Sprintf(tuplesQuery, condition)
+	if !complete {
+		return fmt.Sprintf(tuplesQuery, everyTable)
+	}
+	return fmt.Sprintf(listedTuplesQuery, c.last.oids())
 }
 
 // after gives the query for the reading after a write, which still holds a lock on each table that it changed.
