@@ -24,7 +24,7 @@ import (
 func (s *session) dial(l *login) error {
 	ctx, cancel := context.WithTimeout(s.ctx, engine.MaxLoginTime)
 	defer cancel()
-	opened, err := dial.Connect(ctx, s.gate.Upstream, dial.Options{
+	opened, err := s.connect(ctx, dial.Options{
 		Settings: l.startup.settings, Wrap: func(conn net.Conn) net.Conn { return socket.Wrap(conn) },
 		Optional: map[string]string{checkSetting: strconv.FormatInt(checkInterval.Milliseconds(), 10)},
 	})

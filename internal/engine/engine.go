@@ -77,6 +77,8 @@ type Session struct {
 	Tx Tx
 	// Upstream is the database, with the agent's account. Every login for the session must use it.
 	Upstream config.Upstream
+	// Spares may be nil.
+	Spares Spares
 	// Withdraw denies the request that this session has held, and reports whether there was one.
 	Withdraw func() bool
 	// Memory counts what the session keeps for its client.

@@ -64,6 +64,7 @@ type Gate struct {
 	// sessions maps an id to its open session. seating makes counting them and adding one a single step.
 	sessions sync.Map
 	seating  sync.Mutex
+	spares   spares
 	// holds maps the name of each call that waits to its hold.
 	holds sync.Map
 	// queueing makes counting an agent's cards and adding one a single step.

@@ -94,9 +94,10 @@ func (c *Connection) Open(client Client, peer engine.Peer) (*engine.Session, *en
 	if denial := c.enrol(s); denial != nil {
 		return nil, denial
 	}
+	c.makeRoom()
 	c.gate.Changed()
 	captureRows := func() int { return c.gate.Config().Activity.CaptureRows }
-	return &engine.Session{Gate: s, Upstream: s.account.upstream, Tx: &s.tx, Withdraw: s.peer.Withdraw, Memory: s.memory, CaptureRows: captureRows}, nil
+	return &engine.Session{Gate: s, Spares: s, Upstream: s.account.upstream, Tx: &s.tx, Withdraw: s.peer.Withdraw, Memory: s.memory, CaptureRows: captureRows}, nil
 }
 
 func (s *Session) gate() *Gate { return s.connection.gate }
