@@ -70,7 +70,7 @@ func (a *admission) byPlan() (answer engine.Answer, covered bool) {
 			continue
 		}
 		reaches, err := a.askReaches()
-		if err != nil {
+		if err != nil && !a.catalogSaysRollsBack() {
 			break
 		}
 		if limit, ok := a.take(r.ID, digests, reaches); ok {
@@ -80,6 +80,14 @@ func (a *admission) byPlan() (answer engine.Answer, covered bool) {
 		}
 	}
 	return engine.Answer{}, false
+}
+
+// catalogSaysRollsBack stands in for a MySQL session that cannot be asked about its tables, as in a
+// SERIALIZABLE transaction.
+func (a *admission) catalogSaysRollsBack() bool {
+	return !a.session.temporary && !a.outline.any(func(s *step) bool {
+		return s.Kind != classify.Edit || s.Storage != classify.Transactional
+	})
 }
 
 // supersede ends the cards that the same request has left waiting, so that none is left over for a second run.
