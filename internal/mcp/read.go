@@ -38,7 +38,7 @@ func (s *server) read(ctx context.Context, in readInput) (string, error) {
 
 // checkRead words the mistakes that show without a catalog. It is agent.Client.Read that keeps a read from writing.
 func checkRead(dialect classify.Dialect, sql string) error {
-	var classifier classify.Classifier = postgres.New(nil, classify.Vouched{})
+	classifier := postgres.New(nil, classify.Vouched{})
 	if dialect == classify.MySQL {
 		classifier = mysql.New(nil, classify.Vouched{})
 	}
@@ -67,7 +67,7 @@ func (s *server) explain(ctx context.Context, err error) error {
 		return err
 	}
 	if ctx.Err() != nil && !unreached(err) {
-		return fmt.Errorf("the call was cancelled after %s. Make the query cheaper, with a narrower WHERE or a LIMIT", s.timeout)
+		return fmt.Errorf("the call was cancelled after %s. If it was a query, make it cheaper with a narrower WHERE or a LIMIT", s.timeout)
 	}
 	return fmt.Errorf("%w. Nothing was changed. Try again, since each call connects anew; if it keeps failing, tell the user", err)
 }

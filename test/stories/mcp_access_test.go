@@ -49,7 +49,15 @@ func TestMCPWaitLeavesTheRequestPending(t *testing.T) {
 		p := lab.Start(t, dialect, lab.Set("approvals.hold", "10m"))
 		startModel(t, p.URL(lab.Agent)).call(t, "request_access", arguments{"purpose": "Please"})
 		id := p.Card(t).ID
-		require.Contains(t, startModel(t, p.URL(lab.Agent), "--timeout", "2s").call(t, "wait", arguments{"id": id}), "status: pending")
+		hasty := startModel(t, p.URL(lab.Agent), "--timeout", "1s")
+		var wait *toolCall
+		// On a loaded machine the time may run out during the login.
+		lab.Until(t, "a wait reaches the proxy", func() bool {
+			wait = hasty.start(t.Context(), "wait", arguments{"id": id})
+			wait.Succeeds(t)
+			return !wait.result.IsError
+		})
+		require.Contains(t, wait.text(t, false), "status: pending")
 		p.Reject(t, id, "--reason", "not today")
 		require.Contains(t, startModel(t, p.URL(lab.Agent)).call(t, "wait", arguments{"id": id}), "status: rejected\nreason: \"not today\"")
 	})

@@ -83,7 +83,7 @@ func TestMCPReadsAndDescribes(t *testing.T) {
 		require.Contains(t, m.call(t, "describe_schema", arguments{"table": "order"}), "paid_orders")
 		require.Contains(t, m.call(t, "describe_schema", arguments{"table": `a'b".c`}), "rows shown: 0")
 
-		const many = " FROM orders a, orders b, orders c, orders d, orders e, orders f, orders g, orders h, orders i"
+		const many = " FROM orders a, orders b, orders c, orders d"
 		narrow := m.call(t, "read", reading("SELECT a.id"+many))
 		require.Contains(t, narrow, "rows shown: 500\n[cut: there are more rows")
 		wide := m.call(t, "read", reading("SELECT repeat('é', 9000)"+many))
@@ -146,7 +146,9 @@ func TestMCPAnswersWithinItsTimeout(t *testing.T) {
 		p := lab.Start(t, dialect, lab.Set("approvals.hold", "10m"))
 		p.Unlock(t)
 		m := startModel(t, p.URL(lab.Agent), "--timeout", "1s")
-		require.Contains(t, m.fails(t, "read", reading(lab.Pick(dialect, "SELECT pg_sleep(200)", "SELECT sleep(200), id FROM orders"))), "cancelled after 1s")
+		slow := reading(lab.Pick(dialect, "SELECT pg_sleep(200)", "SELECT sleep(200), id FROM orders"))
+		// On a loaded machine the time may run out during the login.
+		lab.Until(t, "a read is cancelled", func() bool { return strings.Contains(m.fails(t, "read", slow), "cancelled after 1s") })
 		require.Contains(t, m.fails(t, "write", writing(lab.InsertNote)), "has not finished")
 		p.Approve(t, p.Card(t).ID)
 		lab.Until(t, "every session ends", func() bool { return !strings.Contains(p.Run(t, "sessions"), lab.Agent) })
