@@ -80,7 +80,7 @@ func (p *preview) cascading(a action) ([]foreignKey, error) {
 	if a.events == onInsert {
 		return nil, nil
 	}
-	keys, err := p.references(a.table)
+	keys, err := p.keysFor(a)
 	for _, name := range a.columns {
 		if a.table.behind != nil && len(keys) > 0 && !slices.ContainsFunc(a.table.behind, func(t *table) bool { _, has := t.column(name); return has }) {
 			return nil, obstacle("the view " + a.table.label + " renames a column")

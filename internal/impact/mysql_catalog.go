@@ -72,6 +72,14 @@ func (d *mysqlDialect) describe(name []string) (*table, error) {
 	if rows[0][0] == "VIEW" {
 		return t, d.describeView(t)
 	}
+	// A definition that is whole names a column again for each index that it is in.
+	if len(created) == 1 && strings.Contains(created[0][1], "\n) ENGINE=InnoDB") {
+		for _, c := range t.columns {
+			if strings.Count(created[0][1], d.p.quote(c.name)) == 1 {
+				t.unindexed = append(t.unindexed, c.name)
+			}
+		}
+	}
 	rows, err = d.p.lookup(`SELECT TRIGGER_NAME, ACTION_TIMING, EVENT_MANIPULATION FROM information_schema.TRIGGERS
 		WHERE %s ORDER BY 1 LIMIT 1000`, about("EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE", t))
 	for _, row := range rows {

@@ -40,6 +40,8 @@ type table struct {
 	// identity is the columns that tell its rows apart, if any do.
 	identity []string
 	triggers []trigger
+	// unindexed are MySQL columns that are known to be in no index, so that no foreign key points at them.
+	unindexed []string
 	// rules are the events that a PostgreSQL rule rewrites.
 	rules event
 	// doubt says why a count of its rows may not be a write's.
@@ -147,6 +149,16 @@ func (p *preview) references(t *table) (keys []foreignKey, err error) {
 	return keys, err
 }
 
+// keysFor gives the foreign keys that an action may set off. It avoids asking for them if it can, since
+// MariaDB opens every table to answer.
+func (p *preview) keysFor(a action) ([]foreignKey, error) {
+	mayBeKey := func(name string) bool { return !slices.Contains(a.table.unindexed, name) }
+	if a.events&^onInsert == onUpdate && len(a.columns) > 0 && !slices.ContainsFunc(a.columns, mayBeKey) {
+		return nil, nil
+	}
+	return p.references(a.table)
+}
+
 // action is something that happens to a table's rows.
 type action struct {
 	table  *table
@@ -221,7 +233,7 @@ func (p *preview) follow(first action, f *finding) (reached []*table, err error)
 		if a.events == onInsert {
 			continue
 		}
-		keys, err := p.references(a.table)
+		keys, err := p.keysFor(a)
 		if err != nil {
 			return reached, err
 		}
