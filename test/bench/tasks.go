@@ -22,7 +22,7 @@ type size struct {
 	table                     *table
 }
 
-var sizes = []*size{newSize("small", 5_000, 1_000, 100_000), newSize("large", 50_000, 10_000, 1_000_000)}
+var sizes = []*size{newSize("small", 5_000, 100, 100_000), newSize("large", 50_000, 10_000, 1_000_000)}
 
 func newSize(name string, tables, planned, recorded int) *size {
 	return &size{name, tables, planned, recorded, &table{
