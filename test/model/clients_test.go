@@ -59,7 +59,7 @@ func connect(t testing.TB, p *lab.Proxy) (driver, net.Conn) {
 		require.NoError(t, err)
 		hijacked, err := conn.Hijack()
 		require.NoError(t, err)
-		return postgresDriver{pgproto3.NewFrontend(hijacked.Conn, hijacked.Conn)}, hijacked.Conn
+		return postgresDriver{hijacked.Frontend}, hijacked.Conn
 	}
 	conn, err := client.ConnectWithContext(t.Context(), p.Addr, lab.Agent, lab.Password, p.DB.Name, lab.Patience, func(c *client.Conn) error {
 		return errors.Join(c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS))
