@@ -24,7 +24,7 @@ demo: build ## Try it on a throwaway PostgreSQL, or on MariaDB with DB=mysql
 	@exec bin/demo $(DB)
 
 test: ## Run every test, with the race detector
-	@$(NEED) postgres mysql sysbench pgbouncer haproxy chromium prometheus promtool python-tools node-tools golang-migrate $(if $(filter Linux,$(shell uname -s)),strace)
+	@$(NEED) postgres mysql sysbench pgbouncer haproxy chromium oidc-provider prometheus promtool python-tools node-tools golang-migrate $(if $(filter Linux,$(shell uname -s)),strace)
 	go build -race -o bin/writegate-race ./cmd/writegate
 	WRITEGATE_BIN="$${WRITEGATE_BIN:-$(CURDIR)/bin/writegate-race}" go test -race -count=1 -parallel=4 -timeout=30m $(ARGS) $(PACKAGES)
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 shopt -s nullglob
 
-readonly GO_RELEASE=1.26.8 LINT_RELEASE=v2.12.2 MIGRATE_RELEASE=v4.20.1
+readonly GO_RELEASE=1.26.8 LINT_RELEASE=v2.12.2 MIGRATE_RELEASE=v4.20.1 OIDC_PROVIDER_RELEASE=8.8.1
 PATH=$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 
 fail() { echo "$*" >&2; exit 1; }
@@ -171,6 +171,19 @@ install_node_tools() {
   (cd .tools/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && cp package-lock.json installed)
 }
 
+# The console's tests sign in through this. The date fixes the versions of what it depends on.
+install_oidc_provider() {
+  local dir=.tools/oidc-provider
+  [[ -f $dir/complete-$OIDC_PROVIDER_RELEASE ]] && return
+  install_packages node
+  echo "Installing oidc-provider $OIDC_PROVIDER_RELEASE in $dir"
+  rm -rf $dir
+  mkdir -p $dir
+  npm install --prefix $dir --silent --ignore-scripts --no-audit --no-fund --before 2025-06-01 oidc-provider@$OIDC_PROVIDER_RELEASE ||
+    fail "npm could not install oidc-provider."
+  touch $dir/complete-$OIDC_PROVIDER_RELEASE
+}
+
 packaged=()
 for thing; do
   case $thing in
@@ -178,6 +191,7 @@ for thing; do
     golangci-lint) present golangci-lint || install_linter ;;
     golang-migrate) install_migrate ;;
     node-tools) install_node_tools ;;
+    oidc-provider) install_oidc_provider ;;
     *) packaged+=("$thing") ;;
   esac
 done

@@ -108,7 +108,7 @@ func hintFor(err error) string {
 	case errors.Is(err, fs.ErrPermission):
 		return "Only the proxy's user can open its socket and its files. Run this command as that user, with sudo -u for one."
 	case errors.Is(err, control.ErrUnreachable):
-		return "Is 'writegate serve' running? If it runs elsewhere, give --config, --socket or WRITEGATE_SOCKET."
+		return "Is 'writegate serve' running? If it runs elsewhere, give --config, --socket, WRITEGATE_SOCKET or WRITEGATE_URL."
 	default:
 		return ""
 	}

@@ -90,7 +90,7 @@ func TestTwoPeopleApproveTheSameEdit(t *testing.T) {
 		assert.Equal(t, "ops, ann", entry.Tally())
 		assert.EqualValues(t, 3, *entry.MaxRows)
 		assert.Equal(t, []string{"2", "3"}, p.DB.Column(t, "SELECT id FROM orders WHERE status = 'void' ORDER BY id"))
-		p.Run(t, "activity", "verify")
+		p.Run(t, "activity", "--verify")
 	})
 }
 
@@ -101,7 +101,7 @@ func TestVotesAndTheirEditOutliveTheCallAndTheProxy(t *testing.T) {
 	p.Connect(t).Go(voidOne).Denied(t, engine.StillWaiting)
 	id := p.Card(t).ID
 	p.Run(t, "approve", id, "--sql", "UPDATE orders SET status = 'void' WHERE id = 2", "--max-rows", "1")
-	p.Run(t, "activity", "verify")
+	p.Run(t, "activity", "--verify")
 	p.Kill()
 	require.NoError(t, p.Launch())
 	p.RunAs(t, "ann", "approve", id)
@@ -148,6 +148,29 @@ func TestTwoPeopleApproveAPlanForTheSameTime(t *testing.T) {
 	assert.Contains(t, p.RunAs(t, "ann", "approve", id, "--for", "1h"), "1 of 2: ann")
 	p.Approve(t, id)
 	agent.Go("DELETE FROM orders WHERE id = 0").Succeeds(t)
+}
+
+func TestAnUndoNeedsTwoPeopleToo(t *testing.T) {
+	t.Parallel()
+	p := startTeam(t, classify.Postgres, twoApprovers)
+	p.Unlock(t)
+	write := p.Connect(t).Go(voidOne)
+	id := settledCard(t, p).ID
+	p.Approve(t, id)
+	p.RunAs(t, "ann", "approve", id)
+	write.Succeeds(t)
+	p.AwaitOutcome(t, voidOne, activity.Committed)
+	assert.Contains(t, p.FailsAs(t, "vic", "undo", id), "may not")
+	assert.NotContains(t, p.RunAs(t, "vic", "show", id, "--json"), `"before"`)
+
+	const voided = "SELECT id FROM orders WHERE status = 'void'"
+	p.RunAs(t, "ann", "undo", id)
+	undo := p.Card(t).ID
+	assert.NotContains(t, p.RunAs(t, "vic", "show", undo, "--json"), `"sample"`)
+	assert.Contains(t, p.RunAs(t, "ann", "approve", undo), "1 of 2")
+	assert.Len(t, p.DB.Column(t, voided), 1)
+	p.Approve(t, undo)
+	assert.Empty(t, p.DB.Column(t, voided))
 }
 
 func TestCommandsReachAProxyOverTLS(t *testing.T) {

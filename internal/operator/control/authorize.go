@@ -16,12 +16,6 @@ import (
 	"writegate/locks"
 )
 
-// These two names stand for rights in the table of routes.
-const (
-	anyone    = roles.Look
-	operators = roles.Administer
-)
-
 // Identify says who sent a request. Its error is the answer to a caller who is not let in. It is asked for
 // every request, and again before each event of a stream.
 type Identify func(*http.Request) (roles.Operator, error)
@@ -180,8 +174,11 @@ func shown(caller roles.Operator, answer any) (any, error) {
 		}
 		return nil, unknownRequest(answer.ID)
 	}
-	if !caller.SeesEverything() {
-		return nil, errNotNarrowed
+	switch {
+	case caller.SeesEverything():
+		return answer, nil
+	case caller.Name == "":
+		return nil, ErrNoToken
 	}
-	return answer, nil
+	return nil, errNotNarrowed
 }

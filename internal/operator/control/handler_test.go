@@ -41,6 +41,7 @@ var everyRoute = []struct {
 	{"POST /v1/requests/abc123/approve", `{"always": true, "max_rows": 0}`, true, "approve always=true edit=0 bounded=true"},
 	{"POST /v1/requests/abc123/preview", `{"sql": "DELETE"}`, true, "preview edit=6"},
 	{"POST /v1/requests/abc123/reject", `{"reason": "no"}`, false, `reject "no"`},
+	{"POST /v1/requests/def456/undo", "", true, ""},
 	{"GET /v1/activity", "", false, ""},
 	{"GET /v1/events", "", false, ""},
 }
@@ -60,6 +61,12 @@ func send(t *testing.T, handler http.Handler, call, body, authorization string) 
 	return response
 }
 
+func withCommittedWrite(t *testing.T) *fake {
+	backend := newFake(t)
+	backend.record(t, activity.Entry{ID: "def456", Time: time.Now(), Status: activity.Succeeded, Outcome: activity.Committed})
+	return backend
+}
+
 func effects(operator, effect string) []string {
 	if effect == "" {
 		return nil
@@ -69,7 +76,7 @@ func effects(operator, effect string) []string {
 
 func TestOnlyWideningNeedsAToken(t *testing.T) {
 	require.Len(t, (&api{}).routes(), len(everyRoute), "a route has no case here")
-	backend := newFake(t)
+	backend := withCommittedWrite(t)
 	for _, route := range everyRoute {
 		for authorization, operator := range map[string]string{
 			"Bearer " + goodToken: "ops", "": "", "Bearer ": "", "Bearer wrong": "", "Basic " + goodToken: "", goodToken: "",
@@ -88,7 +95,7 @@ func TestOnlyWideningNeedsAToken(t *testing.T) {
 }
 
 func TestEveryMountedRouteNeedsALogin(t *testing.T) {
-	backend := newFake(t)
+	backend := withCommittedWrite(t)
 	stranger := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return roles.Operator{}, ErrNoToken })
 	member := HandlerFor(backend, func(*http.Request) (roles.Operator, error) { return roles.Grant{}.To("ann"), nil })
 	for _, route := range everyRoute {

@@ -1,9 +1,12 @@
 // The control API: calls, the login and the event stream.
 const keyName = 'writegate-key';
-const headers = () => ({ 'X-Writegate-Key': localStorage.getItem(keyName) ?? '' });
+// A page keeps the key that it started with, so that it cannot act under a login that another tab has made since.
+let key = localStorage.getItem(keyName);
+const headers = () => ({ 'X-Writegate-Key': key ?? '' });
 
-// login fires 'ended' when the proxy no longer accepts this browser's login.
+// login fires 'ended' when the proxy no longer accepts this page's login, or another tab has ended or replaced it.
 export const login = new EventTarget();
+addEventListener('storage', () => localStorage.getItem(keyName) !== key && login.dispatchEvent(new Event('ended')));
 
 // A call that brings no signal of its own is given up after so many seconds.
 const patience = 30;
@@ -63,10 +66,21 @@ export async function verbsOf(texts, dialect) {
   return (await send('POST', 'verbs', { dialect, texts })).json();
 }
 
-export async function logIn(token) {
-  const { key } = await (await send('POST', 'login', { token })).json();
+async function begin(path, proof) {
+  ({ key } = await (await send('POST', path, proof)).json());
   localStorage.setItem(keyName, key);
 }
+
+export const logIn = (token) => begin('login', { token });
+
+/** @returns {Promise<string>} The identity provider's issuer, or '' if there is none. */
+export const provider = async () => (await (await send('GET', 'oidc')).json()).issuer;
+
+/** @returns {Promise<{url: string, verifier: string}>} */
+export const startSignIn = async () => (await send('POST', 'oidc/start')).json();
+
+/** @param {{code: string, state: string, verifier: string}} answer */
+export const finishSignIn = (answer) => begin('oidc/finish', answer);
 
 export async function logOut() {
   await send('POST', 'logout');

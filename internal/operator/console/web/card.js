@@ -9,6 +9,7 @@ import { approveAccess, approveSession, grantsPart, purposePart } from './grants
 import { impactPart } from './impact.js';
 import { state } from './live.js';
 import { decisionOf, progress, standingBadge } from './outcome.js';
+import { hasVoted, mayApprove, mayWaive, tallyLine } from './rights.js';
 import { boundLine, dangersPart, titleOf } from './summary.js';
 import { undoPart } from './undo.js';
 
@@ -16,14 +17,14 @@ import { undoPart } from './undo.js';
 const graceTime = 1000;
 
 // An action that can lead to an approval waits for the card to settle. Reject and Edit never wait, since the
-// keys that follow them must go to their field.
+// keys that follow them must go to their field. One that is not allowed to the operator is left out.
 const actions = [
-  { key: 'a', label: 'Approve', button: 'button.primary', waits: true },
+  { key: 'a', label: 'Approve', button: 'button.primary', waits: true, allowed: mayApprove, offered: (card) => !hasVoted(card) },
   { key: 'r', label: 'Reject', button: 'button.danger', open: reject },
-  { key: 'e', label: 'Edit', button: 'button', open: edit, offered: (card) => card.editable },
-  { key: 'A', label: 'Always allow', button: 'button', waits: true, open: alwaysAllow, offered: (card) => card.rules?.length },
-  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, offered: (card) => card.kind === 'edit' && !card.undo && !card.access },
-  { key: 'S', label: 'Session', button: 'button', waits: true, open: approveSession, offered: (card) => !card.undo && !card.access },
+  { key: 'e', label: 'Edit', button: 'button', open: edit, allowed: mayApprove, offered: (card) => card.editable },
+  { key: 'A', label: 'Always allow', button: 'button', waits: true, open: alwaysAllow, allowed: mayWaive, offered: (card) => card.rules?.length },
+  { key: 'b', label: 'Bound rows', button: 'button', waits: true, open: limit, allowed: mayApprove, offered: (card) => card.kind === 'edit' && !card.undo && !card.access },
+  { key: 'S', label: 'Session', button: 'button', waits: true, open: approveSession, allowed: mayWaive, offered: (card) => !card.undo && !card.access },
 ];
 
 /** @typedef {'settling' | 'ready' | 'approving' | 'sending'} Stage */
@@ -37,6 +38,7 @@ export class Card {
   #action;
   #dialog;
   #title = h('h2', { id: 'card-title' });
+  #kind = h('span');
   #status = h('div.status');
   #notices = h('div');
   #outcome = h('div');
@@ -52,7 +54,7 @@ export class Card {
   constructor(entry, held, next) {
     this.element = h('article.card', { 'data-id': entry.id, 'aria-labelledby': 'card-title', tabindex: -1 },
       h('header',
-        h('div.subject', this.#title, h('p', badge(entry.kind), ' from ', h('strong', entry.undo?.asked_by ?? entry.agent), ' on ', h('strong', entry.connection))),
+        h('div.subject', this.#title, h('p', this.#kind, ' from ', h('strong', entry.undo?.asked_by ?? entry.agent), ' on ', h('strong', entry.connection))),
         this.#status,
         h('button.next', { onclick: next }, 'Next')),
       h('div.body', { tabindex: 0, role: 'group', 'aria-label': 'The request' },
@@ -71,7 +73,10 @@ export class Card {
     const previous = this.#entry;
     if (held && this.#held === false) this.settle();
     [this.#entry, this.#held] = [entry, held];
-    if (!previous || progress(previous) !== progress(entry)) {
+    // Where several people approve, one of them may have changed the card.
+    const revised = held && previous && (entry.approvers > 1 || previous.proposal) && previous.revision !== entry.revision;
+    if (!previous || revised || progress(previous) !== progress(entry)) {
+      fill(this.#kind, badge(entry.kind));
       fill(this.#title, titleOf(entry)).title = this.#title.textContent;
       fill(this.#dangers, dangersPart(entry, (number) => this.#jump(number)));
       fill(this.#sql, sqlParts(entry));
@@ -81,15 +86,16 @@ export class Card {
       // The log has no sample rows, so an ended card keeps the preview that it had, unless an edit ran instead.
       if (!previous || held || entry.original) fill(this.#impact, entry.statements.length > 0 && impactPart(entry));
       fill(this.#outcome, outcomePart(entry));
-      fill(this.#notices, !entry.original && warningsPart(entry), undoPart(entry), held && !entry.undo && !entry.access && !entry.held_until && h('p.muted',
-        'The agent’s call is no longer waiting. If you approve, the write runs when the agent sends it again, within 10 minutes.'));
+      fill(this.#notices, (held || !entry.original) && warningsPart(entry), undoPart(entry), held && !entry.undo && !entry.access && !entry.held_until && h('p.muted',
+        'The agent’s call is no longer waiting. If you approve, the write runs when the agent sends it again, within 10 minutes.'),
+      entry.rows_hidden && h('p.muted', 'Your role does not show rows.'));
     }
     fill(this.#status, statusOf(entry, held), held && h('span.muted', entry.ends_with_lock ? 'until it locks' : 'left to decide'));
     this.element.dataset.status = held ? 'held' : entry.status;
     if (!held) {
       this.#dialog?.withdraw(decisionOf(entry));
       this.#enter('ready');
-    } else if (previous && (entry.max_rows ?? Infinity) > (previous.max_rows ?? Infinity)) {
+    } else if (revised || (previous && (entry.max_rows ?? Infinity) > (previous.max_rows ?? Infinity))) {
       // The proxy refuses an approval of the card as it was.
       if (this.#action?.waits) this.#dialog?.dismiss('The card has changed, so it is not approved. Read it again.');
       this.settle();
@@ -109,13 +115,15 @@ export class Card {
     const stage = this.#stage;
     const open = this.#held && state.fresh && stage !== 'sending';
     for (const [action, button] of this.#buttons) {
-      button.disabled = !open || (action.waits && stage !== 'ready') || (action.offered && !action.offered(this.#entry));
+      if (this.#held || !button.hidden) button.hidden = action.allowed?.(this.#entry) === false;
+      button.disabled = !open || button.hidden || (action.waits && stage !== 'ready') || (action.offered && !action.offered(this.#entry));
       if (action.open === edit) button.classList.toggle('drafted', drafts.has(this.id));
     }
     this.element.dataset.stage = stage;
     const doing = { approving: 'Approving… Any key or tap takes it back.', sending: 'Sending the approval…' }[stage];
-    const line = this.#held ? (doing && h('p.doing', doing)) ?? boundLine(this.#entry) : h('p', decisionOf(this.#entry));
-    if (this.#terms.textContent !== (line?.textContent ?? '')) fill(this.#terms, line);
+    const held = () => (doing ? h('p.doing', doing) : [tallyLine(this.#entry), boundLine(this.#entry)]);
+    const lines = h('div', this.#held ? held() : h('p', decisionOf(this.#entry)));
+    if (this.#terms.textContent !== lines.textContent) fill(this.#terms, [...lines.children]);
   }
 
   // settle starts the quiet time again, and takes back an approval that has not been sent.
@@ -169,6 +177,8 @@ export class Card {
     this.#enter('sending');
     try {
       await approve(entry);
+      // The card may stay, for someone else to approve too.
+      if (entry.approvers > 1) this.#enter('settling', settleTime, () => this.#enter('ready'));
     } catch (error) {
       notify(error.message);
       this.#enter('ready');

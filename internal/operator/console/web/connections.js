@@ -7,6 +7,7 @@ import { countdown, plural, proxyNow } from './format.js';
 import { drawGrants, liftedAgents, writable } from './grants.js';
 import { on, state } from './live.js';
 import { paged } from './pager.js';
+import { may, mayWaive } from './rights.js';
 import { SessionTable } from './sessions.js';
 
 const modes = {
@@ -32,7 +33,7 @@ function modeChoice(connection, initial) {
       applying.map((rule) => drawRule(rule, connection.dialect))));
   };
   choose(initial);
-  const options = Object.entries(modes).map(([mode, meaning]) => h('label.option',
+  const options = Object.entries(modes).filter(([mode]) => mode === 'supervised' || mayWaive(connection)).map(([mode, meaning]) => h('label.option',
     h('input', { type: 'radio', name: 'mode', value: mode, checked: mode === initial, onchange: () => choose(mode) }),
     h('span', h('strong', mode), h('span.muted', meaning))));
   choice.content = [h('fieldset', h('legend', 'Mode'), options), rules];
@@ -111,8 +112,10 @@ function drawHeader(connection, settling) {
       h('h2', connection.name, badge(writable(connection) ? 'write' : 'read-only')),
       h('p', access, h('span.muted', ` · ${connection.dialect === 'mysql' ? 'MySQL' : 'PostgreSQL'} on ${connection.listen}`))),
     h('div.buttons', connection.locked
-      ? [opener('Lift the lock…', lift), writable(connection) && h('button.danger', { onclick: lock }, 'Lock')]
-      : [connection.until && opener('Extend…', extend), opener('Change the mode…', changeMode), h('button.danger', { onclick: lock }, 'Lock')]),
+      ? [may('lift') && opener('Lift the lock…', lift), writable(connection) && h('button.danger', { onclick: lock }, 'Lock')]
+      : [connection.until && may(connection.mode === 'supervised' ? 'lift' : 'administer') && opener('Extend…', extend),
+        mayWaive(connection) && opener('Change the mode…', changeMode), h('button.danger', { onclick: lock }, 'Lock')]),
+    connection.approvers > 1 && h('p.muted', `Each write needs ${connection.approvers} people’s approval.`),
     connection.problem && h('p.failure', connection.problem),
     connection.upstream_problem && h('p.failure', connection.upstream_problem),
   ];
@@ -122,7 +125,7 @@ function drawRules(connection) {
   const rules = connection.rules ?? [];
   return section('Always allowed', rules.length ? plural(rules.length, 'rule') : 'nothing',
     paged(rules, 10, 'Rules', (page) => page.map((rule) =>
-      drawRule(rule, connection.dialect, h('button.quiet', { onclick: () => removeRule(connection, rule) }, 'Remove…')))));
+      drawRule(rule, connection.dialect, may('remove') && h('button.quiet', { onclick: () => removeRule(connection, rule) }, 'Remove…')))));
 }
 
 // By name: each panel's parts, and what each part last showed. A part is redrawn only when that changes.

@@ -50,8 +50,10 @@ const approve = (card, body) => call('POST', ['requests', card.id, 'approve'], {
 export function approveAccess(card) {
   const connection = state.connections.find(({ name }) => name === card.connection);
   const rules = (connection?.rules ?? []).filter(({ agent, mode }) => agent === card.agent && mode === 'supervised');
+  const proposed = card.proposal?.for_seconds;
   const duration = h('select', { name: 'duration' },
-    Object.entries(durations).map(([value, text]) => h('option', { value, selected: value === '30m' }, text)));
+    proposed && h('option', { value: `${proposed}s`, selected: true }, `${plural(Math.ceil(proposed / 60), 'minute')}, as ${card.proposal.operator} asked`),
+    Object.entries(durations).map(([value, text]) => h('option', { value, selected: !proposed && value === '30m' }, text)));
   return ask({
     title: card.access.lifts ? `Lift the lock on ${card.connection} for ${card.agent}?` : `Approve this request of ${card.agent}?`,
     content: [

@@ -33,6 +33,7 @@ function record(entry, held) {
     items.set(entry.id, { link, status, weight });
   }
   const item = Object.assign(items.get(entry.id), { entry, held });
+  if (entry.proposal) fill(item.link.querySelector('code'), gist(entry));
   item.endedAt = held ? null : item.endedAt ?? Date.now();
   item.link.classList.toggle('ended', !held);
   fill(item.status, statusOf(entry, held));

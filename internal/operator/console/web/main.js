@@ -1,11 +1,13 @@
 // Starts the page: the login, the bar at the top, and which view is shown.
 import * as activity from './activity.js';
-import { call, logIn, login, logOut } from './api.js';
+import { call, login, logOut } from './api.js';
 import * as connections from './connections.js';
 import { byId, fill, notify } from './dom.js';
 import { writable } from './grants.js';
 import * as inbox from './inbox.js';
 import { follow, on, state } from './live.js';
+import { admit } from './login.js';
+import { may, operator } from './rights.js';
 
 const views = { inbox, connections, activity };
 
@@ -31,10 +33,20 @@ function drawBar() {
   document.title = state.fresh && waiting ? `(${waiting}) writegate` : 'writegate';
 }
 
-function start(operator) {
+// A reload of the config may change an operator's rights, which also breaks the stream.
+async function checkRights() {
+  const now = state.fresh && await call('GET', ['operator']).catch(() => null);
+  if (now && JSON.stringify(now) !== JSON.stringify(operator)) location.reload();
+}
+
+function start(admitted) {
+  Object.assign(operator, admitted);
+  on('fresh', checkRights);
   // Loading afresh leaves nothing of the ended login in the page.
   login.addEventListener('ended', () => location.reload());
-  byId('logout').title = `Logged in as ${operator}`;
+  fill(byId('who'), operator.name, operator.role !== 'admin' && ` (${operator.role})`);
+  byId('filters').elements.key.closest('label').hidden = !may('see_rows');
+  byId('logout').title = `Logged in as ${operator.name}`;
   byId('logout').onclick = () => logOut().then(() => location.reload(), (error) => notify(error.message));
   byId('lock-all').onclick = () => call('POST', ['lock'])
     .then(() => notify('Every connection is locked.'), (error) => notify(`Locking failed. ${error.message}`));
@@ -47,17 +59,4 @@ function start(operator) {
   follow();
 }
 
-const enter = async () => start((await call('GET', ['operator'])).name);
-
-function askForToken(error) {
-  byId('login').hidden = false;
-  byId('token').focus();
-  fill(byId('login-error'), error.status !== 401 && error.message);
-}
-
-byId('login').onsubmit = (event) => {
-  event.preventDefault();
-  logIn(byId('token').value).then(enter).catch((error) => fill(byId('login-error'), error.message));
-};
-
-enter().catch(askForToken);
+admit(start);

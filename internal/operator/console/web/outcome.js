@@ -69,9 +69,9 @@ export const decidersOf = ({ votes, decided_by: by }) =>
  * Says who ended a card, and how.
  * @param {Entry & {decided_by?: string, reason?: string, kind_reason?: string, original?: Statement[]}} entry
  */
-export function decisionOf({ status, decided_by: by, reason, kind_reason: kindReason, original, access }) {
+export function decisionOf({ status, decided_by: by, reason, kind_reason: kindReason, original, access, votes }) {
   if (status === 'rejected') return `Rejected by ${by || 'an operator'}${reason && reason !== kindReason ? `: ${reason}` : '.'}`;
-  if (by) return `Approved by ${by}${original ? ', with an edit' : ''}.${status === 'approved' && !access ? ' It runs when the agent sends it again.' : ''}`;
+  if (by) return `Approved by ${decidersOf({ votes, decided_by: by })}${original ? ', with an edit' : ''}.${status === 'approved' && !access ? ' It runs when the agent sends it again.' : ''}`;
   return status === 'pending' ? 'This request has ended.' : `This request has ended: ${status}.`;
 }
 

@@ -6,6 +6,7 @@ import { moment, plural } from './format.js';
 import { changeCells, changeVerb } from './impact.js';
 import { authorOf, decidersOf, outcomeBadge } from './outcome.js';
 import { paged } from './pager.js';
+import { may } from './rights.js';
 
 /**
  * @typedef {{before?: (string | null)[], after?: (string | null)[]}} Change
@@ -25,12 +26,12 @@ function drawTable({ table: name, statement, outcome, columns, rows, keys, omitt
 
 // rowsPart fills itself in when the rows arrive. An operator who may not see rows gets nothing.
 export function rowsPart({ id, outcome, statements }) {
-  if (!outcome) return null;
+  if (!outcome || !may('see_rows')) return null;
   const part = h('div.changed');
   changedRows(id).then(
     (all) => all.length > 0 && fill(part, section('Changed rows', null,
       paged(all, 5, 'Tables', (page) => page.map((changes) => drawTable(changes, statements.length > 1))))),
-    (error) => error.status !== 403 && fill(part, h('p.error', `The changed rows could not be read. ${error.message}`)));
+    (error) => fill(part, h('p.error', `The changed rows could not be read. ${error.message}`)));
   return part;
 }
 

@@ -3,6 +3,7 @@ import { call } from './api.js';
 import { ask } from './dialog.js';
 import { fill, h, section, table } from './dom.js';
 import { age, plural } from './format.js';
+import { may } from './rights.js';
 
 const headings = ['Id', 'Agent', 'Client', 'Backend', 'State', 'For', 'Uncommitted', 'SQL', 'Action'];
 
@@ -46,7 +47,7 @@ export class SessionTable {
   }
 
   #add(session) {
-    const row = { element: h('tr', cellsOf(session), h('td.action', h('button.quiet', { onclick: () => endSession(session) }, 'End…'))) };
+    const row = { element: h('tr', cellsOf(session), h('td.action', may('remove') && h('button.quiet', { onclick: () => endSession(session) }, 'End…'))) };
     this.#table.querySelector('tbody').append(row.element);
     this.#rows.set(session.id, row);
     return row;

@@ -4,6 +4,7 @@ import { ask } from './dialog.js';
 import { facts, h, section } from './dom.js';
 import { moment, plural, proxyNow } from './format.js';
 import { paged } from './pager.js';
+import { may } from './rights.js';
 
 const linkTo = (id) => h('a', { href: `#/inbox/${encodeURIComponent(id)}` }, id);
 
@@ -34,7 +35,7 @@ function standing(entry) {
   if (!undoable.possible) return h(outcome ? 'p.muted' : 'p.warning', `It cannot be undone: ${undoable.why}`);
   if (!outcome || outcome === 'open') return h('p.muted', 'It can be undone once it is committed.');
   if (undoable.until && Date.parse(undoable.until) <= proxyNow()) return h('p.muted', 'It can no longer be undone: its rows expired on ', moment(undoable.until), '.');
-  return h('p.undo', h('button', { onclick: () => askToUndo(entry) }, 'Undo…'),
+  return h('p.undo', may('approve') && h('button', { onclick: () => askToUndo(entry) }, 'Undo…'),
     undoable.until && h('span.muted', 'Its rows are kept until ', moment(undoable.until), '.'));
 }
 
