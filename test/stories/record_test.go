@@ -153,7 +153,7 @@ func TestVerifyNoticesARewrittenRecord(t *testing.T) {
 	})
 }
 
-func TestHeldWriteDoesNotOutliveTheProxy(t *testing.T) {
+func TestHeldWriteDoesNotRunWhenTheProxyEnds(t *testing.T) {
 	for name, end := range map[string]func(*testing.T, *lab.Proxy){
 		"shutdown": func(t *testing.T, p *lab.Proxy) { p.Stop(t) },
 		"crash":    func(_ *testing.T, p *lab.Proxy) { p.Kill() },
@@ -171,8 +171,12 @@ func TestHeldWriteDoesNotOutliveTheProxy(t *testing.T) {
 				require.Error(t, err)
 
 				require.NoError(t, p.Launch())
-				p.Fails(t, "approve", card.ID)
-				assert.Equal(t, activity.Withdrawn, p.Entry(t, "'lost'").Status)
+				if name == "shutdown" { // its client was told to send it again
+					assert.Equal(t, card.ID, p.Card(t).ID)
+				} else {
+					p.Fails(t, "approve", card.ID)
+					assert.Equal(t, activity.Withdrawn, p.Entry(t, "'lost'").Status)
+				}
 				assert.Equal(t, lab.Operator, p.Entry(t, "'kept'").DecidedBy)
 				assert.Equal(t, []string{"kept"}, p.Notes(t))
 				p.Run(t, "activity", "--verify")
