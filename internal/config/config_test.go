@@ -37,6 +37,7 @@ func TestLoadReadsEveryKey(t *testing.T) {
 	none := map[string]string{}
 	assert.Equal(t, &Config{
 		StateDir: stateDir, ConsoleListen: "127.0.0.1:7878", MetricsListen: "127.0.0.1:9478", ConsoleURL: "https://gate.example.com",
+		ShutdownGrace: 8 * time.Second,
 		Connections: map[string]Connection{
 			"shop": {
 				Name: "shop", Listen: "127.0.0.1:6543", StatementTimeout: 30 * time.Second, MaxSessions: 7, MaxBlocking: 5 * time.Second,
