@@ -3,6 +3,8 @@ package undo
 import (
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -88,9 +90,9 @@ type referral struct {
 }
 
 // checkReferences opposes the rows that others have come to depend on, which a foreign key would delete
-// or change along with them.
+// or change along with them. It also opposes the rows whose parent will not be restored.
 func (s *session) checkReferences(ctx context.Context) error {
-	var referrals []referral
+	var referrals, former []referral
 	for _, t := range s.plan.tables {
 		references, err := s.references(ctx, t)
 		if err != nil {
@@ -101,7 +103,7 @@ func (s *session) checkReferences(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			referrals = append(referrals, found...)
+			referrals, former = append(referrals, found...), append(former, s.plan.formerReferrals(t, r)...)
 		}
 	}
 	// A row that stays keeps its parent, and so on upwards.
@@ -112,8 +114,56 @@ func (s *session) checkReferences(ctx context.Context) error {
 				more = true
 			}
 		}
+		// Without its own parent, a row would come to belong to whichever row has that key now.
+		for _, r := range former {
+			if r.parent.staysAway() && r.child.oppose("the row of "+r.parent.table.Label+" that it referred to is not restored") {
+				more = true
+			}
+		}
 	}
 	return nil
+}
+
+// staysAway reports whether a place is skipped while it lacks its old row. A card that left it out has left
+// out the rows that depend on it too.
+func (p *place) staysAway() bool {
+	return p.skipped() && p.group().conflict != leftOut && !p.table.same(p.found, p.was)
+}
+
+// formerReferrals gives the references by one foreign key that the statements took from both its ends.
+func (p *Plan) formerReferrals(t *table, r reference) (found []referral) {
+	child := p.find(r.schema, r.name)
+	if child == nil {
+		return nil
+	}
+	parents := maps.Collect(t.formerValues(r.parentColumns))
+	for values, place := range child.formerValues(r.childColumns) {
+		if parent := parents[values]; parent != nil {
+			found = append(found, referral{parent: parent, child: place})
+		}
+	}
+	return found
+}
+
+// formerValues gives the places that the statements left without their old values of some columns, by those
+// values. It leaves out a NULL, which refers to nothing.
+func (t *table) formerValues(names []string) iter.Seq2[capture.Digest, *place] {
+	return func(yield func(capture.Digest, *place) bool) {
+		var columns []int
+		for _, name := range names {
+			columns = append(columns, t.where(func(c capture.Column) bool { return strings.EqualFold(name, c.Name) })...)
+		}
+		for _, p := range t.places {
+			if p.was == nil {
+				continue
+			}
+			old := p.was.Pick(columns)
+			lost := p.left == nil || !old.Equal(p.left.Pick(columns))
+			if lost && !slices.ContainsFunc(old, func(value []byte) bool { return value == nil }) && !yield(old.Digest(), p) {
+				return
+			}
+		}
+	}
 }
 
 // disturbed gives the places whose rows the undo deletes, or changes in one of some columns.

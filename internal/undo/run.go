@@ -23,6 +23,9 @@ const (
 // error, nothing has changed.
 var ErrInDoubt = errors.New("the database did not answer the commit, so the undo may or may not stand")
 
+// leftOut is the conflict of a row that an approved card skips.
+const leftOut = "its card left it out"
+
 // Terms are what an operator has approved.
 type Terms struct {
 	// SkipChanged lets the undo go on without the rows that have changed since. Skipped are those that
@@ -41,7 +44,7 @@ func (p *Plan) Run(ctx context.Context, upstream config.Upstream, terms Terms) (
 	for _, t := range p.tables {
 		for i := 0; len(skipped) > 0 && i < len(t.places); i++ {
 			if skipped[t.places[i].identity().Digest()] {
-				t.places[i].oppose("its card left it out")
+				t.places[i].oppose(leftOut)
 			}
 		}
 	}

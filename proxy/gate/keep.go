@@ -106,6 +106,7 @@ func (p *permit) keep(i int, rows *capture.Write) *engine.Denial {
 	if rows.Missing != "" && s.part.Verdict.Secrets != nil && s.mayQuoteSecret(rows.Missing) {
 		rows.Missing = "its rows could not be read"
 	}
+	rows.CallsFunctions = s.StoredCode && s.Kind != classify.Edit
 	k.kept[s], k.missing = true, cmp.Or(k.missing, rows.Missing)
 	k.unsynced = k.unsynced || len(rows.Tables) > 0 || rows.Missing != ""
 

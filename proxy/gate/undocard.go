@@ -9,6 +9,7 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/impact"
+	"writegate/internal/impact/capture"
 	"writegate/internal/undo"
 )
 
@@ -74,6 +75,8 @@ func undoWarnings(record *approvals.Request, writes keptWrites, report *undo.Rep
 
 	warn(record.Undo.Skipped > 0, "It skips %s that changed since the write.", approvals.CountRows(record.Undo.Skipped))
 	warn(elsewhere != nil, "It does not take back what the write's triggers or functions changed in %s.", list(elsewhere))
+	warn(slices.ContainsFunc(writes.statements, func(w *capture.Write) bool { return w.CallsFunctions }),
+		"It does not take back what the write's stored functions changed in other tables.")
 	warn(triggers != nil, "It does not take back what these triggers did to other rows: %s.", list(triggers))
 	warn(triggered != nil, "Any triggers on %s fire for the undo too. %s", list(triggered), ownColumns)
 	warn(!record.Undo.Transaction && first.TransactionID != "", "It leaves the earlier writes of the same transaction; --transaction takes them all.")

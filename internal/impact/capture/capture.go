@@ -18,6 +18,8 @@ type Write struct {
 	// Elsewhere names the tables in which triggers or functions changed rows that are not kept. Only
 	// PostgreSQL tells.
 	Elsewhere []string `json:"elsewhere,omitempty"`
+	// CallsFunctions says that the statement calls stored functions which may write, where the server does not tell.
+	CallsFunctions bool `json:"calls_functions,omitempty"`
 	// Triggers names the triggers that the statement fires.
 	Triggers []string `json:"triggers,omitempty"`
 }
