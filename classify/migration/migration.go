@@ -173,8 +173,9 @@ func (s Statement) keepsBooks(words []string) bool {
 	case "INSERT", "UPDATE", "DELETE", "SELECT", "TRUNCATE", "TRUNCATE TABLE", "LOCK TABLE", "CREATE INDEX":
 		return words[0] != "with"
 	case "CREATE TABLE":
-		_, engine, chosen := strings.Cut(strings.Join(words, " "), " engine ")
-		return words[1] == "table" && !slices.Contains(words, "select") && (!chosen || strings.HasPrefix(strings.TrimPrefix(engine, "= "), "innodb"))
+		engines := strings.Split(strings.Join(words, " "), " engine ")[1:]
+		return words[1] == "table" && !slices.Contains(words, "select") &&
+			!slices.ContainsFunc(engines, func(engine string) bool { return !strings.HasPrefix(strings.TrimPrefix(engine, "= "), "innodb") })
 	case "ALTER TABLE":
 		return slices.Contains(words, "add") && slices.Contains(words, "primary") && !slices.Contains(words, ",")
 	}

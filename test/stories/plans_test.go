@@ -202,6 +202,7 @@ func TestPlanCoversAMigrationToolsBooks(t *testing.T) {
 			"DELETE notes FROM notes, schema_migrations", "UPDATE schema_migrations, notes SET body = 'x'", "DELETE FROM other.schema_migrations",
 			"CREATE TABLE knex_migrations (id int) ENGINE=MyISAM", "CREATE OR REPLACE TABLE schema_migrations (id int)",
 			"SELECT * FROM orders, knex_migrations_lock FOR UPDATE", "REPLACE INTO auth_permission (id) VALUES (1)",
+			"CREATE TABLE knex_migrations (id int) ENGINE=InnoDB ENGINE=MyISAM",
 		},
 	}
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
