@@ -28,7 +28,8 @@ func (mysqlEngine) install(s *Server) ([]string, error) {
 		return nil, err
 	}
 
-	common := []string{"--no-defaults", "--datadir=" + filepath.Join(s.Dir, "data"), "--innodb-doublewrite=0"}
+	// A starting server deletes the temporary tables it finds in its tmpdir, so no two may share one.
+	common := []string{"--no-defaults", "--datadir=" + filepath.Join(s.Dir, "data"), "--tmpdir=" + s.Dir, "--innodb-doublewrite=0"}
 	var setUp []string
 	if mariadb {
 		installer, err := Find("mariadb-install-db")
