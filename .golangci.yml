@@ -22,6 +22,7 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+        - (*writegate/test/lab.Call).Fails # it has asserted the error that it returns
     nolintlint:
       require-explanation: true
       require-specific: true

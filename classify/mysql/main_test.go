@@ -33,7 +33,7 @@ const (
 // shop is a real database, and a classifier with its catalog.
 type shop struct {
 	*testdb.DB
-	classifier *mysql.Classifier
+	classifier classify.Classifier
 	env        classify.Env
 	server     mysql.Server
 }
@@ -60,7 +60,7 @@ func newShop(t *testing.T, changes ...func(*testdb.DB)) *shop {
 	stopped := make(chan struct{})
 	go func() { cache.Run(ctx); close(stopped) }()
 	require.NoError(t, cache.Refresh(ctx))
-	s.classifier = cache.Current().Classifier.(*mysql.Classifier)
+	s.classifier = cache.Current().Classifier
 	cancel()
 	<-stopped
 	return s

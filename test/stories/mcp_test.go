@@ -72,7 +72,7 @@ func TestMCPReadsAndDescribes(t *testing.T) {
 			m.call(t, "read", reading("SELECT name, email, '' AS blank FROM customers WHERE id = 4;")))
 		require.Contains(t, m.call(t, "read", reading("SELECT name FROM customers WHERE id = 5")), "楓商店")
 		require.Contains(t, m.call(t, "read", reading("SELECT name FROM customers WHERE id = 0")), `columns: ["name"]`)
-		require.Contains(t, m.fails(t, "read", reading("SELECT nmae FROM customers")), "nmae")
+		require.Contains(t, m.fails(t, "read", reading("SELECT nme FROM customers")), "nme")
 		require.Contains(t, m.fails(t, "read", arguments{"query": "SELECT 1"}), "query")
 
 		require.Contains(t, m.call(t, "describe_schema", nil), `["paid_orders","view"`)

@@ -35,10 +35,10 @@ func TestBoundSettingNameIsJudgedByItsValue(t *testing.T) {
 func TestMisspeltFunctionIsSaidNotToExist(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		agent := lab.Start(t, dialect).Connect(t)
-		message := agent.Go("SELECT lenght(name) FROM customers").Denied(t, engine.NoSuchFunction)
-		assert.Contains(t, message, "lenght() does not exist")
+		message := agent.Go("SELECT lngth(name) FROM customers").Denied(t, engine.NoSuchFunction)
+		assert.Contains(t, message, "lngth() does not exist")
 		assert.NotContains(t, message, "unlock")
-		agent.Go("SELECT add_note('x'), lenght('a')").Fails(t)
+		agent.Go("SELECT add_note('x'), lngth('a')").Fails(t)
 	})
 }
 
