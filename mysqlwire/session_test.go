@@ -110,6 +110,7 @@ type closedHost struct {
 func (*closedHost) TLS() (*tls.Config, bool)       { return nil, false }
 func (*closedHost) Password(string) (string, bool) { return "a password", true }
 func (*closedHost) LoginFailed(string)             {}
+func (*closedHost) ProxyNumber() uint64            { return 0 }
 func (d *closedHost) Log() *slog.Logger            { return slog.New(slog.NewTextHandler(&d.log, nil)) }
 
 func scriptedSession(t testing.TB, commands io.Reader, replies io.Writer) (*session, *readGate) {

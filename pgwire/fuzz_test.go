@@ -57,6 +57,7 @@ func (*fakeHost) TLS() (*tls.Config, bool) {
 }
 func (*fakeHost) Password(agent string) (string, bool) { return "secret", agent == "coder" }
 func (*fakeHost) LoginFailed(string)                   {}
+func (*fakeHost) PassOnCancel([]byte)                  {}
 func (*fakeHost) Log() *slog.Logger                    { return slog.New(slog.DiscardHandler) }
 
 func (d *fakeHost) Open(string, engine.Peer) (*engine.Session, *engine.Denial) {

@@ -57,6 +57,8 @@ type Cache struct {
 	// inUse, if not nil, reports whether a session is on the server. asked is when the cache was last wanted.
 	inUse func() bool
 	asked atomic.Pointer[time.Time]
+	// waiting counts the callers who are waiting for a load or a lookup.
+	waiting atomic.Int32
 	// moved says that the last load found only other servers.
 	moved   atomic.Bool
 	log     *slog.Logger
@@ -117,8 +119,17 @@ func (c *Cache) Up() bool {
 // Refresh returns once a load that started after the call has ended. If that failed, the earlier
 // snapshot stays.
 func (c *Cache) Refresh(ctx context.Context) error {
-	c.want()
+	defer c.keepAwake()()
 	return c.refresh(ctx)
+}
+
+// keepAwake keeps the cache from sleeping until a tick after done, so that the caller can use the snapshot.
+func (c *Cache) keepAwake() (done func()) {
+	c.waiting.Add(1)
+	return func() {
+		c.want()
+		c.waiting.Add(-1)
+	}
 }
 
 func (c *Cache) want() { c.asked.Store(new(time.Now())) }
@@ -150,9 +161,6 @@ func (c *Cache) serve(l *load) {
 	if closed != nil {
 		l.err = errClosed
 		return
-	}
-	if time.Since(*c.asked.Load()) < tick {
-		defer c.want() // those who asked have yet to use the snapshot
 	}
 	defer c.settled.Store(c.doubts.Load())
 	l.err = c.load()
@@ -225,7 +233,7 @@ func (c *Cache) poll(ctx context.Context) time.Time {
 }
 
 func (c *Cache) used() bool {
-	return c.inUse == nil || time.Since(*c.asked.Load()) < tick || c.inUse()
+	return c.inUse == nil || c.waiting.Load() > 0 || time.Since(*c.asked.Load()) < tick || c.inUse()
 }
 
 // sleepIfUnused closes the database session and withdraws the snapshot, so that the next statement

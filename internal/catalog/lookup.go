@@ -73,7 +73,7 @@ func (c *Cache) RefreshNames(ctx context.Context, names []classify.Object) error
 	if len(names) > maxLookups || slices.ContainsFunc(names, unusual) {
 		return c.Refresh(ctx)
 	}
-	c.want()
+	defer c.keepAwake()()
 	// A load that has stalled keeps its turn for longer than the caller waits.
 	enough := make(chan bool, 1)
 	go func() { enough <- c.lookUp(ctx, names) }()
