@@ -47,6 +47,7 @@ func TestAReadOnlyMySQLMakesNoCard(t *testing.T) {
 	p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", both))
 	p.Unlock(t)
 	agent := p.Connect(t)
+	agent.Exec(t, "SELECT count(*) FROM notes") // the catalog is read while the server still takes logins
 	db.Exec(t, "SET GLOBAL read_only = 1")
 	assert.Contains(t, agent.Go(lab.InsertNote).Denied(t, engine.Locked), "read_only")
 	_, err := lab.TryConnect(t, p.URL(lab.Agent))
