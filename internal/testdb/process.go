@@ -136,6 +136,15 @@ func (p *Process) Signal(signal syscall.Signal) error {
 	return p.cmd.Process.Signal(signal)
 }
 
+// Freeze stops the process until a SIGCONT. It waits, because threads run on for a moment after the signal.
+func (p *Process) Freeze() error {
+	if err := p.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	_, err := syscall.Wait4(p.PID(), nil, syscall.WUNTRACED, nil)
+	return err
+}
+
 // End sends a signal and waits for the process to end, killing it if it will not.
 func (p *Process) End(signal syscall.Signal) *os.ProcessState {
 	_ = p.Signal(signal) // it may have ended already

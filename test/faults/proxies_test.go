@@ -98,7 +98,7 @@ func TestFaultTeamFrozen(t *testing.T) {
 			other.Approve(t, id)
 			write.Succeeds(t)
 
-			require.NoError(t, frozen.Process.Signal(syscall.SIGSTOP))
+			require.NoError(t, frozen.Process.Freeze())
 			commit := session.Go("COMMIT")
 			locking = append(locking, m.lock(other, func() {
 				requireUndone(t, other)

@@ -113,7 +113,7 @@ func TestFaultKilledDuringImport(t *testing.T) {
 }
 
 func TestPermitByModeCostsOneSync(t *testing.T) {
-	p := lab.Start(t, classify.Postgres)
+	p := lab.Start(t, classify.Postgres, lab.Set("undo.keep", "0s")) // kept rows have a sync of their own
 	p.Stop(t)
 	trace := filepath.Join(p.Dir, "syncs")
 	p.Wrapper = []string{testdb.Program(t, "strace"), "-D", "-f", "-y", "--seccomp-bpf", "-e", "trace=fsync,fdatasync", "-o", trace}
