@@ -172,7 +172,7 @@ func TestLockingCancelsARunningWrite(t *testing.T) {
 		lab.Until(t, "the write to reach the database", func() bool {
 			return p.DB.Value(t, lab.Pick(dialect,
 				"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
-				"SELECT count(*) FROM information_schema.processlist WHERE db = database() AND info LIKE 'UPDATE orders%'")) == "1"
+				"SELECT count(*) FROM information_schema.processlist WHERE db = database() AND id <> connection_id() AND info LIKE '%orders%UPDATE%'")) == "1"
 		})
 		p.Lock(t)
 		assert.ErrorContains(t, write.Fails(t), "writegate:")
