@@ -119,7 +119,7 @@ func TestLateDecisionsSurviveACrash(t *testing.T) {
 		assert.Empty(t, p.Pending(t))
 
 		agent.Go(note("b"))
-		p.Card(t) // a rejection is told once
+		lab.Until(t, "a new card, since a rejection is told once", func() bool { return p.Card(t).Undoable != nil })
 		p.Run(t, "activity", "--verify")
 	})
 }

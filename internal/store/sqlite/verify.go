@@ -93,9 +93,9 @@ func fingerprintOf(entry activity.Entry) (*fingerprint, error) {
 	entry.Warnings = slices.DeleteFunc(entry.Warnings, func(warning string) bool { return warning == textNotFound })
 	entry.DeriveOutcome()
 	if entry.Status == activity.Pending || entry.Status == activity.Approved {
-		// The chain gets a waiting request's impact, bound and approval only with its next record.
+		// The chain gets a waiting request's impact, bound, undo forecast and approval only with its next record.
 		entry.Status, entry.DecidedBy, entry.DecidedAt, entry.Reason, entry.Votes = activity.Pending, "", nil, "", nil
-		entry.Revision, entry.MaxRows, entry.Bound, entry.Counting = 0, nil, "", false
+		entry.Revision, entry.MaxRows, entry.Bound, entry.Counting, entry.Undoable = 0, nil, "", false, nil
 		for i := range entry.Statements {
 			entry.Statements[i].Impact = nil
 		}
