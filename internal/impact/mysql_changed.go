@@ -106,23 +106,26 @@ func (d *mysqlDialect) assigned(sets []assignment, t target) []assignment {
 	latest := map[string]assignment{}
 	for i, set := range sets {
 		var value code
-		for c := set.value; len(c) > 0 && value.size() <= maxValueBytes; {
+		size := 0
+		add := func(more code) { value, size = append(value, more...), size+more.size() }
+		for c := set.value; len(c) > 0 && size <= maxValueBytes; {
 			name, rest := c.qualified()
 			if name == nil {
-				value, c = append(value, c[0]), c[1:]
+				add(c[:1])
+				c = c[1:]
 				continue
 			}
 			column, _ := t.column(name[len(name)-1])
 			earlier, ok := latest[column.name]
 			if ok && !rest.starts("(") && (len(name) == 1 || t.answers(name[:len(name)-1])) {
 				set.opaque = set.opaque || earlier.opaque || set.value.hasQuery()
-				value = append(value, d.stored(earlier.value, column)...)
+				add(d.stored(earlier.value, column))
 			} else {
-				value = append(value, c[:len(c)-len(rest)]...)
+				add(c[:len(c)-len(rest)])
 			}
 			c = rest
 		}
-		if set.opaque = set.opaque || value.size() > maxValueBytes; !set.opaque {
+		if set.opaque = set.opaque || size > maxValueBytes; !set.opaque {
 			set.value = value
 		}
 		sets[i] = set
