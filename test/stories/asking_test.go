@@ -80,12 +80,13 @@ func TestAskingBadlySaysWhy(t *testing.T) {
 			"SELECT writegate.request('')": "say why", "SELECT writegate.request()": "by itself", "SELECT writegate.wait('a', 'b')": "by itself",
 			"SELECT writegate.request('a'); DELETE FROM notes": "by itself", "SELECT writegate.request(add_note('x'))": "by itself",
 			"SELECT writegate.request('" + strings.Repeat("a", 2001) + "')":                                      "2000 bytes",
-			"SELECT writegate.request('a', 'DELETE FROM notes WHERE (')":                                         "the plan cannot run",
+			"SELECT writegate.request('a', 'DELETE FROM notes WHERE body = ''a')":                                "the plan cannot run",
 			"SELECT writegate.request('a', '" + lab.Pick(dialect, "SET search_path = a", "USE a") + "')":         "statement 1",
 			"SELECT writegate.request('a', 'DELETE FROM notes WHERE id = " + lab.Pick(dialect, "$1", "?") + "')": "placeholders",
 			"SELECT writegate.wait('nothing')":                                                                   "no request",
 		} {
-			assert.ErrorContains(t, agent.Go(sql).Fails(t), want, sql)
+			_, err := agent.Go(sql).Wait(t)
+			assert.ErrorContains(t, err, want, sql)
 		}
 		assert.Empty(t, p.Pending(t))
 		id := agent.Query(t, "SELECT writegate.request('one')")[0][0]
