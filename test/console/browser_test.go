@@ -75,10 +75,10 @@ const consoleFaults = `window.faults = [];
 	addEventListener('unhandledrejection', (event) => faults.push(String(event.reason)));
 	addEventListener('securitypolicyviolation', (event) => faults.push(event.violatedDirective));`
 
-// openConsole logs in at an address such as "#/inbox". A script error in the page fails the test.
-func openConsole(t *testing.T, p *lab.Proxy, fragment string) *consoleTab {
+// newTab opens the console with no login of its own. A script error in the page fails the test.
+func newTab(t *testing.T, browser *rod.Browser, p *lab.Proxy, fragment string) *consoleTab {
 	t.Helper()
-	page, err := startChromium(t).Page(proto.TargetCreateTarget{})
+	page, err := browser.Page(proto.TargetCreateTarget{})
 	require.NoError(t, err)
 	c := &consoleTab{t: t, page: page}
 	_, err = page.EvalOnNewDocument(consoleFaults)
@@ -91,6 +91,13 @@ func openConsole(t *testing.T, p *lab.Proxy, fragment string) *consoleTab {
 	})
 	c.resize(1280, 800)
 	require.NoError(t, page.Navigate("http://"+p.ConsoleAddr+"/"+fragment))
+	return c
+}
+
+// openConsole logs in at an address such as "#/inbox".
+func openConsole(t *testing.T, p *lab.Proxy, fragment string) *consoleTab {
+	t.Helper()
+	c := newTab(t, startChromium(t), p, fragment)
 	c.logIn()
 	return c
 }

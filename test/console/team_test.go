@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/go-rod/rod"
-	"github.com/go-rod/rod/lib/proto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -19,25 +17,6 @@ import (
 )
 
 const loggedIn = "#app:not(.stale) #health[data-tone]"
-
-// newTab opens the console with no login of its own.
-func newTab(t *testing.T, browser *rod.Browser, p *lab.Proxy, fragment string) *consoleTab {
-	t.Helper()
-	page, err := browser.Page(proto.TargetCreateTarget{})
-	require.NoError(t, err)
-	c := &consoleTab{t: t, page: page}
-	_, err = page.EvalOnNewDocument(consoleFaults)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		assert.Empty(t, consoleEval[[]string](c, `() => window.faults`))
-		if t.Failed() {
-			t.Logf("the page:\n%.4000s", consoleEval[string](c, `() => document.body.innerText`))
-		}
-	})
-	c.resize(1280, 800)
-	require.NoError(t, page.Navigate("http://"+p.ConsoleAddr+"/"+fragment))
-	return c
-}
 
 func (c *consoleTab) front() *consoleTab {
 	c.t.Helper()
