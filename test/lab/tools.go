@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,8 +22,8 @@ type Project struct {
 func (p *Proxy) NewProject(t testing.TB, source string) *Project {
 	t.Helper()
 	testdb.Needs(t, "node")
-	_, thisFile, _, _ := runtime.Caller(0)
-	tools := filepath.Join(filepath.Dir(thisFile), "..", "..", ".tools")
+	tools, err := filepath.Abs("../../.tools") // a test runs in its package, which is directly under test/
+	require.NoError(t, err)
 	require.DirExists(t, filepath.Join(tools, "node", "node_modules"), "`make test` installs what the tests need")
 	python := filepath.Join(tools, "python", "bin", "python3")
 	if _, err := os.Stat(python); err != nil {
