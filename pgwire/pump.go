@@ -141,6 +141,9 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 		return p.failed(message, whole)
 	case codec.MsgNotice:
 		hide = r.show > showNotices || r.adopts && string(reportField(body, 'C')) == codeActiveTransaction
+		if !hide && p.rows == 0 { // the client must see it while the statement still runs, or waits
+			hide = p.overtake(message, whole)
+		}
 	case codec.MsgParameterDescription:
 		if f := (codec.Fields{Rest: body}); r.statement != nil {
 			r.statement.types = f.OIDs()
@@ -185,12 +188,13 @@ func (p *pump) inspect(message []byte, whole bool) (hide bool, instead []byte, e
 	return hide, instead, nil
 }
 
-// overtake sends a message that belongs to no reply ahead of held results, which may be thrown away.
+// overtake sends a message that is no part of a result ahead of held results, which may be thrown away.
 func (p *pump) overtake(message []byte, whole bool) bool {
 	if !p.session.out.holding || !whole {
 		return false
 	}
 	p.session.out.queued = append(p.session.out.queued, message...)
+	p.session.out.hurry()
 	return true
 }
 
