@@ -50,8 +50,9 @@ func (p *preview) form(c column) capture.Form {
 	return capture.MySQLText
 }
 
-// exactly turns a SELECT of numbered columns into one that gives their values in their forms.
-func (p *preview) exactly(query code, columns []capture.Column) code {
+// exactly turns a SELECT of numbered columns into one that gives their values in their forms. On PostgreSQL,
+// pin fixes the settings that shape a value. The query is quicker without, but its answer may be misspelt.
+func (p *preview) exactly(query code, columns []capture.Column, pin bool) code {
 	cells := make([]string, len(columns))
 	for i, c := range columns {
 		cells[i] = c.Read("writegate_rows." + numbered(i).String())
@@ -59,6 +60,9 @@ func (p *preview) exactly(query code, columns []capture.Column) code {
 	list := raw(strings.Join(cells, ", "))
 	if p.Dialect == classify.MySQL {
 		return compose("SELECT 1, % FROM (%) AS writegate_rows LIMIT 18446744073709551615", list, query)
+	}
+	if !pin {
+		return compose("SELECT (SELECT %), % FROM (%) AS writegate_rows", raw(capture.PostgresSpellsAlike), list, query)
 	}
 	// The rows are chosen under the session's settings and spelled under fixed ones, which are then put
 	// back. Each step counts the rows of the one before, so it cannot start sooner.
@@ -75,6 +79,11 @@ func (p *preview) exactly(query code, columns []capture.Column) code {
 		writegate_restored AS MATERIALIZED (SELECT % FROM writegate_pinned, (SELECT count(*) FROM writegate_text) AS spelled)
 		SELECT writegate_text.* FROM writegate_restored LEFT JOIN writegate_text ON true`,
 		query, raw(strings.Join(saved, ", ")), raw(strings.Join(pinned, ", ")), list, raw(strings.Join(restored, ", ")))
+}
+
+// misspelt reports whether an answer to exactly was given under settings that should have been pinned.
+func misspelt(result *engine.Table) bool {
+	return len(result.Rows) > 0 && result.Rows[0][0] != nil && *result.Rows[0][0] == "f"
 }
 
 // exactRows reads the answer to exactly.
@@ -185,7 +194,7 @@ func (p *preview) readKeys(query code, key []capture.Column) ([]capture.Row, err
 	if _, _, err := p.vet(query); err != nil {
 		return nil, err
 	}
-	sql, params := p.spell(p.exactly(query, key))
+	sql, params := p.spell(p.exactly(query, key, true))
 	ctx := p.current()
 	result, err := p.rows(ctx, sql, params)
 	switch {

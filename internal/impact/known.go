@@ -19,6 +19,8 @@ const mysqlKnownTime = 10 * time.Second
 type Known struct {
 	descriptions
 	counting counting
+	// pins says that the session has had PostgreSQL settings under which a value's text is not the kept one.
+	pins bool
 }
 
 type descriptions struct {

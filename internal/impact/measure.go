@@ -56,6 +56,7 @@ type Measurement struct {
 	// recalled says that some descriptions are from an earlier statement.
 	recalled bool
 
+	pins     *bool
 	counting *counting
 	tuples   tuples
 	roots    []*rowSet
@@ -113,12 +114,16 @@ func Measure(job Job, known *Known, step Step, session engine.Lent) (*Measuremen
 	// PostgreSQL wants a privilege that a DELETE does not.
 	var unkept error
 	firstReading := known.counting.begin()
-	for locks := true; ; {
-		m := &Measurement{Step: step, p: newPreview(context.Background(), job), session: b, unkept: unkept, counting: &known.counting}
+	locks, metMove := true, false
+	for {
+		m := &Measurement{Step: step, p: newPreview(context.Background(), job), session: b, unkept: unkept, counting: &known.counting, pins: &known.pins}
 		m.p.part, m.p.measuring, m.p.locks = step.Part, true, locks
 		err := m.before(known, firstReading)
 		m.p.close()
 		switch {
+		case b.denial != nil && m.upsertMetMove(b.denial) && !metMove:
+			b.denial, metMove = nil, true
+			continue
 		case b.denial != nil:
 			return nil, b.denial
 		case err == nil:
@@ -141,12 +146,30 @@ func Measure(job Job, known *Known, step Step, session engine.Lent) (*Measuremen
 	}
 }
 
+// upsertMetMove reports whether an upsert's read may have failed because another transaction moved its row to
+// another partition. The upsert itself would look again, where an UPDATE or a DELETE would fail as the read did.
+func (m *Measurement) upsertMetMove(denial *engine.Denial) bool {
+	const serializationFailure = "40001"
+	return m.p.Dialect == classify.Postgres && m.write != nil && m.write.verb == onInsert && denial.Code.SQLState == serializationFailure
+}
+
 func (m *Measurement) keeps() bool { return m.Keep > 0 && m.unkept == nil && m.blind == nil }
 
 // read is a query, and what takes its answer.
 type read struct {
 	query code
 	take  func(*engine.Table) error
+	// forms, if not nil, are the forms in which the query's columns are read.
+	forms []capture.Column
+}
+
+// readRows reads a query's numbered columns exactly.
+func readRows(query code, forms []capture.Column, take func([]capture.Row)) read {
+	return read{query: query, forms: forms, take: func(result *engine.Table) error {
+		rows, err := exactRows(result)
+		take(rows)
+		return err
+	}}
 }
 
 func (m *Measurement) read(reads ...read) error {
@@ -156,6 +179,9 @@ func (m *Measurement) read(reads ...read) error {
 	}
 	queries := make([]engine.Query, len(reads))
 	for i, r := range reads {
+		if r.forms != nil {
+			r.query = m.p.exactly(r.query, r.forms, *m.pins)
+		}
 		sql, params := m.p.spell(r.query)
 		sql, err := m.p.encode(sql)
 		if err != nil {
@@ -164,6 +190,12 @@ func (m *Measurement) read(reads ...read) error {
 		queries[i] = engine.Query{SQL: sql, Params: params}
 	}
 	results, err := m.session.Read(queries...)
+	for i, result := range results {
+		if reads[i].forms != nil && misspelt(result) {
+			*m.pins = true
+			return m.read(reads...)
+		}
+	}
 	for i := 0; err == nil && i < len(reads); i++ {
 		err = reads[i].take(results[i])
 	}
@@ -174,14 +206,14 @@ func (m *Measurement) readTuples(query string, into *tuples) read {
 	if m.p.Dialect != classify.Postgres {
 		return read{}
 	}
-	return read{raw(query), func(result *engine.Table) error {
+	return read{query: raw(query), take: func(result *engine.Table) error {
 		*into = tuplesOf(result)
 		return nil
 	}}
 }
 
 func (m *Measurement) numbers(query code) (counts []int64, err error) {
-	err = m.read(read{query, func(result *engine.Table) (err error) {
+	err = m.read(read{query: query, take: func(result *engine.Table) (err error) {
 		counts, err = numbersOf(result)
 		return err
 	}})
@@ -191,7 +223,7 @@ func (m *Measurement) numbers(query code) (counts []int64, err error) {
 // before reads all that must be read while the rows are as they were. In the common case that is one batch.
 func (m *Measurement) before(known *Known, firstReading string) error {
 	m.blind = m.plan(known)
-	reads := []read{{m.p.stampCheck(), func(result *engine.Table) error {
+	reads := []read{{query: m.p.stampCheck(), take: func(result *engine.Table) error {
 		if texts(result)[0][0] != "t" {
 			return errStale
 		}

@@ -111,10 +111,7 @@ func (m *Measurement) queriedKeys(s *selection, inserted []column, places []int,
 		values[i] = compose("% AS %", m.p.dialect.stored(numbered(place), inserted[place]), numbered(i))
 	}
 	query := compose("% SELECT % FROM % LIMIT %", s.with, join(values, ","), from, raw(fmt.Sprint(m.mostRows())))
-	err = m.read(read{m.p.exactly(query, key), func(result *engine.Table) (err error) {
-		keys, err = exactRows(result)
-		return err
-	}})
+	err = m.read(readRows(query, key, func(rows []capture.Row) { keys = rows }))
 	if err != nil || int64(len(keys)) == m.mostRows() || slices.ContainsFunc(keys, func(key capture.Row) bool { return key[0] == nil }) {
 		return nil
 	}

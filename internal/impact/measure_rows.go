@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"writegate/classify"
-	"writegate/internal/engine"
 	"writegate/internal/impact/capture"
 )
 
@@ -86,8 +85,7 @@ func (m *Measurement) readBefore(set *rowSet) read {
 	if set.selection != nil && set.selection.joined {
 		most = max(most, maxJoinedRows)
 	}
-	return read{p.exactly(p.rowsOf(set, columns, most), forms), func(result *engine.Table) error {
-		rows, err := exactRows(result)
+	return readRows(p.rowsOf(set, columns, most), forms, func(rows []capture.Row) {
 		if images.cut = images.cut || !set.limited && int64(len(rows)) >= most; images.cut && m.unkept == nil {
 			m.unkept = m.tooMany()
 		}
@@ -105,8 +103,7 @@ func (m *Measurement) readBefore(set *rowSet) read {
 				row.key = cells[width:]
 			}
 		}
-		return err
-	}}
+	})
 }
 
 // newKey gives the key that an UPDATE stores, or nil if it sets no part of the key.
@@ -131,8 +128,7 @@ func (m *Measurement) newKey(set *rowSet, images *tableImages) (values []code) {
 // readAfter reads a set's rows as the statement has left them. One that was not there before is new.
 func (m *Measurement) readAfter(set *rowSet, images *tableImages) read {
 	query := m.p.rowsOf(set, m.p.columns(set.target, namesOf(images.Columns)), m.mostRows())
-	return read{m.p.exactly(query, images.Columns), func(result *engine.Table) error {
-		rows, err := exactRows(result)
+	return readRows(query, images.Columns, func(rows []capture.Row) {
 		for _, cells := range rows {
 			key := cells.Pick(images.Key)
 			row := images.byKey[key.Digest()]
@@ -142,8 +138,7 @@ func (m *Measurement) readAfter(set *rowSet, images *tableImages) read {
 			}
 			row.After = cells
 		}
-		return err
-	}}
+	})
 }
 
 // readAgain gives the reads of every row that was read before. On MySQL they lock, in order to see past

@@ -13,6 +13,7 @@ import (
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 	"writegate/internal/impact/capture"
+	"writegate/internal/testdb"
 )
 
 // lending is a desk's session as an engine lends it. It counts the calls of Read.
@@ -240,4 +241,19 @@ func TestPostgresFindsRowsWithRandomKeys(t *testing.T) {
 		}
 		assert.ElementsMatch(t, []string{"3", "4"}, made)
 	})
+}
+
+func TestPostgresKeepsOneSpellingUnderEachSetting(t *testing.T) {
+	d := newDesk(t, testdb.New(t, classify.Postgres), false)
+	d.define("CREATE TABLE odd (id int PRIMARY KEY, at timestamptz, span interval, f float8, b bytea, price money)")
+	d.do(`INSERT INTO odd VALUES (1, '2020-02-01 00:00+00', '-1 day 2 hours', 0.1::float8 + 0.2::float8, '\x00ff', -1234.5)`)
+	want := capture.Row{[]byte("1"), []byte("2020-02-01 00:00:00+00"), []byte("-1 days +02:00:00"), []byte("0.30000000000000004"),
+		[]byte(`\x00ff`), []byte("-$1,234.50")}
+	for _, setting := range []string{"TimeZone = 'UTC'", "TimeZone = 'Etc/GMT+3'", "DateStyle = 'ISO, DMY'", "DateStyle = German",
+		"IntervalStyle = postgres_verbose", "extra_float_digits = 0", "bytea_output = escape"} {
+		d.do("BEGIN", "SET LOCAL "+setting)
+		measured, _ := d.measure(&Known{}, Step{Keep: 10}, "DELETE FROM odd")
+		assert.Equal(t, want, measured.Kept.Tables[0].Changes[0].Before, setting)
+		d.do("ROLLBACK")
+	}
 }

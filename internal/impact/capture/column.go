@@ -39,8 +39,15 @@ var PostgresSettings = [][2]string{
 	{"extra_float_digits", "3"}, {"bytea_output", "hex"}, {"lc_monetary", "C"},
 }
 
+// PostgresSpellsAlike is SQL that holds if the session's own settings give each value the same text as
+// PostgresSettings do.
+const PostgresSpellsAlike = `pg_catalog.textregexeq(pg_catalog.concat_ws(';', pg_catalog.current_setting('DateStyle'),
+	pg_catalog.current_setting('IntervalStyle'), pg_catalog.current_setting('TimeZone'), pg_catalog.current_setting('extra_float_digits'),
+	pg_catalog.current_setting('bytea_output'), pg_catalog.current_setting('lc_monetary')),
+	'^ISO, ...;postgres;(Etc/)?(UTC|GMT);[123];hex;(C|en_US)([.]|$)')`
+
 // Read is SQL that gives a value of the column in its form, as hexadecimal digits. On PostgreSQL it must
-// run under PostgresSettings. value may appear in it more than once.
+// run under PostgresSettings, or settings that spell alike. value may appear in it more than once.
 func (c Column) Read(value string) string {
 	switch c.Form {
 	case PostgresText:
