@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"writegate/classify"
@@ -15,12 +16,15 @@ const (
 	SessionGrant = 10 * time.Minute
 )
 
-// Plan is the state of a script that is approved as a whole.
+// Plan is a script that is approved as a whole.
 type Plan struct {
 	// Mode is the classify.Env mode in which the script was read.
 	Mode classify.Mode `json:"mode,omitempty"`
 	// Steps has one for each statement.
 	Steps []PlanStep `json:"steps"`
+
+	indexed  sync.Once
+	byDigest map[string][]int
 }
 
 // PlanStep is one statement of a plan.
@@ -31,22 +35,27 @@ type PlanStep struct {
 	Kind classify.Kind `json:"kind"`
 	// AfterTemporary says that an earlier statement may make a temporary table, to which its names may lead.
 	AfterTemporary bool `json:"after_temporary,omitempty"`
-	// TakenBy is the last request that was permitted to run it, and Slot its place in that request.
-	TakenBy string `json:"taken_by,omitempty"`
-	Slot    int    `json:"slot,omitempty"`
 }
 
-// Progress counts the plan's writes, and those that have been sent.
-func (p *Plan) Progress() (sent, writes int) {
+// Writes counts the plan's statements that are not reads.
+func (p *Plan) Writes() (writes int) {
 	for _, step := range p.Steps {
 		if step.Kind != classify.Read {
 			writes++
 		}
-		if step.TakenBy != "" {
-			sent++
-		}
 	}
-	return sent, writes
+	return writes
+}
+
+// StepsWith gives the places of the steps that have a digest, in order.
+func (p *Plan) StepsWith(digest string) []int {
+	p.indexed.Do(func() {
+		p.byDigest = make(map[string][]int, len(p.Steps))
+		for i, step := range p.Steps {
+			p.byDigest[step.Digest] = append(p.byDigest[step.Digest], i)
+		}
+	})
+	return p.byDigest[digest]
 }
 
 // Undid reports whether nothing stands of one statement of a request that a plan permitted, so that the plan

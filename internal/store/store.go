@@ -17,6 +17,7 @@ type Store interface {
 	Access
 	Requests
 	Rows
+	Plans
 	// Check finds out whether the store takes changes.
 	Check(ctx context.Context) error
 	Close() error
@@ -63,6 +64,8 @@ type Requests interface {
 	Waiting(ctx context.Context) ([]*approvals.Request, error)
 	// WithKey gives the heads of up to limit requests that have a Key, newest first.
 	WithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error)
+	// CardsWithKey is WithKey among the requests that are pending, approved or rejected.
+	CardsWithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error)
 	// Unfinished gives the ids of the requests that are waiting, running or uncommitted.
 	Unfinished(ctx context.Context) ([]string, error)
 	// Find gives the newest requests that match, up to the filter's Limit, in the reverse of Ref.Compare's order.

@@ -19,7 +19,7 @@ import (
 const (
 	maxPurposeBytes   = 2000
 	maxPlanBytes      = 1 << 20
-	maxPlanStatements = 2000
+	maxPlanStatements = 10_000
 )
 
 func readOnlyAskDenial(agent string) *engine.Denial {

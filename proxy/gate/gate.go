@@ -122,7 +122,7 @@ func (g *Gate) abandonOrphans() (unfenced error) {
 func (g *Gate) watch(changes <-chan store.Change) {
 	for g.ctx.Err() == nil {
 		for change := range changes {
-			if change.Head.Deadline == nil {
+			if change.Head.Deadline == nil && change.Head.Plan == "" {
 				continue
 			}
 			g.Changed()

@@ -148,7 +148,11 @@ func (g *Gate) end(r *approvals.Request, status activity.Status, denial *engine.
 	}
 	done := status == activity.Expired
 	if plan := r.Terms.Plan; plan != nil {
-		done = !slices.ContainsFunc(plan.Steps, func(step approvals.PlanStep) bool { return step.Kind != classify.Read && g.unused(step) })
+		takes := g.takesOf(r.ID)
+		done = true
+		for i, step := range plan.Steps {
+			done = done && (step.Kind == classify.Read || !takes.unused(i))
+		}
 	}
 	if denial == errRelocked {
 		denial = errGrantLocked
@@ -168,9 +172,10 @@ func (c *Connection) Grants() []locks.Grant {
 	waiting, _ := c.gate.Store.Waiting(c.gate.ctx)
 	for _, r := range waiting {
 		if r.Connection == c.Name && r.InForce(access.Epoch, now) && r.Terms != nil && r.Terms.Plan != nil && !access.For(r.Agent).Locked {
-			sent, writes := r.Terms.Plan.Progress()
+			sent, _ := c.gate.Store.Takes(c.gate.ctx, r.ID, 0, len(r.Terms.Plan.Steps))
 			grants = append(grants, locks.Grant{
-				ID: r.ID, Kind: locks.PlanGrant, Agent: r.Agent, Until: grantEnd(access, r.Agent, *r.Access.Until), Purpose: r.Purpose, Writes: writes, Sent: sent,
+				ID: r.ID, Kind: locks.PlanGrant, Agent: r.Agent, Until: grantEnd(access, r.Agent, *r.Access.Until), Purpose: r.Purpose,
+				Writes: r.Terms.Plan.Writes(), Sent: len(sent),
 			})
 		}
 	}

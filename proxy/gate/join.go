@@ -52,7 +52,7 @@ func (a *admission) resumed(h *hold, record *approvals.Request, err error) engin
 // gives nil if no record awaits it. h is listed if the record is pending.
 func (a *admission) claim(h *hold) (*approvals.Request, error) {
 	g := a.session.gate()
-	same, err := g.Store.WithKey(g.ctx, a.key, sameRequests)
+	same, err := g.Store.CardsWithKey(g.ctx, a.key, sameRequests)
 	if err != nil {
 		return nil, g.recorder.note(err)
 	}

@@ -3,8 +3,10 @@ package gate
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"writegate/approvals"
@@ -57,26 +59,21 @@ func (a *admission) newPlan() *approvals.Plan {
 // byPlan permits a request whose writes an approved plan covers.
 func (a *admission) byPlan() (answer engine.Answer, covered bool) {
 	g := a.session.gate()
-	waiting, _ := g.Store.Waiting(g.ctx) // if the store fails, so does whatever else would permit the request
-	var digests []string
-	for _, r := range waiting {
-		if !a.mayUse(r) || !a.learnScope() || r.Database != a.entry.Database || r.SearchPath != a.entry.SearchPath {
-			continue
-		}
-		if digests == nil {
-			digests = a.digests()
-		}
-		if _, ok := a.match(r, digests); !ok {
-			continue
-		}
-		reaches, err := a.askReaches()
-		if err != nil && !a.catalogSaysRollsBack() {
-			break
-		}
-		if limit, ok := a.take(r.ID, digests, reaches); ok {
-			a.entry.Plan, a.entry.Purpose = r.ID, r.Purpose
-			a.supersede(waiting, r.ID)
-			return a.permitAtOnce("plan:"+r.ID, limit), true
+	digests := sync.OnceValue(a.digests)
+	for again := true; again && a.ctx.Err() == nil; {
+		again = false
+		waiting, _ := g.Store.Waiting(g.ctx) // if the store fails, so does whatever else would permit the request
+		for _, r := range waiting {
+			if !a.mayUse(r) || !a.learnScope() || r.Database != a.entry.Database || r.SearchPath != a.entry.SearchPath {
+				continue
+			}
+			limit, err := a.take(r, digests())
+			if err == nil {
+				a.entry.Plan, a.entry.Purpose = r.ID, r.Purpose
+				a.supersede(waiting, r.ID)
+				return a.permitAtOnce("plan:"+r.ID, limit), true
+			}
+			again = again || errors.Is(err, store.ErrChanged)
 		}
 	}
 	return engine.Answer{}, false
@@ -115,41 +112,41 @@ func (a *admission) mayUse(r *approvals.Request) bool {
 		r.Terms != nil && r.Terms.Plan != nil && migration.SameGrammar(r.Terms.Plan.Mode, a.request.Env.Mode) && r.HasVotes(a.session.connection.approvers())
 }
 
-// take marks the plan's statements as this request's, by compare-and-swap, and gives their bound.
-func (a *admission) take(id string, digests []string, reaches []approvals.Reach) (limit bound, ok bool) {
-	var places map[int]int
-	_, err := a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
-		if !a.mayUse(r) {
-			return errSkip
+// take marks the plan's statements as this request's, by compare-and-swap, and gives their bound. Its error
+// is errSkip if the plan does not cover the request.
+func (a *admission) take(plan *approvals.Request, digests []string) (bound, error) {
+	g := a.session.gate()
+	takes := g.takesOf(plan.ID)
+	places, ok := a.match(plan, digests, takes)
+	if !ok {
+		return bound{}, errSkip
+	}
+	reaches, err := a.askReaches()
+	if err != nil && !a.catalogSaysRollsBack() {
+		return bound{}, errSkip
+	}
+	limit, ok := planBound(plan, places, reaches)
+	if !ok || !a.mayUse(plan) {
+		return bound{}, errSkip
+	}
+	var taken []store.Take
+	for i, at := range places {
+		if at != housekeeping {
+			taken = append(taken, takes.next(at, a.entry.ID, a.outline.steps[i].slot))
 		}
-		if places, ok = a.match(r, digests); !ok {
-			return errSkip
-		}
-		if limit, ok = planBound(r, places, reaches); !ok {
-			return errSkip
-		}
-		terms, plan := *r.Terms, *r.Terms.Plan
-		plan.Steps = slices.Clone(plan.Steps)
-		for i, at := range places {
-			if at != housekeeping {
-				plan.Steps[at].TakenBy, plan.Steps[at].Slot = a.entry.ID, a.outline.steps[i].slot
-			}
-		}
-		terms.Plan, r.Terms = &plan, &terms
-		return nil
-	})
-	if err != nil {
-		return bound{}, false
+	}
+	if err := g.recorder.note(g.Store.Take(g.ctx, plan, taken)); err != nil {
+		return bound{}, err
 	}
 	for i, at := range places {
 		a.entry.Statements[i].PlanStatement = at + 1
 	}
-	return limit, true
+	return limit, nil
 }
 
 // match gives, for each write of the request, its place in a plan. It reports false if one has none.
-func (a *admission) match(r *approvals.Request, digests []string) (places map[int]int, ok bool) {
-	steps, places, used := r.Terms.Plan.Steps, map[int]int{}, map[int]bool{}
+func (a *admission) match(r *approvals.Request, digests []string, takes *takes) (places map[int]int, ok bool) {
+	plan, places, used := r.Terms.Plan, map[int]int{}, map[int]bool{}
 	homes := []string{r.Database}
 	if a.entry.Dialect == classify.Postgres {
 		homes = strings.FieldsFunc(r.SearchPath, func(r rune) bool { return strings.ContainsRune(`", `, r) })
@@ -158,7 +155,7 @@ func (a *admission) match(r *approvals.Request, digests []string) (places map[in
 	for i := range a.outline.steps {
 		s := &a.outline.steps[i]
 		if !s.writes() {
-			shown := slices.ContainsFunc(steps, func(p approvals.PlanStep) bool { return p.Digest == digests[i] })
+			shown := len(plan.StepsWith(digests[i])) > 0
 			// Ending a transaction undoes what was set inside it.
 			ends := s.Control == classify.Commit || s.Control == classify.Rollback || s.Control == classify.RollbackTo
 			moved = moved || !shown && (s.Is(classify.Settings|classify.Relexes) || s.Control == classify.Reset) ||
@@ -168,51 +165,51 @@ func (a *admission) match(r *approvals.Request, digests []string) (places map[in
 		if moved || s.part.NamesMayHaveChanged || s.part.Fixed {
 			return nil, false
 		}
-		at := housekeeping
-		for j, p := range steps {
-			fits := p.Digest == digests[i] && p.Kind != classify.Read && (s.needs != classify.Admin || p.Kind == classify.Admin)
-			if fits && !used[j] && (temporary || !p.AfterTemporary) && a.session.gate().unused(p) {
-				at = j
-				break
+		at, found := firstFree(plan.StepsWith(digests[i]), func(j int) bool {
+			p := plan.Steps[j]
+			fits := p.Kind != classify.Read && (s.needs != classify.Admin || p.Kind == classify.Admin)
+			return fits && !used[j] && (temporary || !p.AfterTemporary) && takes.unused(j)
+		})
+		if !found {
+			if s.needs != s.Kind || !a.planned(s).Housekeeping(homes) {
+				return nil, false
 			}
-		}
-		if at == housekeeping && (s.needs != s.Kind || !a.planned(s).Housekeeping(homes)) {
-			return nil, false
+			at = housekeeping
 		}
 		places[i], used[at], temporary = at, true, temporary || a.planned(s).MakesTemporary()
 	}
 	return places, true
 }
 
-// unused reports whether a plan's statement has yet to run, or has run and been rolled back.
-func (g *Gate) unused(step approvals.PlanStep) bool {
-	if step.TakenBy == "" {
-		return true
-	}
-	taker, err := g.Store.Head(g.ctx, step.TakenBy)
-	return err == nil && taker.Undid(step.Slot)
-}
-
 // planBound gives each statement the bound that the plan's card showed. It reports false if one of them could
 // no longer be held to it.
 func planBound(r *approvals.Request, places map[int]int, reaches []approvals.Reach) (bound, bool) {
-	approved := decidedBound(r, r.Decision, "", r.Terms.Reaches)
+	approved, given := r.Terms.Bound, r.Decision.MaxRows
+	if given != nil {
+		approved = approvals.Bound{}
+	}
 	limit := bound{reaches: reaches, Bound: approvals.Bound{
 		Limits: slices.Repeat([]int64{locks.Unlimited}, len(reaches)), Counted: approved.Counted, Shown: map[int]*approvals.Shown{},
 	}}
 	for i, at := range places {
+		rows := locks.Unlimited
+		if at != housekeeping {
+			if rows = approved.Of(at); given != nil && boundable(r.Terms.Reaches[at]) {
+				rows = *given
+			}
+		}
 		switch {
-		case at != housekeeping && approved.Holds(at):
+		case rows != locks.Unlimited:
 			if !boundable(reaches[i]) {
 				return bound{}, false
 			}
-			limit.Limits[i] = approved.Of(at)
+			limit.Limits[i] = rows
 		case at == housekeeping && reaches[i] == approvals.Irreversible:
 			return bound{}, false
 		// What the card could not read, such as a write to a table that the plan makes, has the usual bound.
 		case reaches[i] == approvals.Measurable && (at == housekeeping || r.Terms.Reaches[at] != approvals.Measurable):
 			limit.Limits[i] = r.Terms.MaxRows
-			if given := r.Decision.MaxRows; given != nil && at != housekeeping {
+			if given != nil && at != housekeeping {
 				limit.Limits[i] = *given
 			}
 		}

@@ -28,6 +28,10 @@ func (s shared) Read(ctx context.Context, work tables.Work) error {
 	return s.store.use(ctx, searchTime, work)
 }
 
+func (s shared) Glance(ctx context.Context, work tables.Work) error {
+	return s.store.use(ctx, workTime, work)
+}
+
 func (s shared) Change(ctx context.Context, work tables.Work) error {
 	return s.store.change(ctx, workTime, work)
 }

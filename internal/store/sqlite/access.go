@@ -99,10 +99,11 @@ func (s *Store) saveEpochs(ctx context.Context) error {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	unflushed := s.flush(d)
 	s.epochsMu.RLock()
 	epochs := maps.Clone(s.epochs)
 	s.epochsMu.RUnlock()
-	return transact(d.writer, func(tx *sql.Tx) error {
+	err = transact(d.writer, func(tx *sql.Tx) error {
 		for connection, epoch := range epochs {
 			if _, err := tx.Exec("REPLACE INTO epochs VALUES (?, ?)", connection, epoch); err != nil {
 				return failed(err)
@@ -111,4 +112,5 @@ func (s *Store) saveEpochs(ctx context.Context) error {
 		_, err := tx.Exec("UPDATE trail SET checks = checks + 1")
 		return failed(err)
 	})
+	return cmp.Or(unflushed, err)
 }

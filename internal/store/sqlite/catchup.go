@@ -95,19 +95,22 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 			request.Original = activity.WithText(request.Original, earlier.Original)
 		}
 	}
-	if err := dropPlanState(ctx, tx, request.Plan); err != nil {
+	if err := restorePlan(ctx, tx, request); err != nil {
 		return err
 	}
 	return tables.Replace(ctx, tx, request)
 }
 
-// dropPlanState makes a plan allow nothing more. The tables have lost a request that ran under it, and with
-// that perhaps the mark which keeps its statement from running twice.
-func dropPlanState(ctx context.Context, tx *sql.Tx, id string) error {
-	if id == "" {
+// restorePlan keeps the statements that a request took from its plan from running twice. The trail does not
+// say whether a request that failed was stopped by its bound, so that request's plan allows nothing more.
+func restorePlan(ctx context.Context, tx *sql.Tx, request *approvals.Request) error {
+	if request.Plan == "" {
 		return nil
 	}
-	heads, err := tables.Collect(ctx, tx, tables.ScanHead, tables.SelectHead+"id = ?", id)
+	if request.Status != activity.Failed {
+		return tables.RestoreTakes(ctx, tx, request)
+	}
+	heads, err := tables.Collect(ctx, tx, tables.ScanHead, tables.SelectHead+"id = ?", request.Plan)
 	if err != nil || len(heads) == 0 || heads[0].Terms == nil {
 		return err
 	}

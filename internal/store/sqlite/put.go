@@ -37,24 +37,10 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 	if request.Live() && request.Epoch < s.epoch(request.Connection) {
 		return receipt, store.ErrLocked
 	}
-	tx, err := d.writer.Begin()
-	if err != nil {
-		return receipt, failed(err)
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err := tables.Swap(context.Background(), tx, &stored, head); err != nil {
-		return receipt, failed(err)
-	}
-	if durability == store.Stored {
-		err = failed(tx.Commit())
+	if s.recent.admits(head, durability) {
+		receipt, err = s.putRecent(d, head)
 	} else {
-		// A disk that is nearly full takes the record and not the commit, and the record must then go too.
-		receipt, err = s.chain.AppendIf(&stored.Entry, stored.TextApart, func(seq uint64) error {
-			if err := noteTrail(tx, seq); err != nil {
-				return err
-			}
-			return failed(tx.Commit())
-		})
+		receipt, err = s.putInTables(d, &stored, head, durability)
 	}
 	if err != nil {
 		return receipt, err
@@ -67,6 +53,31 @@ func (s *Store) put(d *database, request *approvals.Request, durability store.Du
 	head.Version++
 	s.Tell(store.Change{Head: head, Durability: durability})
 	return receipt, nil
+}
+
+func (s *Store) putInTables(d *database, request, head *approvals.Request, durability store.Durability) (receipt audit.Receipt, err error) {
+	// The tables take the trail's records in order.
+	if err := s.flush(d); err != nil {
+		return receipt, err
+	}
+	tx, err := d.writer.Begin()
+	if err != nil {
+		return receipt, failed(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := tables.Swap(context.Background(), tx, request, head); err != nil {
+		return receipt, failed(err)
+	}
+	if durability == store.Stored {
+		return receipt, failed(tx.Commit())
+	}
+	// A disk that is nearly full takes the record and not the commit, and the record must then go too.
+	return s.chain.AppendIf(&request.Entry, request.TextApart, func(seq uint64) error {
+		if err := noteTrail(tx, seq); err != nil {
+			return err
+		}
+		return failed(tx.Commit())
+	})
 }
 
 func noteTrail(tx *sql.Tx, seq uint64) error {

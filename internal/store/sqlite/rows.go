@@ -46,7 +46,7 @@ func (s *Store) Keep(ctx context.Context, kept *store.Kept, durability store.Dur
 	err = transact(d.writer, func(tx *sql.Tx) error {
 		_, err := tx.Exec("REPLACE INTO kept_rows VALUES (?, ?, ?, ?)", kept.Request, kept.Step, kept.Time.UnixMicro(), body)
 		for i := 0; err == nil && i < len(keys); i++ {
-			err = addKeys(context.WithoutCancel(ctx), tx, kept.Request, activity.NameTable(kept.Tables[i].Schema, kept.Tables[i].Name), string(keys[i]))
+			err = s.addKeys(context.WithoutCancel(ctx), tx, kept.Request, activity.NameTable(kept.Tables[i].Schema, kept.Tables[i].Name), string(keys[i]))
 		}
 		return failed(err)
 	})
@@ -58,8 +58,12 @@ func (s *Store) Keep(ctx context.Context, kept *store.Kept, durability store.Dur
 }
 
 // addKeys lets a request be found by a table, which it may not have named, and by a JSON array of keys in it.
-func addKeys(ctx context.Context, tx *sql.Tx, id string, table activity.TableName, keys string) error {
-	err := tables.AddTable(ctx, tx, id, table)
+func (s *Store) addKeys(ctx context.Context, tx *sql.Tx, id string, table activity.TableName, keys string) (err error) {
+	if at := s.recent.index(id); at >= 0 {
+		err = tables.AddTableOf(ctx, tx, &s.recent.heads[at].Entry, table)
+	} else {
+		err = tables.AddTable(ctx, tx, id, table)
+	}
 	if err == nil {
 		_, err = tx.Exec("INSERT OR IGNORE INTO row_keys SELECT ?, value, ?, ? FROM json_each(?)", table.Name, id, table.Schema, keys)
 	}
@@ -79,7 +83,7 @@ func (s *Store) syncRows(written uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(log.Sync(), log.Close()); err != nil {
+	if err := errors.Join(syncData(log), log.Close()); err != nil {
 		return err
 	}
 	s.rows.synced = written

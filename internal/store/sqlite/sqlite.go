@@ -1,7 +1,7 @@
 // Package sqlite is the default store: requests in a SQLite file, and access in access.json.
 //
-// The audit trail is this store's write-ahead log. A change is appended to the trail inside its SQLite
-// transaction, and only the trail is synced, so a permit costs one sync. At a start the store takes in
+// The audit trail is this store's write-ahead log. A change is appended to the trail before the tables
+// have it, and only the trail is synced, so a permit costs one sync. At a start the store takes in
 // whatever the trail has and it lacks. That mends a crash, imports a state directory that has no store
 // yet, and rebuilds a store that was deleted.
 package sqlite
@@ -52,6 +52,7 @@ type Store struct {
 	// writing orders changes, so that the trail, the tables and watchers have them in one order.
 	writing sync.Mutex
 	closed  bool
+	recent  recent
 	// cards maps the id of each request that waits to its approvals.Card.
 	cards sync.Map
 	rows  keptRows
@@ -197,7 +198,7 @@ func (s *Store) Close() error {
 	defer s.writing.Unlock()
 	s.closed = true
 	if d := s.database.Swap(nil); d != nil {
-		return failed(d.close())
+		return errors.Join(s.flush(d), failed(d.close()))
 	}
 	return nil
 }

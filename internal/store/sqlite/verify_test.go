@@ -121,7 +121,7 @@ func TestChangeThatCannotCommitLeavesNoRecord(t *testing.T) {
 	fulldisk.Test(t, func(limit fulldisk.Limit) {
 		d := newStateDir(t)
 		s := d.open()
-		request := storetest.Request("x", activity.Running)
+		request := storetest.Request("x", activity.Pending)
 		// There is room for the record, and none for a page.
 		limit(2048, func() { require.Error(t, s.Put(t.Context(), request, store.Synced)) })
 		storetest.Put(t, s, storetest.Request("y", activity.Refused))

@@ -30,7 +30,7 @@ func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*testing.T, func() store.Store){
 		"access": access, "liftings": liftings, "compare and swap": compareAndSwap, "one winner": oneWinner, "epochs": epochs,
 		"long text": longText, "card": card, "lists": lists, "find": find, "pages": pages, "keys": keys, "watch": watch,
-		"kept rows": keptRows, "transactions": transactions,
+		"kept rows": keptRows, "transactions": transactions, "takes": planTakes, "waiting": waitingIsFresh, "at once": atOnce,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, fresh(t)) })
 	}

@@ -65,14 +65,14 @@ func WithText(ctx context.Context, from Querier, head *approvals.Request) (*appr
 	return &request, errors.Join(err, otherErr)
 }
 
-// Waiting implements store.Requests.
-func (t Tables) Waiting(ctx context.Context) ([]*approvals.Request, error) {
-	return t.db.Heads(ctx, "status IN ('pending', 'approved') ORDER BY +time, rowid")
-}
-
 // WithKey implements store.Requests.
 func (t Tables) WithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error) {
 	return t.db.Heads(ctx, "request_key = ? ORDER BY time DESC, rowid DESC LIMIT ?", key, limit)
+}
+
+// CardsWithKey implements store.Requests.
+func (t Tables) CardsWithKey(ctx context.Context, key string, limit int) ([]*approvals.Request, error) {
+	return t.db.Heads(ctx, "request_key = ? AND status IN ('pending', 'approved', 'rejected') ORDER BY time DESC, rowid DESC LIMIT ?", key, limit)
 }
 
 // Unfinished implements store.Requests.

@@ -26,6 +26,13 @@ func Swap(ctx context.Context, tx Querier, request, head *approvals.Request) err
 	return write(ctx, tx, swapRequest, request, head)
 }
 
+// Add stores a request that has no long text and is not in the tables, at the Version that it has.
+func Add(ctx context.Context, tx Querier, request *approvals.Request) error {
+	before := *request
+	before.Version--
+	return write(ctx, tx, addRequest, &before, &before)
+}
+
 // Replace stores a request in place of any earlier state of it.
 func Replace(ctx context.Context, tx Querier, request *approvals.Request) error {
 	return write(ctx, tx, replaceRequest, request, request.Head())

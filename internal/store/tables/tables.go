@@ -5,6 +5,7 @@ package tables
 import (
 	"context"
 	"database/sql"
+	"sync/atomic"
 
 	"writegate/approvals"
 )
@@ -24,6 +25,8 @@ type Work func(ctx context.Context, q Querier) error
 type Database interface {
 	// Read runs queries.
 	Read(ctx context.Context, work Work) error
+	// Glance is Read for brief queries on plans and on the requests that wait, which no store puts off writing.
+	Glance(ctx context.Context, work Work) error
 	// Change runs statements in one transaction.
 	Change(ctx context.Context, work Work) error
 	// Heads gives the requests that meet a condition, with their cards.
@@ -31,10 +34,18 @@ type Database interface {
 }
 
 // Tables gives a store the methods that need nothing but a Database.
-type Tables struct{ db Database }
+type Tables struct {
+	db Database
+	// waiting has the heads that Waiting last gave.
+	waiting *atomic.Pointer[map[revision]*approvals.Request]
+}
 
 // On gives the tables of a database.
-func On(db Database) Tables { return Tables{db} }
+func On(db Database) Tables {
+	t := Tables{db, new(atomic.Pointer[map[revision]*approvals.Request])}
+	t.waiting.Store(new(map[revision]*approvals.Request))
+	return t
+}
 
 // Collect runs a query, and scans each of its rows.
 func Collect[T any](ctx context.Context, from Querier, scan func(*sql.Rows) (T, error), query string, args ...any) (all []T, err error) {

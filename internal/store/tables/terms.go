@@ -34,6 +34,13 @@ func AddTable(ctx context.Context, tx Querier, id string, table activity.TableNa
 	return err
 }
 
+// AddTableOf is AddTable for a request that the tables do not have yet.
+func AddTableOf(ctx context.Context, tx Querier, entry *activity.Entry, table activity.TableName) error {
+	term := store.TableTerm(table)
+	_, err := tx.ExecContext(ctx, "INSERT INTO terms VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", term.Text, entry.Time.UnixMicro(), entry.ID, term.Schema)
+	return err
+}
+
 // HasTerms reports whether a stored request is found by each of its terms.
 func HasTerms(ctx context.Context, from Querier, entry *activity.Entry) bool {
 	return !slices.ContainsFunc(store.TermsOf(entry), func(term store.Term) bool {
