@@ -91,15 +91,15 @@ func (o *Overrun) Correct(i int, found *activity.Impact) *activity.Impact {
 	return &corrected
 }
 
-// plus adds rows, and stops at Unlimited.
-func plus(a, b int64) int64 { return a + min(b, locks.Unlimited-a) }
+// AddRows adds rows, and stops at Unlimited.
+func AddRows(a, b int64) int64 { return a + min(b, locks.Unlimited-a) }
 
 // Allowance is how far a number on a card may grow: by 10%, and by at least 10 rows unless it is exact.
 func Allowance(shown int64, exact bool) int64 {
 	if exact {
-		return plus(shown, shown/10)
+		return AddRows(shown, shown/10)
 	}
-	return plus(shown, max(shown/10, 10))
+	return AddRows(shown, max(shown/10, 10))
 }
 
 // CardBound is the bound that a card's numbers set. Statements with no number share maxRows, which is raised
@@ -170,13 +170,13 @@ func (b Bound) Most() *int64 {
 		if limit == Shares {
 			held, shared = true, b.Shared
 		} else if b.Holds(i) {
-			held, most = true, plus(most, limit)
+			held, most = true, AddRows(most, limit)
 		}
 	}
 	if !held {
 		return nil
 	}
-	return new(plus(most, shared))
+	return new(AddRows(most, shared))
 }
 
 // Extent orders bounds by what they let through. A statement that may change any number of rows makes it Unlimited.

@@ -35,6 +35,8 @@ type Write struct {
 	Kind                        classify.Kind
 	SQL                         string
 	Shape
+	// Coerces, if not nil, reports whether the server may convert text in order to compare it with one of the numbers.
+	Coerces func() bool
 }
 
 // Shape is what two edits share if one rule covers both.
@@ -125,11 +127,20 @@ func (r Rule) covers(w Write, shape func(sql string) Shape) bool {
 			return false
 		}
 	}
-	values := r.Values
-	if len(values) == 0 {
-		values = shape(r.Statement).Values
+	if len(r.Values) > 0 {
+		return slices.EqualFunc(r.Values, w.Values, fits)
 	}
-	return slices.EqualFunc(values, w.Values, fits)
+	values := shape(r.Statement).Values
+	if !slices.EqualFunc(values, w.Values, fits) {
+		return false
+	}
+	// Nobody has approved a number where the rule has only a placeholder. In MySQL, email = 0 matches nearly every row.
+	for i, sent := range w.Values {
+		if values[i] == AnyValue && (sent == classify.NumberValue || sent == classify.BooleanValue) {
+			return w.Coerces == nil || !w.Coerces()
+		}
+	}
+	return true
 }
 
 func (r Rule) reaches(w Write) bool {

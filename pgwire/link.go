@@ -36,6 +36,8 @@ type reply struct {
 	result *result
 	// denial replaces the server's error.
 	denial *engine.Denial
+	// deferred, if not nil, explains the failure of the check inside a COMMIT.
+	deferred engine.Deferred
 	// explains says that the server's error is about the denied text, and is passed on.
 	explains bool
 	// shift is added to an error's position.

@@ -29,7 +29,8 @@ func (o ownStatements) Send(sql ...string) {
 
 // Commit implements guard.Link.
 func (o ownStatements) Commit() {
-	o.session.sendOwn(reply{show: showNotices}, []byte("COMMIT"), nil, noValues)
+	o.session.sendOwn(reply{show: showNotices, deferred: o.session.atCommit}, []byte("COMMIT"), nil, noValues)
+	o.session.closeCheck()
 }
 
 // Wait implements guard.Link.

@@ -14,6 +14,15 @@ const copyPoll = 50 * time.Millisecond
 // perform sends the message that runs a statement, relays its COPY data, and holds a covered one to
 // its bound. It gives what was kept from the client meanwhile and is now due.
 func (r *run) perform(owed reply, message []byte, statement *classify.Statement, by *grant, part, number int) ([]byte, error) {
+	if statement.Verb == "SET CONSTRAINTS" {
+		return r.setConstraints(owed, message), nil
+	}
+	if statement.Control == classify.Commit && r.session.atCommit != nil {
+		owed.deferred = r.session.atCommit
+		r.session.link.send(owed, message)
+		r.session.closeCheck()
+		return nil, nil
+	}
 	bounded := by != nil && by.permit.Bounded()
 	// Text that the grammar does not know may be a COPY too.
 	uploads := by != nil && (statement.Is(classify.Upload) || by.request.Parts[part].Verdict.Unparsed)

@@ -251,6 +251,9 @@ func (p *pump) failed(message []byte, whole bool) (hide bool, instead []byte, er
 		denial = p.session.gate.Revoked()
 	}
 	charset := p.session.charset.Load()
+	if denial == nil && r.deferred != nil {
+		denial = r.deferred.Explain(string(reportField(body, 'M')))
+	}
 	p.outcome.unrun = whole && reportField(body, 'P') != nil && reportField(body, 'W') == nil
 	p.session.link.update(func() {
 		if denial == nil && string(reportField(body, 'C')) == codeCancelled {

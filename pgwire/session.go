@@ -41,6 +41,8 @@ type session struct {
 	// restore is not nil behind a pooler. checked says that the server took checkSetting.
 	restore []string
 	checked bool
+	// atCommit is not nil from the declaration of checkCursor until its COMMIT is sent.
+	atCommit engine.Deferred
 	// cancelling is held while a cancel is on its way, and while nothing may be cancelled.
 	cancelling sync.Mutex
 

@@ -152,6 +152,11 @@ func (r *run) messages() error {
 // end answers the client's Sync or Query with the server's own status.
 func (r *run) end() error {
 	r.clearUnrun()
+	if r.session.guard.Wrapped() {
+		if denial := r.declareCheck(); denial != nil {
+			r.session.fail(denial)
+		}
+	}
 	if err := r.session.guard.End(); err != nil {
 		return err
 	}
@@ -223,15 +228,18 @@ func (r *run) executes(step guard.Step) (bool, error) {
 		r.session.out.send(appendReport(nil, codec.MsgNotice, "WARNING", codeNoTransaction, []byte("there is no transaction in progress"), 0))
 	}
 	if control == classify.Commit {
-		return r.commit()
+		return r.commit(step.Statement)
 	}
 	return true, nil
 }
 
 // commit reports whether the client's COMMIT may be sent. If not, the transaction ends in a denial.
-func (r *run) commit() (bool, error) {
+func (r *run) commit(statement *classify.Statement) (bool, error) {
 	if !r.session.link.drain() {
 		return false, nil
+	}
+	if ok, err := r.boundCommit(statement); !ok {
+		return false, err
 	}
 	denial := r.session.guard.Commit()
 	if denial == nil {

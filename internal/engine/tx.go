@@ -14,7 +14,21 @@ type Tx interface {
 	// MayCommit is asked before anything that commits a transaction which has written. It moves to
 	// TxCommitting, or with a denial to TxRevoked.
 	MayCommit() *Denial
+	// Deferred is asked before anything that runs PostgreSQL's deferred triggers, and before MayCommit. It gives
+	// nil if no bound holds them.
+	Deferred(session Lent) (Deferred, *Denial)
 	Observe(event TxEvent)
+}
+
+// Deferred holds the triggers that are about to run to the bounds of the writes that deferred them. After a
+// denial, what they changed must be rolled back.
+type Deferred interface {
+	// Ran counts their rows, if the transaction is still open once they have run.
+	Ran(session Lent) *Denial
+	// Check is a query for the server to run after them, inside COMMIT. It fails if they changed too many rows.
+	Check() string
+	// Explain gives the denial for the message of that failure, and nil for any other. Any goroutine may call it.
+	Explain(message string) *Denial
 }
 
 // TxState is where a transaction stands.

@@ -107,7 +107,7 @@ func newPreview(ctx context.Context, job Job) *preview {
 	}
 	p.rows = p.session
 	if job.Dialect == classify.MySQL {
-		p.dialect = &mysqlDialect{p: p}
+		p.dialect = &mysqlDialect{p: p, code: map[string][][]string{}}
 	} else {
 		p.dialect = postgresDialect{p}
 	}

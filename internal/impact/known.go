@@ -29,6 +29,7 @@ type descriptions struct {
 	// The rest is for MySQL. changes is the server's count of schema changes.
 	session *mysqlSession
 	keys    [][]string
+	code    map[string][][]string
 	changes string
 	since   time.Time
 }
@@ -43,32 +44,38 @@ func (k *Known) recall(p *preview, session engine.Lent) (bool, error) {
 			return false, err
 		}
 		d.session, d.keys = k.session, k.keys
+		maps.Copy(d.code, k.code)
 	}
 	maps.Copy(p.tables, k.tables)
 	maps.Copy(p.foreignKeys, k.foreignKeys)
 	return len(k.tables) > 0, nil
 }
 
-func (k *Known) remember(p *preview) {
+func (p *preview) forgetFailures() {
 	maps.DeleteFunc(p.tables, func(_ string, d described) bool { return d.err != nil })
+}
+
+func (k *Known) remember(p *preview) {
+	p.forgetFailures()
 	k.tables, k.foreignKeys = p.tables, p.foreignKeys
 	if d, ok := p.dialect.(*mysqlDialect); ok {
-		k.session, k.keys = d.session, d.keys
+		k.session, k.keys, k.code = d.session, d.keys, d.code
 	}
-	if len(k.tables) > maxKnownTables {
+	if len(k.tables)+len(k.code) > maxKnownTables {
 		k.descriptions = descriptions{}
 	}
 }
 
 const mysqlSchemaChanges = `SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_alter_table', 'Com_create_index', 'Com_create_table',
 	'Com_create_temporary_table', 'Com_create_trigger', 'Com_create_view', 'Com_drop_db', 'Com_drop_index', 'Com_drop_table',
-	'Com_drop_temporary_table', 'Com_drop_trigger', 'Com_drop_view', 'Com_rename_table', 'Com_set_role', 'Com_grant')`
+	'Com_drop_temporary_table', 'Com_drop_trigger', 'Com_drop_view', 'Com_rename_table', 'Com_set_role', 'Com_grant',
+	'Com_create_function', 'Com_create_procedure', 'Com_drop_function', 'Com_drop_procedure')`
 
 // checkMySQL forgets everything if any schema has changed, or a setting that the descriptions depend on.
 func (k *Known) checkMySQL(session engine.Lent) error {
 	changes := func(sql string) (string, error) {
 		results, err := session.Read(engine.Query{SQL: sql})
-		if err != nil || len(results[0].Rows) < 13 { // MySQL lacks two, and sql_select_limit may hide any
+		if err != nil || len(results[0].Rows) < 17 { // MySQL lacks two, and sql_select_limit may hide any
 			return "", stopping(err)
 		}
 		return fmt.Sprint(texts(results[0])), nil

@@ -34,6 +34,8 @@ type Measured struct {
 	Strangers int64
 	// Kept is nil unless the step asked to keep rows.
 	Kept *capture.Write
+	// Defers says that the statement may have left PostgreSQL triggers to run later.
+	Defers bool
 }
 
 // Measurement follows one statement: it locks and reads the statement's rows and those that cascade, and
@@ -55,6 +57,10 @@ type Measurement struct {
 
 	// recalled says that some descriptions are from an earlier statement.
 	recalled bool
+
+	// runsCode says that a MySQL statement may run triggers or routines, and counters is the reading before it.
+	runsCode bool
+	counters counters
 
 	pins     *bool
 	counting *counting
@@ -142,6 +148,7 @@ func Measure(job Job, known *Known, step Step, session engine.Lent) (*Measuremen
 				_ = m.read(m.readTuples(firstReading, &m.tuples))
 			}
 		}
+		m.watchCode()
 		return m, b.denial
 	}
 }
@@ -247,7 +254,7 @@ func (m *Measurement) before(known *Known, firstReading string) error {
 // plan finds the statement's tables and its own rows, or says why it cannot.
 func (m *Measurement) plan(known *Known) error {
 	p := m.p
-	statement := &p.Request.Parts[m.Part].Verdict.Statements[m.Statement]
+	statement := m.statement()
 	m.counted, m.cascades = statement.Is(classify.Counted), true
 	if p.Classifier == nil {
 		return obstacle("the catalog could not be read")
@@ -265,7 +272,7 @@ func (m *Measurement) plan(known *Known) error {
 		return obstacle("the statement is not an INSERT, UPDATE or DELETE")
 	}
 	m.write, m.cascades = w, w.events != onInsert || w.partial
-	if !m.cascades && !m.keeps() {
+	if !m.cascades && !m.keeps() && !m.countsCode() {
 		return nil
 	}
 	var err error

@@ -19,6 +19,7 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 	if !m.counted {
 		reply.Rows = 0
 	}
+	moved := m.movedCounters()
 	var after tuples
 	counts := read{}
 	if m.tuples != nil {
@@ -35,7 +36,7 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 	m.counting.end(after)
 	own := m.tally()
 	explained := m.explains(own, reply.Rows)
-	found := &Measured{Strangers: m.strangers(reply.Rows, explained)}
+	found := &Measured{Strangers: m.strangers(reply.Rows, explained), Defers: after.defers(m.tuples)}
 	if after != nil {
 		found.Tables = after.since(m.tuples, m.moving())
 		if m.cascade != nil {
@@ -48,6 +49,9 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 		found.Rows += t.Rows
 	}
 	found.Rows = max(found.Rows, reply.Rows)
+	if m.countCode(found, moved, reply.Rows); b.denial != nil {
+		return nil, b.denial
+	}
 	if m.Keep > 0 {
 		found.Kept = m.kept(found, explained, after != nil)
 	}

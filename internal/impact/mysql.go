@@ -17,6 +17,8 @@ type mysqlDialect struct {
 	staysInSession bool
 	// keys is every foreign key that the account can see, once it has been read.
 	keys [][]string
+	// code has the answers to lookupCode.
+	code map[string][][]string
 }
 
 var mysqlWords = vocabulary{

@@ -83,7 +83,7 @@ func (d *mysqlDialect) describe(name []string) (*table, error) {
 	rows, err = d.p.lookup(`SELECT TRIGGER_NAME, ACTION_TIMING, EVENT_MANIPULATION FROM information_schema.TRIGGERS
 		WHERE %s ORDER BY 1 LIMIT 1000`, about("EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE", t))
 	for _, row := range rows {
-		fired := trigger{name: row[0], timing: row[1], eachRow: true}
+		fired := trigger{schema: t.schema, name: row[0], timing: row[1], eachRow: true}
 		for _, e := range []event{onInsert, onUpdate, onDelete} {
 			if strings.Contains(row[2], e.String()) {
 				fired.events |= e
@@ -152,16 +152,27 @@ func (d *mysqlDialect) describeView(t *table) error {
 	return nil
 }
 
-// referrers gives each foreign key that points at a table: its schema, table and name, and its
-// rules. MariaDB opens every table to answer, so it is asked once.
-func (d *mysqlDialect) referrers(t *table) (keys [][]string, err error) {
-	if d.keys == nil && !t.temporary {
+// allKeys gives each foreign key: its schema, table and name, its rules for a delete and an update, and the
+// schema and table that it points at. MariaDB opens every table to answer, so it is asked once.
+func (d *mysqlDialect) allKeys() (_ [][]string, err error) {
+	if d.keys == nil {
 		d.keys, err = d.p.lookup(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE,
 				UNIQUE_CONSTRAINT_SCHEMA, REFERENCED_TABLE_NAME
 			FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN %s ORDER BY 1, 2, 3 LIMIT 100000`, mysqlSystemSchemas)
 	}
-	for _, key := range d.keys {
-		if !t.temporary && strings.EqualFold(key[5], t.schema) && strings.EqualFold(key[6], t.name) {
+	return d.keys, err
+}
+
+func changesRows(rule string) bool { return rule == "CASCADE" || rule == "SET NULL" }
+
+// referrers gives those of allKeys that point at a table.
+func (d *mysqlDialect) referrers(t *table) (keys [][]string, err error) {
+	if t.temporary {
+		return nil, nil
+	}
+	all, err := d.allKeys()
+	for _, key := range all {
+		if strings.EqualFold(key[5], t.schema) && strings.EqualFold(key[6], t.name) {
 			keys = append(keys, key)
 		}
 	}
@@ -185,7 +196,7 @@ func (d *mysqlDialect) references(t *table) (keys []foreignKey, err error) {
 	}
 	for _, row := range referrers {
 		key := foreignKey{name: row[2], child: row[:2], onDelete: row[3], onUpdate: row[4]}
-		if !slices.ContainsFunc(row[3:5], func(rule string) bool { return rule == "CASCADE" || rule == "SET NULL" }) {
+		if !slices.ContainsFunc(row[3:5], changesRows) {
 			continue
 		}
 		columns, err := d.p.lookup(`SELECT COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE

@@ -99,14 +99,14 @@ func namesIn(array string) (names []string) {
 }
 
 func (d postgresDialect) triggers(family string) (triggers []trigger, err error) {
-	rows, err := d.p.lookup(`SELECT DISTINCT t.tgname, t.tgtype, %s::pg_catalog.text, CASE l.lanname WHEN 'plpgsql' THEN f.prosrc END, t.tgdeferrable
+	rows, err := d.p.lookup(`SELECT DISTINCT t.tgname, t.tgtype, %s::pg_catalog.text, CASE l.lanname WHEN 'plpgsql' THEN f.prosrc END
 		FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_proc f ON f.oid = t.tgfoid JOIN pg_catalog.pg_language l ON l.oid = f.prolang
 		WHERE t.tgrelid = ANY ('{%s}') AND NOT t.tgisinternal AND t.tgenabled IN ('A',
 			CASE pg_catalog.current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END::"char")
 		ORDER BY 1`, columnNames("t.tgrelid", "t.tgattr"), family)
 	for _, row := range rows {
 		bits, _ := strconv.Atoi(row[1])
-		t := trigger{name: row[0], timing: "AFTER", columns: namesIn(row[2]), eachRow: bits&triggerEachRow != 0, deferrable: row[4] == "t"}
+		t := trigger{name: row[0], timing: "AFTER", columns: namesIn(row[2]), eachRow: bits&triggerEachRow != 0}
 		if row[3] != "" {
 			t.mentions = mentionsOf(collect(d.tokens(row[3])).code)
 		}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"writegate/classify"
 )
 
 // maxListed bounds each list on a card.
@@ -94,13 +92,13 @@ func (t *table) column(name string) (column, bool) {
 }
 
 type trigger struct {
+	// schema is set in MySQL.
+	schema       string
 	name, timing string
 	events       event
 	// columns limit an UPDATE trigger, if there are any.
 	columns []string
 	eachRow bool
-	// deferrable says that it may fire at COMMIT, after its statement has been measured.
-	deferrable bool
 	// passes are the events for which it is known never to skip a row.
 	passes event
 	// mentions are the words of a PL/pgSQL trigger, and nil for any other.
@@ -182,19 +180,22 @@ func (a action) listTriggers(f *finding) {
 
 // warnOfTriggers says what the triggers that fire mean for the bound.
 func (p *preview) warnOfTriggers(a action, f *finding) {
+	if p.measuring {
+		return
+	}
+	if d, ok := p.dialect.(*mysqlDialect); ok {
+		d.warnOfCode(a, f)
+		return
+	}
 	for _, t := range a.table.triggers {
-		switch postgres := p.Dialect == classify.Postgres; {
-		case !a.fires(t):
-		case !postgres:
-			f.say("The bound does not count rows that the trigger " + t.name + " changes.")
-		case t.deferrable && t.mayWrite():
-			f.doubt("The trigger " + t.name + " may change more rows. The bound does not count those that it changes at COMMIT.")
-		case t.deferrable:
-			f.say("The bound does not count rows that the trigger " + t.name + " changes at COMMIT.")
-		case t.mayWrite():
-			f.doubt("The trigger " + t.name + " may change more rows, which count too.")
+		if a.fires(t) && t.mayWrite() {
+			f.doubt(t.doubt())
 		}
 	}
+}
+
+func (t trigger) doubt() string {
+	return "The trigger " + t.name + " may change more rows, which count too."
 }
 
 func overlap(a, b []string) bool {

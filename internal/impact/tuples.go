@@ -15,7 +15,8 @@ import (
 // condition. The numbers carry over between transactions until the server reports them, so only differences
 // mean anything. The last row says that the server counts, and whether the session may list its locks.
 const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid), t.oid::pg_catalog.regclass), t.i, t.u, t.d,
-		t.relhastriggers AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = t.oid AND tgdeferrable AND NOT tgisinternal)
+		t.relhastriggers AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = t.oid AND tgdeferrable
+			AND (NOT tgisinternal OR tgfoid >= 16384))
 	FROM (SELECT c.oid, c.relhastriggers, pg_catalog.pg_stat_get_xact_tuples_inserted(c.oid) AS i,
 			pg_catalog.pg_stat_get_xact_tuples_updated(c.oid) AS u, pg_catalog.pg_stat_get_xact_tuples_deleted(c.oid) AS d
 		FROM pg_catalog.pg_class c WHERE %s AND c.relkind = 'r') AS t

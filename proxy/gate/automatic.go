@@ -77,7 +77,8 @@ func (a *admission) earlierOverrun() (*approvals.Overrun, error) {
 			return nil, g.recorder.note(err)
 		}
 		for _, request := range earlier {
-			if request.Status == activity.Succeeded {
+			// A statement succeeds before its deferred triggers pass its bound.
+			if request.Status == activity.Succeeded && (request.Overrun == nil || request.Overrun.Request != request.ID) {
 				return nil, nil
 			}
 			if request.Overrun != nil {

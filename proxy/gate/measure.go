@@ -53,13 +53,15 @@ func (p *permit) judge(part, statement int, reply engine.Reply, session engine.L
 		return denial
 	}
 	if measured.Uncounted != "" && p.bound.Holds(i) {
+		p.bound.passed = true
 		return engine.Deny(engine.Rejected, "the rows that cascade from the write could not be counted (%s), so %s. Send a plain UPDATE or "+
-			"DELETE that names its rows, or ask an operator to approve this one with --max-rows unlimited", measured.Uncounted, p.undone(i))
+			"DELETE that names its rows, or send this one again and ask an operator to approve it with --max-rows unlimited", measured.Uncounted, p.undone(i))
 	}
 	if shown := p.bound.Shown[i]; shown != nil && shown.Rows+measured.Strangers > approvals.Allowance(shown.Rows, true) {
 		return engine.Deny(engine.Rejected, "the write touched %s that its card did not count, since the data has changed, so %s. "+
 			"Send it again, in a new transaction if it was in one, to have it counted afresh", approvals.CountRows(measured.Strangers), p.undone(i))
 	}
+	p.noteDeferral(i, measured.Defers)
 	if measured.Kept == nil {
 		return nil
 	}

@@ -140,6 +140,9 @@ func (p *permit) Finish(result engine.Result) {
 	if status != activity.Succeeded {
 		result.Rows = 0
 	}
+	if p.bound.passed {
+		p.write.locked(func() { p.write.overrun = p.bound.touched })
+	}
 	unkept := p.unkept(status)
 	p.write.finish(result.Rows, func(r *approvals.Request) error {
 		if unkept != "" && r.Undoable != nil && r.Undoable.Possible {
@@ -147,9 +150,6 @@ func (p *permit) Finish(result engine.Result) {
 		}
 		r.Error, r.DurationMS = result.Error, float64(took.Microseconds())/1000
 		r.Stopped = p.stopped
-		if p.bound.passed {
-			r.Overrun = &approvals.Overrun{Request: r.ID, Rows: p.bound.touched, Edited: r.Original != nil}
-		}
 		if status == activity.Succeeded {
 			r.Rows, r.Output = &result.Rows, result.Output
 		}

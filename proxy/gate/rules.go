@@ -3,12 +3,14 @@ package gate
 import (
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"writegate/approvals"
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
+	"writegate/internal/impact"
 	"writegate/locks"
 )
 
@@ -24,7 +26,20 @@ func (a *admission) ruleFor(s *step, maxRows int64) (locks.Rule, bool) {
 	if !ok {
 		return locks.Rule{}, false
 	}
+	write.Coerces = sync.OnceValue(func() bool { return a.coerces(s) })
 	return a.access.Match(write, a.ruleShape, maxRows)
+}
+
+// coerces reports whether a statement may compare text with a number.
+func (a *admission) coerces(s *step) bool {
+	for part := range a.request.Parts {
+		for statement := range a.request.Parts[part].Verdict.Statements {
+			if a.outline.step(part, statement) == s {
+				return impact.MayCompareTextWithNumber(a.ctx, a.impactJob(), part, statement)
+			}
+		}
+	}
+	return true
 }
 
 // asWrite puts a statement as rules see it. No rule can cover one whose text does not say what it

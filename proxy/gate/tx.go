@@ -33,6 +33,8 @@ type Tx struct {
 	// effects has each covered statement that was sent, and that no rollback has taken back.
 	effects    []*effect
 	savepoints []savepoint
+	// deferredRows counts what deferred triggers have changed, where SET CONSTRAINTS has run them.
+	deferredRows int64
 	// unstoppable is the running statement, if stopping it could leave it half done.
 	unstoppable *effect
 	// takingBack is open while a lock is at work on the transaction.
@@ -51,10 +53,11 @@ type standing struct {
 	revocation *engine.Denial
 }
 
-// savepoint is a client's savepoint, with the number of effects before it.
+// savepoint is a client's savepoint, with the number of effects and of deferred rows before it.
 type savepoint struct {
-	name string
-	at   int
+	name         string
+	at           int
+	deferredRows int64
 }
 
 func (t *Tx) locked(step func()) {
@@ -209,7 +212,7 @@ func (t *Tx) Observe(event engine.TxEvent) {
 
 func (t *Tx) onSavepoint(statement *classify.Statement) {
 	if statement.Control == classify.Savepoint {
-		t.savepoints = append(t.savepoints, savepoint{strings.Clone(statement.Name), len(t.effects)})
+		t.savepoints = append(t.savepoints, savepoint{strings.Clone(statement.Name), len(t.effects), t.deferredRows})
 		return
 	}
 	for i, found := range slices.Backward(t.savepoints) {
@@ -228,10 +231,12 @@ func (t *Tx) onSavepoint(statement *classify.Statement) {
 
 // undoToSavepoint takes back the effects since the last savepoint, or all of them if there is none.
 func (t *Tx) undoToSavepoint() {
-	from := 0
+	var last savepoint
 	if n := len(t.savepoints); n > 0 {
-		from = t.savepoints[n-1].at
+		last = t.savepoints[n-1]
 	}
+	from := last.at
+	t.deferredRows = last.deferredRows
 	settle(t.effects[from:], engine.RolledBack)
 	t.effects = slices.Delete(t.effects, from, len(t.effects))
 }
@@ -240,7 +245,7 @@ func (t *Tx) end(outcome engine.TxOutcome) {
 	t.mu.Lock()
 	effects := t.effects
 	settle(effects, outcome)
-	t.began, t.effects, t.savepoints = time.Time{}, nil, nil
+	t.began, t.effects, t.savepoints, t.deferredRows = time.Time{}, nil, nil, 0
 	t.unstoppableEnded()
 	t.uncommittedCode.Store(uint32(classify.Read))
 	t.move(engine.TxNone)

@@ -29,6 +29,10 @@ type write struct {
 	listed   activity.EarlierWrite
 	effects  []*effect
 	finished bool
+	// deferral is nil unless it may have left triggers to run later.
+	deferral *deferral
+	// overrun has the rows of each step, if it has passed its bound.
+	overrun []int64
 }
 
 // effect is one covered statement that was sent to the database.
@@ -38,8 +42,9 @@ type effect struct {
 	slot int
 	// atomic says that all of it shares the outcome of its transaction.
 	atomic bool
-	// outcome is guarded by the write's mutex.
+	// outcome and defers are guarded by the write's mutex.
 	outcome activity.Outcome
+	defers  bool
 }
 
 var outcomes = map[engine.TxOutcome]activity.Outcome{
@@ -96,7 +101,11 @@ func (w *write) record(ending func(*approvals.Request) error) {
 	if len(w.effects) < w.covered {
 		whole = whole.And(activity.RolledBack) // what never ran does not stand
 	}
+	overrun := w.overrun
 	w.recorder.amend(w.id, func(r *approvals.Request) error {
+		if overrun != nil {
+			r.Overrun = &approvals.Overrun{Request: r.ID, Rows: overrun, Edited: r.Original != nil}
+		}
 		r.SetOutcome(whole)
 		r.Statements = slices.Clone(r.Statements)
 		for i := range r.Statements {

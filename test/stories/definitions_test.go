@@ -37,7 +37,7 @@ func TestRowsThatEarlierWritesLeftInTheStatisticsDoNotCountAgainstABound(t *test
 		CREATE CONSTRAINT TRIGGER spread AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spread()`)
 	p.Unlock(t, "--mode", "full-access")
 	agent := p.Connect(t)
-	for _, earlier := range []string{"INSERT INTO late VALUES (50)", "INSERT INTO cause VALUES (2)", "CREATE TABLE made AS SELECT generate_series(1, 50) AS n"} {
+	for _, earlier := range []string{"INSERT INTO late VALUES (2)", "INSERT INTO cause VALUES (2)", "CREATE TABLE made AS SELECT generate_series(1, 50) AS n"} {
 		agent.Exec(t, earlier)
 		agent.Exec(t, "INSERT INTO effect VALUES (1), (2), (3)")
 	}

@@ -16,21 +16,6 @@ import (
 	"writegate/test/lab"
 )
 
-func TestCardNamesTheTriggersThatItsBoundLeavesOut(t *testing.T) {
-	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect)
-		p.DB.Exec(t, lab.Pick(dialect,
-			`CREATE FUNCTION sweep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM notes; RETURN NULL; END';
-			CREATE CONSTRAINT TRIGGER sweep AFTER UPDATE ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION sweep()`,
-			"CREATE TRIGGER sweep AFTER UPDATE ON orders FOR EACH ROW DELETE FROM notes"))
-		p.Unlock(t)
-		p.Connect(t).Go("UPDATE orders SET total = 1 WHERE id = 1")
-		note := boundCard(t, p).Statements[0].Impact.Note
-		assert.Contains(t, note, "trigger sweep")
-		assert.Contains(t, note, "The bound does not count")
-	})
-}
-
 func TestCardSaysWhatItsSessionHasSwitchedOff(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		p := lab.Start(t, dialect)

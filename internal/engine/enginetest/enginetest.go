@@ -51,6 +51,9 @@ func (t *Tx) MayCommit() *engine.Denial {
 	return engine.Revocation(t)
 }
 
+// Deferred implements engine.Tx.
+func (*Tx) Deferred(engine.Lent) (engine.Deferred, *engine.Denial) { return nil, nil }
+
 // Observe implements engine.Tx.
 func (t *Tx) Observe(event engine.TxEvent) {
 	switch {
