@@ -20,6 +20,7 @@ import (
 	"writegate/internal/engine"
 	"writegate/internal/engine/enginetest"
 	"writegate/pgwire/codec"
+	"writegate/pgwire/dial"
 )
 
 // script is a peer that says its piece, a few bytes at a time, and then hangs up.
@@ -92,7 +93,7 @@ func framed(messages ...pgproto3.Message) (out []byte) {
 func FuzzLogin(f *testing.F) {
 	startup := &pgproto3.StartupMessage{ProtocolVersion: 3<<16 | 9, Parameters: map[string]string{"user": "coder", "_pq_.x": "y"}}
 	f.Add(framed(&pgproto3.GSSEncRequest{}, startup,
-		&pgproto3.SASLInitialResponse{AuthMechanism: scramPlain, Data: []byte("n,,n=,r=abc")},
+		&pgproto3.SASLInitialResponse{AuthMechanism: dial.ScramPlain, Data: []byte("n,,n=,r=abc")},
 		&pgproto3.SASLResponse{Data: []byte("c=biws,r=abc,p=AAAA")}))
 	f.Add(framed(&pgproto3.SSLRequest{}, startup))
 	f.Add(framed(&pgproto3.CancelRequest{ProcessID: 1, SecretKey: []byte("abcd")}))

@@ -1,25 +1,19 @@
 package pgwire
 
 import (
-	"crypto"
 	"crypto/rand"
 	"crypto/sha256"
-	_ "crypto/sha512" // for certificates signed with SHA-384 or SHA-512
 	"crypto/tls"
-	"crypto/x509"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
 
 	"writegate/internal/engine"
+	"writegate/pgwire/dial"
 )
 
-const (
-	scramPlain      = "SCRAM-SHA-256"
-	scramBound      = "SCRAM-SHA-256-PLUS"
-	scramIterations = 4096
-)
+const scramIterations = 4096
 
 // credential is the costly part of checking a password, kept while the password stays the same.
 type credential struct {
@@ -29,10 +23,10 @@ type credential struct {
 
 // authenticate runs SCRAM. A name that is no agent's goes the same way, and fails at the same step.
 func (l *login) authenticate() error {
-	mechanisms := []string{scramPlain}
+	mechanisms := []string{dial.ScramPlain}
 	binding := channelBinding(l.certificate)
 	if binding.IsSupported() {
-		mechanisms = []string{scramBound, scramPlain}
+		mechanisms = []string{dial.ScramBound, dial.ScramPlain}
 	}
 	answer, err := l.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: mechanisms})
 	if err != nil {
@@ -85,35 +79,17 @@ func (p *Protocol) credential(agent, password string, known bool) (scram.StoredC
 	if kept, ok := p.credentials.Load(agent); ok && kept.(*credential).password == password {
 		return kept.(*credential).stored, nil
 	}
-	client, err := scram.SHA256.NewClient("agent", password, "")
-	if err != nil {
-		// The protocol uses a password that SASLprep rejects as it is.
-		client, _ = scram.SHA256.NewClientUnprepped("agent", password, "")
-	}
-	stored, err := client.GetStoredCredentialsWithError(factors)
+	stored, err := dial.ScramClient(password).GetStoredCredentialsWithError(factors)
 	if err == nil {
 		p.credentials.Store(agent, &credential{password, stored})
 	}
 	return stored, err
 }
 
-// channelBinding is tls-server-end-point (RFC 5929) for the proxy's certificate, where it is defined.
+// channelBinding is for the proxy's own certificate, which is nil without TLS.
 func channelBinding(certificate *tls.Certificate) scram.ChannelBinding {
 	if certificate == nil || certificate.Leaf == nil {
 		return scram.ChannelBinding{}
 	}
-	var algorithm crypto.Hash
-	switch certificate.Leaf.SignatureAlgorithm {
-	case x509.SHA256WithRSA, x509.SHA256WithRSAPSS, x509.ECDSAWithSHA256:
-		algorithm = crypto.SHA256
-	case x509.SHA384WithRSA, x509.SHA384WithRSAPSS, x509.ECDSAWithSHA384:
-		algorithm = crypto.SHA384
-	case x509.SHA512WithRSA, x509.SHA512WithRSAPSS, x509.ECDSAWithSHA512:
-		algorithm = crypto.SHA512
-	default:
-		return scram.ChannelBinding{}
-	}
-	hash := algorithm.New()
-	hash.Write(certificate.Leaf.Raw)
-	return scram.ChannelBinding{Type: scram.ChannelBindingTLSServerEndpoint, Data: hash.Sum(nil)}
+	return dial.ChannelBinding(certificate.Leaf)
 }

@@ -46,7 +46,6 @@ func (s *session) dial(l *login) error {
 	s.server, s.restore, s.checked = opened.Server, opened.Restore, opened.HasOptional
 	s.gate.SetBackend(uint64(opened.Backend))
 	s.gate.Connected(opened.Server, nil)
-	s.gate.SetBackend(uint64(opened.Backend))
 
 	reported := upstream.ParameterStatuses
 	s.serverEncoding = reported["server_encoding"]

@@ -66,6 +66,7 @@ func connectTo(ctx context.Context, u config.Upstream, options Options) (*Sessio
 	if err != nil {
 		return nil, err
 	}
+	reuseScramKeys(login)
 	if dialSocket := login.DialFunc; options.Wrap != nil {
 		login.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dialSocket(ctx, network, address)

@@ -12,10 +12,12 @@ import (
 // oldestVersion is the first major version that reports changes to default_transaction_read_only.
 const oldestVersion = 14
 
-// identityQuery needs no privilege, and no setting of the session changes its answer.
-const identityQuery = `SELECT pg_catalog.concat(oid, '/', pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex')),
-		pg_catalog.pg_backend_pid(), pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('server_version_num')
-		FROM pg_catalog.pg_database WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database()`
+// identityQuery needs no privilege, and no setting of the session changes its answer. It takes the database's OID from
+// the directory of pg_class (1259), because a new backend needs twice as long for a query that names a table.
+const identityQuery = `SELECT pg_catalog.concat(
+		pg_catalog.reverse(pg_catalog.split_part(pg_catalog.reverse(pg_catalog.pg_relation_filepath('1259')), '/', 2)), '/',
+		pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex')),
+		pg_catalog.pg_backend_pid(), pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('server_version_num')`
 
 // Identity says where a session is.
 type Identity struct {
@@ -33,7 +35,7 @@ func identify(ctx context.Context, conn *pgconn.PgConn) (Identity, error) {
 		return Identity{}, fmt.Errorf("cannot identify the server: %w", err)
 	}
 	if len(results) != 1 || len(results[0].Rows) != 1 || len(results[0].Rows[0]) != 4 {
-		return Identity{}, errors.New("cannot identify the server: pg_database does not list the session's database")
+		return Identity{}, errors.New("cannot identify the server: it answered with no row")
 	}
 	row := results[0].Rows[0]
 	backend, backendErr := strconv.ParseUint(string(row[1]), 10, 32)
