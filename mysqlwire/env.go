@@ -7,19 +7,22 @@ import (
 	"writegate/classify"
 	mysqlclass "writegate/classify/mysql"
 	"writegate/internal/engine"
-	"writegate/mysqlwire/dial"
 )
 
 // settings are a session's, as the server spells them.
-type settings struct{ database, charset, connection, sqlMode, isolation, autocommit, readOnly, server string }
+type settings struct {
+	database, charset, connection, sqlMode, isolation, autocommit, readOnly string
+	// more has the values of the other expressions that were asked for.
+	more []string
+}
 
-func (s *session) readSettings() (settings, error) {
-	values, err := s.values("DATABASE()", "@@character_set_client", "@@character_set_connection", "@@sql_mode",
-		"@@"+s.login.server.isolation, "@@autocommit + 0", "@@"+s.login.server.readOnly+" + 0", dial.ServerIdentity)
+func (s *session) readSettings(more ...string) (settings, error) {
+	values, err := s.values(append([]string{"DATABASE()", "@@character_set_client", "@@character_set_connection", "@@sql_mode",
+		"@@" + s.login.server.isolation, "@@autocommit + 0", "@@" + s.login.server.readOnly + " + 0"}, more...)...)
 	if err != nil {
 		return settings{}, err
 	}
-	return settings{values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]}, nil
+	return settings{values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7:]}, nil
 }
 
 // checkCharsets includes the connection's, to which MariaDB converts the body of a PREPARE.

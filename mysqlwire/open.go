@@ -74,13 +74,6 @@ func (s *session) dial() error {
 		s.protocol.server.Store(nil)
 		return fmt.Errorf("the server changed from %s to %s during a login", s.login.server.version, version)
 	}
-	_ = s.upstream.SetDeadline(time.Now().Add(engine.MaxLoginTime))
-	server, err := dial.Identify(conn)
-	if err != nil {
-		return err
-	}
-	_ = s.upstream.SetDeadline(time.Time{})
-	s.gate.Connected(server, s.upstream)
 	s.gate.SetBackend(uint64(conn.GetConnectionID()))
 	return s.ctx.Err()
 }
@@ -110,7 +103,7 @@ func (s *session) mirror(c *client.Conn) error {
 	return nil
 }
 
-// configure guards a new or reset database session and learns its settings.
+// configure guards a new or reset database session and learns its settings and its server.
 func (s *session) configure() error {
 	s.forgetStatements()
 	s.left = diagnostics{}
@@ -122,7 +115,7 @@ func (s *session) configure() error {
 			return err
 		}
 	}
-	found, err := s.readSettings()
+	found, err := s.readSettings(dial.ServerIdentity, dial.RunningServer)
 	if err != nil {
 		return err
 	}
@@ -135,7 +128,10 @@ func (s *session) configure() error {
 		}
 	}
 	s.guard.SetSerializable(found.isolation == "SERIALIZABLE")
-	s.backend.Store(&backend{id: s.id.Load(), server: found.server, seen: time.Now()})
+	server, running := found.more[0], found.more[1]
+	if s.backend.Swap(&backend{id: s.id.Load(), server: server, seen: time.Now()}) == nil {
+		s.gate.Connected(running, s.upstream)
+	}
 	if err := s.adopt(found); err != nil {
 		return &endError{engine.Deny(engine.Unsupported, "the session is refused: %v", err)}
 	}
