@@ -63,6 +63,8 @@ func Open(stateDir string, logger *slog.Logger) (*Trail, error) {
 	t.workers.Go(func() { repeat(func() { _ = t.Chain.syncWritten() }, nil, stopped) })
 	t.workers.Go(func() { repeat(t.reads.flush, t.reads.filling, stopped) })
 	t.workers.Go(func() { repeat(t.refusals.flush, t.refusals.filling, stopped) })
+	digester := newDigester(t)
+	t.workers.Go(func() { repeat(digester.turn, nil, stopped) })
 	return t, nil
 }
 
@@ -100,6 +102,10 @@ func (t *Trail) DroppedReads() map[string]uint64 { return t.reads.droppedCounts(
 // OpenReads is the package's OpenReads, on all that has been recorded so far.
 func (t *Trail) OpenReads() (*ReadFiles, error) {
 	t.flush()
+	return t.openWritten()
+}
+
+func (t *Trail) openWritten() (*ReadFiles, error) {
 	files, err := OpenReads(t.Chain.dir)
 	if err == nil {
 		files.digests = &t.digests

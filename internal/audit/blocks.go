@@ -19,8 +19,8 @@ const (
 	digestBits    = 4096
 )
 
-// digest says what a block may hold, so that a search can pass over it. The first search to go through a
-// full block makes its digest, so recording a read pays nothing for it.
+// digest says what a block may hold, so that a search can pass over it. The digester or a search makes it once
+// the block is full, so recording a read pays nothing for it.
 type digest struct {
 	// oldest is the earliest Time of its lines, and logged the latest Logged, in microseconds.
 	oldest, logged int64

@@ -14,7 +14,7 @@ import (
 )
 
 // ReadFiles is the rotated files as they stood at one moment. They have no index, to keep reads cheap,
-// so a search goes through them from the end, past the blocks that an earlier search has shown to have no match.
+// so a search goes through them from the end, past the blocks whose digests show that they have no match.
 type ReadFiles struct {
 	reads, refusals rotation
 	digests         *digests

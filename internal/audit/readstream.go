@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"gopkg.in/natefinch/lumberjack.v2"
 )
@@ -28,6 +29,8 @@ type readStream struct {
 	logger  *slog.Logger
 	written func(batch []byte)
 	filling chan struct{}
+	// total counts the bytes that have been written.
+	total atomic.Int64
 
 	mu      sync.Mutex
 	batch   []byte
@@ -80,6 +83,7 @@ func (s *readStream) flush() {
 		return
 	}
 	n, err := s.write(batch)
+	s.total.Add(int64(n))
 	whole := bytes.LastIndexByte(batch[:n], '\n') + 1
 	s.written(batch[:whole])
 	s.countDropped(batch[whole:])

@@ -32,12 +32,14 @@ type search struct {
 	tableLists      map[string][]activity.TableName
 }
 
+func (f *ReadFiles) newSearch() *search {
+	return &search{digests: f.digests, buffer: make([]byte, blockBufferBytes), tableLists: map[string][]activity.TableName{}}
+}
+
 // Find gives the newest entries that match, up to the filter's Limit, newest first.
 func (f *ReadFiles) Find(filter activity.Filter) (found []ReadRef, err error) {
-	s := &search{
-		filter: filter, table: activity.ParseTable(filter.Table), plain: []byte(activity.PlainPart(filter.Text)), digests: f.digests,
-		buffer: make([]byte, blockBufferBytes), tableLists: map[string][]activity.TableName{},
-	}
+	s := f.newSearch()
+	s.filter, s.table, s.plain = filter, activity.ParseTable(filter.Table), []byte(activity.PlainPart(filter.Text))
 	if filter.AdmitsReads() {
 		err = s.stream(f.reads)
 	}
@@ -68,7 +70,7 @@ func (s *search) stream(files rotation) error {
 		for name.number = info.Size() / blockBytes; name.number >= 0; name.number-- {
 			d := s.digests.get(name)
 			if d == nil || d.mayMatch(&s.filter, s.table) {
-				if d, err = s.block(file, name, info.Size(), d); err != nil {
+				if d, err = s.block(file, name, info.Size(), d, s.consider); err != nil {
 					return err
 				}
 			}
@@ -80,8 +82,8 @@ func (s *search) stream(files rotation) error {
 	return nil
 }
 
-// block looks at each line of a block, and gives its digest, which it makes unless it is known.
-func (s *search) block(file *os.File, name blockName, size int64, known *digest) (*digest, error) {
+// block shows each line of a block to visit, if that is not nil. It gives its digest, which it makes unless it is known.
+func (s *search) block(file *os.File, name blockName, size int64, known *digest, visit func(*summary, []byte, ReadRef)) (*digest, error) {
 	start, d := name.number*blockBytes, known
 	if known == nil {
 		d = newDigest()
@@ -97,7 +99,9 @@ func (s *search) block(file *os.File, name blockName, size int64, known *digest)
 		if known == nil {
 			d.addLine(&head, s.tablesOf(line))
 		}
-		s.consider(&head, line, ReadRef{file: file, offset: offset, length: len(line)})
+		if visit != nil {
+			visit(&head, line, ReadRef{file: file, offset: offset, length: len(line)})
+		}
 		return true
 	})
 	if err == nil && known == nil && start+blockBytes <= size {
