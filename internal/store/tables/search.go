@@ -145,7 +145,8 @@ func searchQuery(indexes []index, walked int, filter *activity.Filter, limit int
 		default:
 			from, where = i.table+" i CROSS JOIN requests r", where.and("r.id = i.request AND "+i.chooses.sql, i.chooses.args...)
 			if i.table == termsTable {
-				ordered, where = "i.time", where.and("r.time + 0 = i.time")
+				// If i.time stood alone on one side, SQLite would not seek to the end of the span.
+				ordered, where = "i.time", where.and("r.time - i.time = 0")
 			}
 		}
 	}
