@@ -106,10 +106,10 @@ func prepareSysbench(ctx context.Context, direct *path) error {
 	return err
 }
 
-func sysbench(test, preparedMode string) generator {
+func sysbench(test, preparedMode string, clients int) generator {
 	return func(ctx context.Context, _ *rig, p *path, seconds int) (load, error) {
 		report, err := runSysbench(ctx, p, test,
-			"--threads=16", "--db-ps-mode="+preparedMode, "--histogram", "--time="+strconv.Itoa(seconds), "run")
+			"--threads="+strconv.Itoa(clients), "--db-ps-mode="+preparedMode, "--histogram", "--time="+strconv.Itoa(seconds), "run")
 		if err != nil {
 			return load{}, err
 		}

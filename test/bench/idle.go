@@ -27,7 +27,7 @@ func idleScenarios() (all []scenario) {
 			}
 			upstream := r.db.URL
 			if dialect == classify.Postgres {
-				script, err := startScriptedPostgres(r.db.Server.Addr)
+				script, err := startScriptedPostgres(ctx, r.db)
 				if err != nil {
 					return nil, err
 				}

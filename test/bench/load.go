@@ -43,10 +43,11 @@ func loadScenarios() (all []scenario) {
 	return append(all,
 		loadScenario(classify.Postgres, "mix/16", pgbench(16, mix)),
 		loadScenario(classify.Postgres, "churn/4", pgbench(4, nil, "--connect")),
-		loadScenario(classify.MySQL, "point-text/16", sysbench("oltp_point_select", "disable")),
-		loadScenario(classify.MySQL, "point-prepared/16", sysbench("oltp_point_select", "auto")),
-		loadScenario(classify.MySQL, "read-only-text/16", sysbench("oltp_read_only", "disable")),
-		loadScenario(classify.MySQL, "read-only-prepared/16", sysbench("oltp_read_only", "auto")),
+		loadScenario(classify.MySQL, "point-text/16", sysbench("oltp_point_select", "disable", 16)),
+		loadScenario(classify.MySQL, "point-text/64", sysbench("oltp_point_select", "disable", 64)),
+		loadScenario(classify.MySQL, "point-prepared/16", sysbench("oltp_point_select", "auto", 16)),
+		loadScenario(classify.MySQL, "read-only-text/16", sysbench("oltp_read_only", "disable", 16)),
+		loadScenario(classify.MySQL, "read-only-prepared/16", sysbench("oltp_read_only", "auto", 16)),
 	)
 }
 

@@ -98,7 +98,7 @@ func (b *bench) rig(ctx context.Context, dialect classify.Dialect) (*rig, error)
 	if err != nil {
 		return nil, err
 	}
-	writegate, stop, err := b.startWritegate(r.db)
+	writegate, stop, err := b.startWritegate(r.db, lab.Set("connections.shop.max_sessions", 100))
 	if err != nil {
 		return nil, err
 	}

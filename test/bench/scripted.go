@@ -1,12 +1,19 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"writegate/internal/config"
+	"writegate/internal/testdb"
+	"writegate/pgwire/dial"
 )
 
 // scriptedName is the application_name of the sessions that the script answers.
@@ -14,7 +21,16 @@ const scriptedName = "scripted"
 
 // startScriptedPostgres stands in for thousands of server processes. Other sessions, such as the one
 // that reads the catalog, are passed on to the real server.
-func startScriptedPostgres(serverAddr string) (net.Listener, error) {
+func startScriptedPostgres(ctx context.Context, db *testdb.DB) (net.Listener, error) {
+	upstream, err := config.ParseUpstream(db.URL)
+	if err != nil {
+		return nil, err
+	}
+	session, err := dial.Connect(ctx, upstream, dial.Options{})
+	if err != nil {
+		return nil, err
+	}
+	session.Leave(ctx)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -27,7 +43,7 @@ func startScriptedPostgres(serverAddr string) (net.Listener, error) {
 			}
 			go func() {
 				defer conn.Close()
-				if err := serveScripted(conn, serverAddr, pid); err != nil {
+				if err := serveScripted(conn, db.Server.Addr, session.Server, pid); err != nil {
 					fmt.Fprintln(os.Stderr, "the scripted server:", err)
 				}
 			}()
@@ -36,7 +52,7 @@ func startScriptedPostgres(serverAddr string) (net.Listener, error) {
 	return listener, nil
 }
 
-func serveScripted(conn net.Conn, serverAddr string, pid uint32) error {
+func serveScripted(conn net.Conn, serverAddr, identity string, pid uint32) error {
 	backend := pgproto3.NewBackend(conn, conn)
 	first, err := backend.ReceiveStartupMessage()
 	startup, ok := first.(*pgproto3.StartupMessage)
@@ -59,12 +75,16 @@ func serveScripted(conn net.Conn, serverAddr string, pid uint32) error {
 		if err := backend.Flush(); err != nil {
 			return err
 		}
-		switch message, _ := backend.Receive(); message.(type) {
+		switch message, _ := backend.Receive(); query := message.(type) {
 		case nil, *pgproto3.Terminate:
 			return nil
 		case *pgproto3.Query:
-			backend.Send(&pgproto3.RowDescription{Fields: []pgproto3.FieldDescription{{Name: []byte("one"), DataTypeOID: 23}}})
-			backend.Send(&pgproto3.DataRow{Values: [][]byte{[]byte("1")}})
+			row := [][]byte{[]byte("1")}
+			if strings.Contains(query.String, "pg_postmaster_start_time") {
+				row = [][]byte{[]byte(identity), fmt.Append(nil, pid), []byte("f"), []byte("150000")}
+			}
+			backend.Send(&pgproto3.RowDescription{Fields: slices.Repeat([]pgproto3.FieldDescription{{Name: []byte("text"), DataTypeOID: 25}}, len(row))})
+			backend.Send(&pgproto3.DataRow{Values: row})
 			backend.Send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")})
 		default:
 			return fmt.Errorf("no answer to %T", message)
