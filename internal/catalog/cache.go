@@ -52,7 +52,7 @@ type Cache struct {
 	// ended is the last load that ended.
 	ended   atomic.Pointer[load]
 	standby atomic.Bool
-	// doubts counts the calls of Doubt, and settled is that count when the last load that has ended began.
+	// doubts counts the calls of Doubt, and settled is how many of them have been settled.
 	doubts, settled atomic.Uint64
 	// inUse, if not nil, reports whether a session is on the server. asked is when the cache was last wanted.
 	inUse func() bool
@@ -74,6 +74,7 @@ type Cache struct {
 	loader  loader
 	role    roleReader
 	names   nameReader
+	counter *mysqlSource // nil unless the database is MySQL
 	failing bool
 	// loaded is the last load's snapshot, which outlasts a sleep.
 	loaded *Snapshot
@@ -81,6 +82,8 @@ type Cache struct {
 	mu sync.Mutex
 	// next is the load that has been asked for and has not started.
 	next *load
+	// doubtedFrom is when the earliest code that is in doubt began to run.
+	doubtedFrom time.Time
 }
 
 // load is one reading of the catalog, which all who asked before it started share.
@@ -101,7 +104,7 @@ func New(upstream config.Upstream, vouched classify.Vouched, log *slog.Logger) *
 		c.loader = newLoader(c.calls, func(fresh *postgres.Catalog) classify.Classifier { return postgres.New(fresh, vouched) })
 	case classify.MySQL:
 		source := &mysqlSource{upstream: upstream, pin: &c.server}
-		c.role, c.names = source, source
+		c.role, c.names, c.counter = source, source, source
 		c.loader = newLoader(source, func(fresh *mysql.Catalog) classify.Classifier { return mysql.New(fresh, vouched) })
 	}
 	return c

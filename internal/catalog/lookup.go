@@ -73,10 +73,19 @@ func (c *Cache) RefreshNames(ctx context.Context, names []classify.Object) error
 	if len(names) > maxLookups || slices.ContainsFunc(names, unusual) {
 		return c.Refresh(ctx)
 	}
+	return c.refreshUnless(ctx, func() bool { return c.lookUp(ctx, names) })
+}
+
+// refreshUnless is Refresh, unless a cheaper step on the source's session reports that it was enough.
+func (c *Cache) refreshUnless(ctx context.Context, cheaper func() bool) error {
 	defer c.keepAwake()()
 	// A load that has stalled keeps its turn for longer than the caller waits.
 	enough := make(chan bool, 1)
-	go func() { enough <- c.lookUp(ctx, names) }()
+	go func() {
+		c.turn.Lock()
+		defer c.turn.Unlock()
+		enough <- c.Current() != nil && !c.failing && ctx.Err() == nil && cheaper()
+	}()
 	select {
 	case ok := <-enough:
 		if ok {
@@ -95,10 +104,8 @@ func unusual(name classify.Object) bool {
 
 // lookUp adds the plain tables among the names to the snapshot, and reports whether all the others are absent.
 func (c *Cache) lookUp(ctx context.Context, names []classify.Object) bool {
-	c.turn.Lock()
-	defer c.turn.Unlock()
 	snapshot := c.Current()
-	if snapshot == nil || c.names == nil || c.failing || ctx.Err() != nil {
+	if c.names == nil {
 		return false
 	}
 	for _, name := range names {
@@ -115,12 +122,3 @@ func (c *Cache) lookUp(ctx context.Context, names []classify.Object) bool {
 	}
 	return true
 }
-
-// Doubt notes that code has run which may have defined something. The next load settles the doubt.
-func (c *Cache) Doubt() { c.doubts.Add(1) }
-
-// Doubts counts the calls of Doubt.
-func (c *Cache) Doubts() uint64 { return c.doubts.Load() }
-
-// InDoubt reports whether a doubt has been raised since the last load began.
-func (c *Cache) InDoubt() bool { return c.doubts.Load() != c.settled.Load() }

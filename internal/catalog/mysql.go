@@ -18,6 +18,7 @@ type mysqlSource struct {
 	conn     *client.Conn
 	server   mysql.Server
 	reader   mysqlReader
+	defined  definitionCount
 	// pin, if not nil, is the only server that the session may be on.
 	pin *pin
 }
@@ -25,6 +26,7 @@ type mysqlSource struct {
 // catalog reads a fresh copy. A session that has died while idle is replaced once.
 func (s *mysqlSource) catalog(ctx context.Context) (catalog *mysql.Catalog, err error) {
 	read := func(conn *client.Conn) error {
+		s.defined.read(conn)
 		catalog, err = s.reader.read(conn, s.server, s.upstream.Database)
 		return err
 	}
@@ -59,6 +61,7 @@ func (s *mysqlSource) use(ctx context.Context, work func(*client.Conn) error) (e
 		}
 	}()
 	if fresh {
+		s.defined = definitionCount{} // the server may have restarted
 		if err := s.pin.check(mysqldial.Identify(s.conn)); err != nil {
 			return err
 		}

@@ -44,6 +44,9 @@ func Irreversible(ctx context.Context, job Job, report func(part, statement int)
 				w.tables[i].name = []string{database, r.name[0]}
 			}
 		}
+		if !otherEngine && statement.Storage == classify.Transactional && p.allInnoDB(w) {
+			continue
+		}
 		targets, err := p.targets(w)
 		if err != nil && !errors.Is(err, errNoTable) {
 			return fmt.Errorf("cannot tell whether the write can be rolled back: %s", explain(err))
@@ -53,6 +56,24 @@ func Irreversible(ctx context.Context, job Job, report func(part, statement int)
 		}
 	}
 	return nil
+}
+
+// allInnoDB confirms what the catalog says of a write's tables with one query each, where describing a table
+// takes many. SHOW also sees a temporary table.
+func (p *preview) allInnoDB(w *write) bool {
+	for _, r := range w.tables {
+		if len(r.name) == 0 {
+			return false
+		}
+		created, err := p.lookup("SHOW CREATE TABLE %s", p.quote(r.name...))
+		if err != nil || len(created) != 1 || len(created[0]) != 2 { // a view has four columns
+			return false
+		}
+		if engines := tableEngine.FindAllStringSubmatch(created[0][1], 2); len(engines) != 1 || engines[0][1] != "InnoDB" {
+			return false
+		}
+	}
+	return true
 }
 
 // namesOtherEngine spots DDL that may make a table which the catalog does not show yet.

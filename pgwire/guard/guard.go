@@ -305,6 +305,10 @@ func (g *Guard) End() error {
 			g.link.Commit()
 			if g.link.Wait() {
 				g.ended(engine.Committed)
+				g.status, g.implicit = Idle, Untouched
+				if g.suspect {
+					return g.restoreDefault() // its Sync serves for the client's
+				}
 			}
 		}
 	}
@@ -330,11 +334,16 @@ func (g *Guard) End() error {
 	}
 	g.Observe(status, !ok)
 	if g.suspect && status == Idle {
-		if _, ok := g.link.Try(defaultOn); !ok {
-			return ErrLost
-		}
-		g.suspect = false
+		return g.restoreDefault()
 	}
+	return nil
+}
+
+func (g *Guard) restoreDefault() error {
+	if status, ok := g.link.Try(defaultOn); !ok || status != Idle {
+		return ErrLost
+	}
+	g.suspect = false
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"writegate/classify"
 )
@@ -50,9 +51,9 @@ func (d *definitions) add(other definitions) {
 
 // followDefinitions has the next statement judged by what a transaction has made. If the catalog cannot be
 // read now, its timer tries again.
-func (s *Session) followDefinitions(d definitions) {
+func (s *Session) followDefinitions(d definitions, began time.Time) {
 	if d.opaque {
-		s.catalog().Doubt()
+		s.catalog().Doubt(began)
 	}
 	switch {
 	case d.code:

@@ -13,7 +13,6 @@ import (
 	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
-	"writegate/internal/impact"
 	"writegate/internal/socket"
 	"writegate/internal/store"
 )
@@ -273,7 +272,7 @@ func (a *admission) startPreview(count bool) (stop func()) {
 		defer close(stopped)
 		defer engine.RecoverPanic(a.session.log, a.session.abort)
 		if count && job.Classifier != nil {
-			impact.Preview(ctx, job, func(part, statement int, found *activity.Impact) { a.showImpact(id, part, statement, found) })
+			a.countImpacts(ctx, id, job)
 		}
 		a.endCounting(id)
 		a.runErrands(ctx)
@@ -282,39 +281,6 @@ func (a *admission) startPreview(count bool) (stop func()) {
 		cancel()
 		<-stopped
 	}
-}
-
-// showImpact puts an impact on a card that is still pending. If the store fails, the card goes without.
-func (a *admission) showImpact(id string, part, statement int, found *activity.Impact) {
-	_, _ = a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
-		if !r.Pending() || r.Call != a.call || r.Card == nil {
-			return errSkip
-		}
-		found := r.Overrun.Correct(a.outline.first[part]+statement, found)
-		card := *r.Card
-		card.Statements, r.Card = slices.Clone(card.Statements), &card
-		card.Statements[a.outline.first[part]+statement].Impact = found
-		if s := a.outline.step(part, statement); s.part.Verdict.Masked == "" {
-			r.Statements[s.slot].Impact = s.recordable(found)
-		}
-		r.Revise()
-		r.Undoable = a.outline.forecastUndo(a.session.gate().Config().Undo, card.Statements, true)
-		return nil
-	})
-}
-
-// endCounting says on a card that no more numbers will come.
-func (a *admission) endCounting(id string) {
-	_, _ = a.session.gate().recorder.update(id, store.Stored, func(r *approvals.Request) error {
-		if !r.Counting || r.Call != a.call {
-			return errSkip
-		}
-		r.Counting = false
-		if r.Card != nil {
-			r.Undoable = a.outline.forecastUndo(a.session.gate().Config().Undo, r.Card.Statements, false)
-		}
-		return nil
-	})
 }
 
 // runApproved carries out an approval.

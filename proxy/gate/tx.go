@@ -243,7 +243,7 @@ func (t *Tx) undoToSavepoint() {
 
 func (t *Tx) end(outcome engine.TxOutcome) {
 	t.mu.Lock()
-	effects := t.effects
+	effects, began := t.effects, t.began
 	settle(effects, outcome)
 	t.began, t.effects, t.savepoints, t.deferredRows = time.Time{}, nil, nil, 0
 	t.unstoppableEnded()
@@ -257,7 +257,7 @@ func (t *Tx) end(outcome engine.TxOutcome) {
 			defined.add(e.write.defines)
 		}
 	}
-	t.session.followDefinitions(defined)
+	t.session.followDefinitions(defined, began)
 }
 
 // size counts the statements that have written.

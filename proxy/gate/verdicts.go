@@ -56,7 +56,9 @@ func (s *Session) Classify(sql []byte, env classify.Env) *classify.Verdict {
 	doubted := s.catalog().InDoubt()
 	verdict := s.recall(sql, env)
 	if doubted && !s.connection.outlastsDoubt(verdict) {
-		s.Refresh()
+		ctx, done := context.WithTimeout(s.gate().ctx, refreshTime)
+		_ = s.catalog().Settle(ctx)
+		done()
 		verdict = s.recall(sql, env)
 	}
 	return s.keepVerdict(s.withoutExposure(withUncommittedCode(verdict, s.tx.definedCode()), sql))

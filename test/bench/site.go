@@ -96,8 +96,9 @@ func (s *site) fill(ctx context.Context) error {
 	scripts := []string{
 		"CREATE TABLE counters (id int PRIMARY KEY, n bigint NOT NULL); INSERT INTO counters VALUES (1, 0), (2, 0)",
 		"CREATE FUNCTION bump() RETURNS int " + lab.Pick(dialect,
-			"LANGUAGE sql AS 'UPDATE counters SET n = n + 1 WHERE id = 2 RETURNING 1'",
+			"LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'UPDATE counters SET n = n + 1 WHERE id = ' || 2; RETURN 1; END $$",
 			"DETERMINISTIC BEGIN UPDATE counters SET n = n + 1 WHERE id = 2; RETURN 1; END"),
+		"CREATE PROCEDURE call_bump() " + lab.Pick(dialect, "LANGUAGE sql AS 'SELECT bump()'", "DO bump()"),
 		lab.Pick(dialect, "SELECT 1", "SET GLOBAL innodb_flush_log_at_trx_commit = 0, GLOBAL innodb_file_per_table = 0"),
 	}
 	for first := 0; first < s.size.tables; first += tablesAtOnce {

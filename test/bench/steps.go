@@ -30,17 +30,19 @@ var tasks = []task{
 	either("write", locks.FullAccess, statement(writeOneRow)),
 	either("write-bounded", locks.AutoAcceptEdits, statement(writeOneRow)),
 	either("unknown", locks.FullAccess, statement("SELECT bump()")),
-	either("unknown-then-read", locks.FullAccess, statement("SELECT bump()", readOneRow)),
+	either("unknown-then-read", locks.FullAccess, statement("CALL call_bump()", readOneRow)),
 	either(readInTransaction, locks.FullAccess, readsBetweenWrites),
 	either("connect", "", connectAfter(thinkTime)),
 	either("connect-back-to-back", "", connectAfter(0)),
 	either("new-shape", "", newShape),
 	either("mistyped", "", mistyped),
-	{name: "card", mode: locks.Supervised, direct: statement(readOneRow, writeOneRow), proxied: approvedWrite},
+	{name: "card", mode: locks.Supervised, direct: statement(readOneRow, writeOneRow), proxied: approved(statement(writeOneRow))},
 	{name: "plan", mode: locks.Supervised, direct: runPlan, proxied: approvedPlan, long: true},
+	{name: "script", mode: locks.Supervised, direct: runScript, proxied: approved(runScript), long: true},
 	{name: "undo", mode: locks.FullAccess, direct: statement(writeOneRow), proxied: undo},
 	{name: "mcp-read", direct: statement(readOneRow), proxied: readByTool},
 	either("schema-change", locks.FullAccess, newTable),
+	either("new-view", locks.FullAccess, newView),
 	{name: "search", proxied: search, prepare: fillRecord},
 }
 
@@ -58,6 +60,12 @@ func statement(sql ...string) step {
 func newTable(ctx context.Context, a *agent) (time.Duration, error) {
 	name := fmt.Sprint("made_", a.site.serial)
 	return statement("CREATE TABLE "+name+" (id int PRIMARY KEY, body text)", "SELECT id FROM "+name)(ctx, a)
+}
+
+// newView makes something with code behind it, after which the proxy reads the whole catalog.
+func newView(ctx context.Context, a *agent) (time.Duration, error) {
+	name := fmt.Sprint("made_", a.site.serial)
+	return statement("CREATE VIEW "+name+" AS SELECT id FROM counters", "SELECT id FROM "+name)(ctx, a)
 }
 
 // readsBetweenWrites times one read of ten that follow a write.
@@ -95,14 +103,19 @@ func mistyped(ctx context.Context, a *agent) (time.Duration, error) {
 	return took, nil
 }
 
-// approvedWrite lasts from sending a write, through its card and its count, to its result.
-func approvedWrite(ctx context.Context, a *agent) (time.Duration, error) {
-	return timed(func() error {
-		both, ctx := errgroup.WithContext(ctx)
-		both.Go(func() error { return a.run(ctx, writeOneRow) })
-		both.Go(func() error { return a.site.approveOnceCounted(ctx) })
-		return both.Wait()
-	})
+// approved lasts from sending a request, through its card and its count, to its result.
+func approved(send step) step {
+	return func(ctx context.Context, a *agent) (time.Duration, error) {
+		return timed(func() error {
+			both, ctx := errgroup.WithContext(ctx)
+			both.Go(func() error {
+				_, err := send(ctx, a)
+				return err
+			})
+			both.Go(func() error { return a.site.approveOnceCounted(ctx) })
+			return both.Wait()
+		})
+	}
 }
 
 func (s *site) approveOnceCounted(ctx context.Context) error {
@@ -147,6 +160,11 @@ func (s *site) plan() []string {
 
 func runPlan(ctx context.Context, a *agent) (time.Duration, error) {
 	return statement(a.site.plan()...)(ctx, a)
+}
+
+// runScript sends a plan's statements as one request.
+func runScript(ctx context.Context, a *agent) (time.Duration, error) {
+	return statement(strings.Join(a.site.plan(), "; "))(ctx, a)
 }
 
 // approvedPlan lasts from asking to the end of the plan's last statement.

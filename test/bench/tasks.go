@@ -28,7 +28,7 @@ func newSize(name string, tables, planned, recorded int) *size {
 	return &size{name, tables, planned, recorded, &table{
 		title: fmt.Sprintf("An agent's tasks, with %d tables", tables),
 		note: fmt.Sprintf("One client, on a server that syncs each commit. Times are medians of %d interleaved rounds of at least %s. "+
-			"A plan has %d statements, and a search goes through %d entries. For a task that writes, the second ratio is to a direct "+
+			"A plan or a script has %d statements, and a search goes through %d entries. For a task that writes, the second ratio is to a direct "+
 			"durable write, or to the task's own direct time if that is longer.", taskRounds, taskTurn, planned, recorded),
 		columns: []string{"Direct / writegate, ms", "Ratio", "Ratio to a write", "writegate's CPU, ms"},
 	}}
