@@ -28,7 +28,8 @@ type Verdict struct {
 	// Missing says that the catalog copy lacked a name, so a fresher copy may judge otherwise.
 	Missing bool
 	// Cacheable says that the verdict holds for every text of the same Shape: it has one statement,
-	// and nothing in it comes from a literal, a comment or Env.Prepared. Start and End are exempt.
+	// and nothing in it comes from a literal, a comment or Env.Prepared. Start and End are exempt, and
+	// so is Secrets for a text of which MayNameSecretKey holds.
 	Cacheable bool
 }
 
@@ -251,4 +252,6 @@ const (
 	AddsOnly
 	// OnlyReshapes changes nothing that the catalog copy holds, if each Reshaped table is then plain or gone.
 	OnlyReshapes
+	// ShowsGrants is a SHOW GRANTS that needs no approval. In MariaDB its rows hold the account's password hash.
+	ShowsGrants
 )

@@ -43,6 +43,8 @@ type exchange struct {
 	set, clear uint16
 	// rename, if not nil, changes the names of columns.
 	rename *strings.Replacer
+	// censor, if not nil, gives each row in the form that the client may see.
+	censor func(row []byte) []byte
 	// table, if not nil, collects rows.
 	table *collector
 
@@ -161,7 +163,7 @@ func (s *session) relayColumns(x *exchange, n uint64) error {
 
 func (s *session) relayRows(x *exchange) error {
 	for {
-		if !x.mute && x.table == nil {
+		if !x.mute && x.table == nil && x.censor == nil {
 			s.forwardBufferedRows(x)
 		}
 		size, err := s.peek(x, 1)
@@ -174,6 +176,12 @@ func (s *session) relayRows(x *exchange) error {
 			return s.relayEnd(x)
 		}
 		x.rows++
+		if x.censor != nil {
+			if err := s.relayCensored(x); err != nil {
+				return err
+			}
+			continue
+		}
 		if x.table.wants(size) {
 			payload, err := s.peekWhole(x)
 			if err != nil {

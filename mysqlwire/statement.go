@@ -117,6 +117,9 @@ func (s *session) runStatement(r *request, i int) error {
 		s.left.restate(&t, &x, s.env)
 	}
 	s.restateReadOnly(&t, &x)
+	if t.Is(classify.ShowsGrants) {
+		x.censor = grantCensor(r.call.statement != nil)
+	}
 	cause, err := s.send(r, &t, &x)
 	if err != nil {
 		return err
@@ -263,8 +266,8 @@ func (s *session) transmit(r *request, t *step, x *exchange) error {
 		return s.invokeText(x, t.sql, c.values)
 	}
 	var err error
-	// A write gets no cursor, so that all of it runs now.
-	x.cursor = c.flags != 0 && !t.covered && !s.crashesAtFetch(t)
+	// A write gets no cursor, so that all of it runs now. Nor do rows that are censored, since a fetch is relayed as it comes.
+	x.cursor = c.flags != 0 && !t.covered && x.censor == nil && !s.crashesAtFetch(t)
 	switch {
 	case t.covered, c.flags != 0 && !x.cursor:
 		err = s.invoke(x, p.id, 0, c.values)

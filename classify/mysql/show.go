@@ -1,6 +1,23 @@
 package mysql
 
-import "writegate/classify"
+import (
+	"bytes"
+	"regexp"
+
+	"writegate/classify"
+)
+
+// identifiedClause goes by the words that can follow the clause, since the server does not escape the quotes in it.
+var identifiedClause = regexp.MustCompile(`(?s) IDENTIFIED (?:BY|VIA) .*?( REQUIRE | WITH |$)`)
+
+// WithoutCredentials gives a row of SHOW GRANTS as MySQL would show it, with no IDENTIFIED clause. It
+// gives nothing of a row that is not spelled in ASCII's way, as in UTF-16.
+func WithoutCredentials(grant []byte) []byte {
+	if bytes.IndexByte(grant, 0) >= 0 || bytes.IndexByte(grant, ' ') < 0 {
+		return nil
+	}
+	return identifiedClause.ReplaceAll(grant, []byte("$1"))
+}
 
 // show judges SHOW, whose WHERE may call functions.
 func (p *parser) show() {
@@ -33,6 +50,8 @@ func (p *parser) show() {
 		another := p.accept("FOR") && (!p.tok.is("CURRENT_USER", "CURRENT_ROLE", "PUBLIC") || p.peek(1).Kind == Variable)
 		if another && !p.server.isMySQL() {
 			p.raise(classify.Admin, "shows another account's grants, which in MariaDB hold its password's hash")
+		} else {
+			p.traits |= classify.ShowsGrants
 		}
 	default:
 		p.skip("FULL", "EXTENDED", "TABLE")
