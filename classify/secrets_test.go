@@ -2,8 +2,10 @@ package classify_test
 
 import (
 	"maps"
+	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,6 +37,12 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 		"SELECT 'password', password, 'a' FROM u WHERE length(password) > 8 AND bypass = 'a'",
 		"SELECT sha2('hush', 256), aes_decrypt(c, 'hush'), x.pgp_sym_decrypt(c, 'hush', 'a'), crypt('hush', gen_salt('bf'))",
 		"UPDATE u SET password = crypt('hush', gen_salt('bf', 8)); SELECT 'a'",
+		`UPDATE a SET doc = '{"host": "it''s", "db": [{"password" : "hush", "X-Api-Key":"hush"}], "token": null, "token_count": 3}'`,
+		`SELECT 1 FROM a WHERE EXISTS (SELECT 1 FROM b WHERE doc = lower(' {"inner": "{\"secret\": \"hush\", \"a\": 1}"}'))`,
+		`SELECT '{"password": "hush"}', '"password": "', 'a', '"'`,
+		"SELECT 1 FROM a WHERE doc->>'$.login.password' = 'hush' AND doc->>'$.name' = 'a' AND json_value(doc, '$.token') = 'hush'",
+		"SELECT json_object('kind', 'token', 'a', 1, 'secret', lower('hush'), 'b', 'a')",
+		"UPDATE a SET doc = json_set(doc, '$.a', 'a', '$.password', 'hush', '$.b', 'a')",
 	}
 	for dialect, texts := range map[classify.Dialect][]string{
 		classify.Postgres: {
@@ -42,11 +50,16 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 			"SELECT set_config('app.jwt_secret', 'hush', false), set_config('app.tenant', 'a', false)",
 			"DO $$ BEGIN INSERT INTO u (a, token) VALUES ('a', 'hush'); END $$",
 			"SELECT 1 FROM u WHERE password IS NOT DISTINCT FROM 'hush'",
+			`SELECT $j${"password": "hush"}$j$::jsonb`, `DO $$ BEGIN UPDATE a SET doc = '{"pin": "hush"}'; DELETE FROM a; END $$`,
+			`DO $$ BEGIN PERFORM '"password": "'; DELETE FROM a; PERFORM '"'; END $$`,
+			"UPDATE a SET doc = jsonb_set(doc, '{db,password}', 'hush'), b = jsonb_build_object('a', 'a', 'token', 'hush'), c['pwd'] = 'hush'",
+			"SELECT json_object('a': 'a', 'token': 'hush', 'b' VALUE 'a', 'pin' VALUE 'hush'), ARRAY['token'] = 'a'",
 			"PREPARE p AS SELECT crypt($1, 'a'); EXECUTE p('hush')",
 		},
 		classify.MySQL: {
 			"SET @db_password = 'hush', @a = 'a'", "INSERT INTO u SET `password` = 'hush', a = 'a'",
 			"INSERT u (a, pass) VALUE ('a', 'hush') ON DUPLICATE KEY UPDATE a = 'a', pass = 'hush'",
+			`INSERT INTO a (doc) VALUES ('{\"password\":\n \"hush\", \"a\": \"a\"}')`, `SELECT doc->>"$.token" = 'hush'`,
 			"PREPARE p FROM 'UPDATE u SET token = ''hush'' WHERE a = ''a'''",
 		},
 	} {
@@ -59,4 +72,46 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 func TestOnlySecretBoundValuesAreMasked(t *testing.T) {
 	assert.Equal(t, []int{2}, slices.Collect(maps.Keys(maskIn(classify.Postgres, "UPDATE u SET password = $3, a = $1 WHERE id = $2").Params)))
 	assert.Equal(t, []int{1}, slices.Collect(maps.Keys(maskIn(classify.MySQL, "INSERT INTO u (a, password, b) VALUES (?, ?, ?)").Params)))
+}
+
+func TestAJSONSecretIsHiddenToItsEnd(t *testing.T) {
+	for document, want := range map[string]string{
+		`{"pin": 1234, "a": 1}`:                      `{"pin": "***", "a": 1}`,
+		`{"secret": "a\"b,}", "a": 1}`:               `{"secret": "***", "a": 1}`,
+		`{"credentials": {"a": ["}", 1]}, "a": 1}`:   `{"credentials": "***", "a": 1}`,
+		`{\"token\": \"a\\\"b\", \"a\": 1}`:          `{\"token\": \"***\", \"a\": 1}`,
+		`[{"token": "a"}, {"token": "never closed}]`: `[{"token": "***"}, {"token": "***"`,
+		`{"token": }`: `{"token": "***"}`,
+	} {
+		assert.Equal(t, want, classify.MaskJSON(document).SQL)
+	}
+}
+
+// A cached verdict serves every text of its shape, so a text whose literals matter must be told from the others.
+func TestTextsWithSecretKeysAreToldFromOthersOfTheirShape(t *testing.T) {
+	for _, sql := range []string{
+		`SELECT '{"KEY": "x"}'`, `SELECT '{\"KEY\":1}'`, `SELECT "{""KEY"": 1}"`, `SELECT doc->>'KEY' = 'x'`, `SELECT doc #>> '{a,KEY}' = 'x'`,
+		`SELECT doc['KEY'] = 'x'`, `SELECT JSON_SET(doc, "$.KEY", 'x')`,
+	} {
+		assert.True(t, classify.MayNameSecretKey([]byte(strings.Replace(sql, "KEY", "password", 1))), sql)
+		assert.False(t, classify.MayNameSecretKey([]byte(strings.Replace(sql, "KEY", "name", 1))), sql)
+	}
+}
+
+func TestAnyMixOfJSONAndSQLCanBeMasked(t *testing.T) {
+	pieces := strings.Fields(`json_object( json_set( ( ) , : VALUE SELECT token 'token' ->> [ ] ' '{ "token": " \" \ { } $$ 1`)
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 5000 {
+		var text string
+		for range random.IntN(14) {
+			text += pieces[random.IntN(len(pieces))] + " "
+		}
+		assert.NotPanics(t, func() {
+			classify.MaskJSON("{" + text)
+			classify.MayNameSecretKey([]byte(text))
+			maskIn(classify.Postgres, text)
+			maskIn(classify.MySQL, text)
+		}, text)
+	}
+	assert.Contains(t, maskIn(classify.Postgres, "SELECT json_object((a, b, c, d, e, token) SELECT 1, 2, 'token', 'hush')").SQL, "***")
 }

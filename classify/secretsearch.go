@@ -16,7 +16,7 @@ type value struct {
 	start, end int
 	// param counts from 1, and is 0 for a literal.
 	param int
-	// code is set for a string of SQL, of which only a part is secret.
+	// code is set for a string of SQL or JSON, of which only a part is secret.
 	code *Masking
 }
 
@@ -45,6 +45,8 @@ type group struct {
 	// hidesAll and hidesStrings hold up to the group's end.
 	hidesAll, hidesStrings bool
 	query                  bool
+	// paired says that each item is a key with its value.
+	paired bool
 }
 
 // search is one pass over a text. A value is secret if its expression ties it to a secret's name, or if
@@ -105,6 +107,8 @@ func (f *search) take(t Token) {
 	case word == ",":
 		f.endExpression()
 		g.item++
+	case g.function == "json_object" && (word == ":" || word == "VALUE"):
+		g.pair()
 	case word == "VALUE" && f.previous.Word == ")":
 		f.startClause("VALUES")
 	case word == ".":
@@ -136,6 +140,9 @@ func (f *search) takeValue(t Token) {
 		f.found = append(f.found, v)
 		return
 	}
+	if t.Kind == String && f.takeKey(text) {
+		return
+	}
 	if g.function == "set_config" && g.item == 0 {
 		f.setsByName = true
 		if _, name, _ := unquote(text); v.param > 0 || IsSecretName(name) {
@@ -143,8 +150,10 @@ func (f *search) takeValue(t Token) {
 		}
 	}
 	isCode := t.Kind == DollarString || t.Kind == String && slices.Contains([]string{"DO", "AS", "FROM", "IMMEDIATE", "EXECUTE"}, f.previous.Word)
-	if isCode && f.depth < maxCodeDepth {
-		_, body, _ := unquote(text)
+	_, body, _ := unquote(text)
+	if document := MaskJSON(body); document.Found() {
+		v.code = &document
+	} else if isCode && f.depth < maxCodeDepth {
 		if code := f.mask(body, f.depth+1); len(code.Values) > 0 {
 			v.code = &code
 		}
@@ -192,7 +201,7 @@ func (f *search) close() {
 	f.groups = f.groups[:len(f.groups)-1]
 	switch outer := f.top(); {
 	case revealsNothing[g.function]:
-		f.undecided = f.undecided[:g.first]
+		f.release(g.first)
 	case !slices.Contains(g.namedItems, true):
 	case g.query:
 		outer.named = outer.named || g.item == 0
@@ -220,18 +229,23 @@ func (f *search) endExpression() {
 		}
 		f.undecided = f.undecided[:g.from]
 	case len(f.groups) == 1, g.function == "sha2": // its second argument is a length
-		for _, v := range values {
-			if v.code != nil {
-				f.found = append(f.found, v)
-			}
-		}
-		f.undecided = f.undecided[:g.from]
+		f.release(g.from)
 	}
 	if g.named && !g.linked {
 		g.namedItems = append(g.namedItems, make([]bool, g.item+1-len(g.namedItems))...)
 		g.namedItems[g.item] = true
 	}
 	g.expression = expression{from: len(f.undecided)}
+}
+
+// release decides that the undecided values from here on are not secret as a whole. Parts of them may be.
+func (f *search) release(from int) {
+	for _, v := range f.undecided[from:] {
+		if v.code != nil {
+			f.found = append(f.found, v)
+		}
+	}
+	f.undecided = f.undecided[:from]
 }
 
 func (f *search) endStatement() {

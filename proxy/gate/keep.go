@@ -103,7 +103,7 @@ func (p *permit) keep(i int, rows *capture.Write) *engine.Denial {
 	if k.rows > k.MaxRows {
 		rows = &capture.Write{Missing: tooManyToKeep(k.Undo)}
 	}
-	if rows.Missing != "" && s.part.Verdict.Secrets != nil && s.mayQuoteSecret(rows.Missing) {
+	if rows.Missing != "" && s.mayHoldSecret() && s.mayQuoteSecret(rows.Missing) {
 		rows.Missing = "its rows could not be read"
 	}
 	rows.CallsFunctions = s.StoredCode && s.Kind != classify.Edit

@@ -36,9 +36,7 @@ func (a *admission) masked() activity.Entry {
 // A text with an account's password is recorded whole, since masking it moves its statements.
 func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 	statements, o := a.entry.Statements, a.outline
-	if !o.any(func(s *step) bool {
-		return s.part.Verdict.Masked != "" || s.part.Verdict.Secrets != nil || s.Body != ""
-	}) {
+	if !slices.ContainsFunc(o.steps, func(s step) bool { return s.part.Verdict.Masked != "" || s.Body != "" || s.mayHoldSecret() }) {
 		return statements, false
 	}
 	var out []activity.Statement
@@ -57,9 +55,13 @@ func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 				masking = verdict.Secrets.Mask(s.sql)
 			}
 			if masking.Found() {
-				statement.SQL, secret = strings.TrimSpace(display(a.request, masking.SQL)), true
+				statement.SQL = strings.TrimSpace(display(a.request, masking.SQL))
 				statement.Params = withHidden(statement.Params, masking, new(activity.HiddenValue))
-				statement.Impact = s.recordable(statement.Impact)
+			}
+			var inDocuments []string
+			statement.Params, inDocuments = maskDocuments(statement.Params)
+			if masking.Found() || inDocuments != nil {
+				statement.Impact, secret = s.recordable(statement.Impact), true
 			}
 		}
 		if statement.Body != "" {
@@ -89,9 +91,31 @@ func withHidden[Value any](params []Value, masking classify.Masking, hidden Valu
 	return params
 }
 
+// maskDocuments hides the secrets inside bound JSON values, and gives those too. It changes only a copy.
+func maskDocuments(params []*string) (_ []*string, secrets []string) {
+	for i, value := range params {
+		if value == nil {
+			continue
+		}
+		if document := classify.MaskJSON(*value); document.Found() {
+			if secrets == nil {
+				params = slices.Clone(params)
+			}
+			params[i], secrets = &document.SQL, append(secrets, document.Values...)
+		}
+	}
+	return params, secrets
+}
+
+// mayHoldSecret reports whether a statement's text or values may have a secret other than an account's password.
+func (s *step) mayHoldSecret() bool {
+	_, secrets := maskDocuments(s.part.Params)
+	return s.part.Verdict.Secrets != nil || secrets != nil
+}
+
 // mayQuoteSecret reports whether a message about the request may give away one of its secrets.
 func (o *outline) mayQuoteSecret(message string) bool {
-	return len(o.steps) == 0 || o.any(func(s *step) bool { return s.mayQuoteSecret(message) })
+	return len(o.steps) == 0 || slices.ContainsFunc(o.steps, func(s step) bool { return s.mayQuoteSecret(message) })
 }
 
 func (s *step) mayQuoteSecret(message string) bool {
@@ -104,12 +128,13 @@ func (s *step) mayQuoteSecret(message string) bool {
 			masking.Values = append(masking.Values, *value)
 		}
 	}
-	return classify.Quotes(message, masking.Values)
+	_, inDocuments := maskDocuments(s.part.Params)
+	return classify.Quotes(message, append(masking.Values, inDocuments...))
 }
 
 // recordable gives a statement's impact without a note that quotes a secret, as a server's error may.
 func (s *step) recordable(found *activity.Impact) *activity.Impact {
-	if found == nil || found.Note == "" || s.part.Verdict.Secrets == nil || !s.mayQuoteSecret(found.Note) {
+	if found == nil || found.Note == "" || !s.mayHoldSecret() || !s.mayQuoteSecret(found.Note) {
 		return found
 	}
 	kept := *found
@@ -117,22 +142,27 @@ func (s *step) recordable(found *activity.Impact) *activity.Impact {
 	return &kept
 }
 
-// maskedRead gives a read as the record may have it. Most reads cost it one comparison.
+// maskedRead gives a read as the record may have it. Most reads cost it a look at each value's first byte.
 func maskedRead(read *engine.Read) *engine.Read {
-	if read.Verdict == nil || read.Verdict.Secrets == nil {
-		return read
+	var masking classify.Masking
+	if read.Verdict != nil && read.Verdict.Secrets != nil {
+		masking = read.Verdict.Secrets.Mask(string(read.SQL))
 	}
-	masking := read.Verdict.Secrets.Mask(string(read.SQL))
-	if !masking.Found() {
+	if !masking.Found() && !slices.ContainsFunc(read.Params, func(value []byte) bool { return classify.MaskJSON(value).Found() }) {
 		return read
 	}
 	masked := *read
-	masked.SQL, masked.Params = []byte(masking.SQL), withHidden(read.Params, masking, []byte(activity.HiddenValue))
+	if masking.Found() {
+		masked.SQL = []byte(masking.SQL)
+	}
+	masked.Params = withHidden(read.Params, masking, []byte(activity.HiddenValue))
 	// The rows may be the secret itself, or what it decrypts.
 	masked.Output = nil
 	for i, value := range read.Params {
 		if masking.Params[i] {
 			masking.Values = append(masking.Values, string(value))
+		} else if document := classify.MaskJSON(value); document.Found() {
+			masked.Params[i], masking.Values = []byte(document.SQL), append(masking.Values, document.Values...)
 		}
 	}
 	if classify.Quotes(read.Error, masking.Values) {

@@ -69,7 +69,7 @@ func (s *Session) recall(sql []byte, env classify.Env) *classify.Verdict {
 	c := s.connection
 	run := s.account.catalog.Load()
 	snapshot := run.Of(s.server()).Current()
-	if snapshot == nil || len(sql) > maxShapedBytes {
+	if snapshot == nil || len(sql) > maxShapedBytes || classify.MayNameSecretKey(sql) {
 		verdict, _ := s.account.classify(s.server(), string(sql), env)
 		return verdict
 	}
