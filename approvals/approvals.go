@@ -143,6 +143,8 @@ type Decision struct {
 	Reason   string `json:"reason,omitempty"`
 	// Subject is the identity provider's id for the operator, if they signed in with one.
 	Subject string `json:"subject,omitempty"`
+	// Email is the operator's address, if it is known.
+	Email string `json:"email,omitempty"`
 	// NoAdmin says that the operator may not approve an edit that is an admin statement.
 	NoAdmin bool `json:"no_admin,omitempty"`
 	// Late says that no call was waiting, so the rules were stored with the decision.

@@ -72,14 +72,32 @@ func (r *Request) Vote(d Decision, edited *EditedCard, needed int, now time.Time
 	if needed > 1 && !r.Terms.Proposal.agrees(d) {
 		r.propose(&Proposal{Operator: d.Operator, MaxRows: d.MaxRows, For: d.For, SQL: d.SQL, Preview: d.Preview, Edited: edited})
 	}
-	vote := activity.Vote{Operator: d.Operator, Subject: d.Subject, Time: now, Revision: r.Revision, Reason: d.Reason}
+	vote := activity.Vote{Operator: d.Operator, Subject: d.Subject, Email: d.Email, Time: now, Revision: r.Revision, Reason: d.Reason}
 	switch {
 	case !slices.ContainsFunc(r.Votes, vote.SamePerson):
+		for _, earlier := range r.Votes {
+			if needed > 1 && !vote.Comparable(earlier) {
+				return incomparable(vote, earlier)
+			}
+		}
 		r.Votes = append(slices.Clone(r.Votes), vote)
 	case !r.HasVotes(needed):
 		return fmt.Errorf("%s has approved this card already; it needs %d different people", d.Operator, needed)
 	}
 	return nil
+}
+
+// incomparable says why a token's vote and a sign-in's cannot both count, and what would let them.
+func incomparable(token, signIn activity.Vote) error {
+	if token.Subject != "" {
+		token, signIn = signIn, token
+	}
+	cause := "the identity provider gives no verified email address for " + signIn.Operator
+	if token.Email == "" {
+		cause = "the config had no operators." + token.Operator + ".email"
+	}
+	return fmt.Errorf("this approval does not count: %s and %s may be one person, because %s. "+
+		"Have everyone approve in the same way, by token or by signing in", token.Operator, signIn.Operator, cause)
 }
 
 // HasVotes reports whether enough people have approved the card as it is now.

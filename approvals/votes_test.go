@@ -50,3 +50,24 @@ func TestAPersonWithANewNameHasOneVote(t *testing.T) {
 	assert.ErrorContains(t, vote(r, Decision{Operator: "anne@example.com", Subject: "17"}), "already")
 	assert.False(t, r.HasVotes(2))
 }
+
+func TestATokenAndASignInAreTwoPeopleOnlyByTheirAddresses(t *testing.T) {
+	ann, annByEmail := Decision{Operator: "ann"}, Decision{Operator: "ann", Email: "ann@example.com"}
+	bob, nameless := Decision{Operator: "bob@example.com", Subject: "2", Email: "bob@example.com"}, Decision{Operator: "oidc:x", Subject: "3"}
+	for _, c := range []struct {
+		first, second Decision
+		refusal       string
+	}{
+		{ann, bob, "operators.ann.email"}, {bob, ann, "operators.ann.email"},
+		{annByEmail, nameless, "no verified email address for oidc:x"}, {nameless, annByEmail, "no verified email address for oidc:x"},
+		{annByEmail, Decision{Operator: "renamed", Email: "ann@example.com"}, "already"},
+		{annByEmail, bob, ""}, {bob, nameless, ""}, {ann, Decision{Operator: "cy"}, ""},
+	} {
+		r := votable()
+		require.NoError(t, vote(r, c.first))
+		if err := vote(r, c.second); c.refusal != "" {
+			assert.ErrorContains(t, err, c.refusal)
+		}
+		assert.Equal(t, c.refusal == "", r.HasVotes(2), c)
+	}
+}

@@ -10,7 +10,9 @@ import (
 type Vote struct {
 	Operator string `json:"operator"`
 	// Subject is the identity provider's id for an operator who signed in with one.
-	Subject  string    `json:"subject,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Email is the operator's address, from the config or as the identity provider vouches for it, if either has one.
+	Email    string    `json:"email,omitempty"`
 	Time     time.Time `json:"time"`
 	Revision int       `json:"revision"`
 	Reason   string    `json:"reason,omitempty"`
@@ -18,7 +20,13 @@ type Vote struct {
 
 // SamePerson reports whether one person gave both votes.
 func (v Vote) SamePerson(other Vote) bool {
-	return v.Operator == other.Operator || v.Subject != "" && v.Subject == other.Subject
+	return v.Operator == other.Operator || v.Subject != "" && v.Subject == other.Subject || v.Email != "" && v.Email == other.Email
+}
+
+// Comparable reports whether SamePerson can be trusted for two votes. Only their addresses tell the holder
+// of a token from someone who has signed in.
+func (v Vote) Comparable(other Vote) bool {
+	return (v.Subject == "") == (other.Subject == "") || v.Email != "" && other.Email != ""
 }
 
 // Proposal says who changed a card that needs several approvals. The card shows the changes themselves.

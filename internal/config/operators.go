@@ -11,6 +11,9 @@ import (
 // maxApprovers is the most people that a connection can ask to approve each card.
 const maxApprovers = 5
 
+// NoAddressPrefix starts the name of a person who has signed in with no verified email address. Any other's name is the address.
+const NoAddressPrefix = "oidc:"
+
 // Operator is a person who is known by a token.
 type Operator struct {
 	// TokenSHA256 is in lower-case hex.
@@ -18,6 +21,13 @@ type Operator struct {
 	// Email is the person's address at the identity provider, in lower case, or empty.
 	Email string
 	roles.Grant
+}
+
+// To gives the operator's grant and address to a caller who has the token.
+func (o Operator) To(name string) roles.Operator {
+	caller := o.Grant.To(name)
+	caller.Email = o.Email
+	return caller
 }
 
 // OIDC is the identity provider that operators sign in to the console with.
@@ -60,12 +70,16 @@ func (c *Config) SignedIn(name string, groups []string) (roles.Operator, bool) {
 	if grants == nil {
 		return roles.Operator{}, false
 	}
+	person := roles.Highest(grants).To(name)
+	if !strings.HasPrefix(name, NoAddressPrefix) {
+		person.Email = name
+	}
 	for configured, operator := range c.Operators {
-		if operator.Email != "" && operator.Email == name {
-			return roles.Highest(grants).To(configured), true
+		if operator.Email != "" && operator.Email == person.Email {
+			person.Name = configured
 		}
 	}
-	return roles.Highest(grants).To(name), true
+	return person, true
 }
 
 func (d *decoder) operator(v value, c *Config) (o Operator) {

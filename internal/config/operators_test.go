@@ -26,9 +26,11 @@ oidc:
 	assert.Equal(t, "https://id.example.com/", c.OIDC.Issuer)
 
 	operator, _ := c.SignedIn("bob@example.com", []string{"staff", "shop"})
-	assert.Equal(t, roles.Grant{Role: roles.Approver, Connections: []string{"shop"}}.To("bob@example.com"), operator)
+	assert.Equal(t, Operator{Email: "bob@example.com", Grant: roles.Grant{Role: roles.Approver, Connections: []string{"shop"}}}.To("bob@example.com"), operator)
 	operator, _ = c.SignedIn("ann@example.com", []string{"shop", "blog"})
-	assert.Equal(t, roles.Grant{Role: roles.Approver, Connections: []string{"blog", "shop"}}.To("ann"), operator)
+	assert.Equal(t, Operator{Email: "ann@example.com", Grant: roles.Grant{Role: roles.Approver, Connections: []string{"blog", "shop"}}}.To("ann"), operator)
+	operator, _ = c.SignedIn(NoAddressPrefix+"ann@example.com", []string{"shop"})
+	assert.Empty(t, operator.Email, "a user name is no verified address")
 	_, ok := c.SignedIn("ann@example.com", []string{"sales"})
 	assert.False(t, ok)
 	assert.True(t, c.Tokenless().May(roles.SeeRows))

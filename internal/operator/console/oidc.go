@@ -192,5 +192,5 @@ func (c claims) name() string {
 	if email := c.text("email"); strings.Contains(email, "@") && c["email_verified"] != false && c["email_verified"] != "false" {
 		return strings.ToLower(email)
 	}
-	return "oidc:" + cmp.Or(c.text("preferred_username"), c.text("sub"))
+	return config.NoAddressPrefix + cmp.Or(c.text("preferred_username"), c.text("sub"))
 }

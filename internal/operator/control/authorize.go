@@ -88,7 +88,7 @@ func (c call) mayLift(mode locks.Mode, duration time.Duration) error {
 // limitApproval refuses an approval that is more than the caller's role allows. Only the gate can read an edit
 // as the agent's session would, so the decision carries that limit there.
 func (a *api) limitApproval(c call, decision *approvals.Decision) error {
-	decision.Subject, decision.NoAdmin = c.caller.Subject, !c.caller.May(roles.Administer)
+	decision.Subject, decision.Email, decision.NoAdmin = c.caller.Subject, c.caller.Email, !c.caller.May(roles.Administer)
 	if !decision.NoAdmin {
 		return nil
 	}

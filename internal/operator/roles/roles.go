@@ -98,6 +98,8 @@ type Operator struct {
 	Role Role   `json:"role"`
 	// Subject is the identity provider's id for the person, which stays the same when the name changes.
 	Subject string `json:"-"`
+	// Email is the person's address in the config, or the one that the identity provider vouches for. It may be empty.
+	Email string `json:"-"`
 	// Connections is nil for all of them.
 	Connections []string `json:"connections"`
 	Rights      []Right  `json:"may"`
