@@ -11,7 +11,8 @@ import (
 // Executes is asked before a step's statement is executed. If the server would have refused it for
 // want of a block, or as a READ WRITE that comes too late, Executes has the server do so now, and reports false.
 func (g *Guard) Executes(step Step) bool {
-	if g.undoesReadOnly(step.Statement) {
+	g.widening = g.undoesReadOnly(step.Statement)
+	if g.widening {
 		g.link.Send(readWrite, "SET TRANSACTION READ ONLY")
 		return g.link.Wait()
 	}
@@ -24,11 +25,21 @@ func (g *Guard) Executes(step Step) bool {
 	return false
 }
 
-// undoesReadOnly reports whether a statement asks for READ WRITE in a block that the client, and not the
-// lock, keeps read-only. The server sees such a statement only in its guarded form, which always succeeds.
+// undoesReadOnly reports whether a statement asks for READ WRITE in a read-only block, now that the lock
+// allows it. The server sees such a statement only in its guarded form, which always succeeds.
 func (g *Guard) undoesReadOnly(statement *classify.Statement) bool {
-	return statement.Control == classify.SetTransaction && statement.Access == classify.ReadWrite &&
-		g.status == InBlock && !g.Wrapped() && !g.Writable() && g.tx.MayWrite()
+	return statement.Control != classify.SetSession && statement.Access == classify.ReadWrite &&
+		g.status == InBlock && (!g.Wrapped() || g.Open()) && !g.Writable() && g.tx.MayWrite()
+}
+
+// widen carries out the READ WRITE whose guarded form has just succeeded. The server has allowed it, so the
+// transaction has no snapshot and no savepoint, and is as good as new.
+func (g *Guard) widen() {
+	g.link.Send(readWrite)
+	if !g.Open() {
+		g.begin()
+	}
+	g.client, g.widening = unchanged, false
 }
 
 // needingBlock gives a statement that fails outside a block as the step's does, or nothing.

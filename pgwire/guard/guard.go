@@ -31,6 +31,8 @@ type Guard struct {
 	enclosure enclosure
 	client    clientMode
 	fence     fence
+	// widening says that the statement being executed makes a read-only block writable.
+	widening bool
 	// suspect says that code has run which may have switched the default off.
 	suspect bool
 	// asked is the client's own default, and askedAtLogin the one that a reset goes back to.
@@ -228,6 +230,9 @@ func (g *Guard) Commit() *engine.Denial {
 
 // Leave notes that a statement with a Control succeeded, with the given command tag.
 func (g *Guard) Leave(statement *classify.Statement, tag string) error {
+	if g.widening {
+		g.widen()
+	}
 	switch statement.Control {
 	case classify.Begin:
 		g.leaveBegin(statement)

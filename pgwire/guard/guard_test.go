@@ -75,6 +75,8 @@ func (m *postgresModel) apply(sql string) string {
 		return ""
 	case verb == "SAVEPOINT":
 		m.levels = append(m.levels, postgresLevel{name, top.readOnly})
+	case sql == readWrite && top.readOnly && len(m.levels) > 1:
+		return ""
 	case sql == defaultOn || sql == defaultOff:
 		m.defaultOn = sql == defaultOn
 	default:
@@ -123,6 +125,7 @@ func TestPostgresReadsNeverRunWritable(t *testing.T) {
 		"BEGIN":                     {Control: classify.Begin},
 		"BEGIN READ ONLY":           {Control: classify.Begin, Access: classify.ReadOnly},
 		"SET TRANSACTION READ ONLY": {Control: classify.SetTransaction, Access: classify.ReadOnly},
+		readWrite:                   {Control: classify.SetTransaction, Access: classify.ReadWrite},
 		"COMMIT":                    {Control: classify.Commit}, "ROLLBACK": {Control: classify.Rollback},
 		"SAVEPOINT a": {Control: classify.Savepoint}, "RELEASE a": {Control: classify.Release}, "ROLLBACK TO a": {Control: classify.RollbackTo},
 	}
@@ -151,6 +154,9 @@ func TestPostgresReadsNeverRunWritable(t *testing.T) {
 				}
 				if !g.Executes(Step{Statement: &statement}) {
 					break
+				}
+				if statement.Access == classify.ReadWrite && !g.Writable() {
+					sql = "SET TRANSACTION READ ONLY"
 				}
 				g.Touch(&statement, Bound)
 				switch tag := m.run(sql); {

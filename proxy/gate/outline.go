@@ -102,7 +102,7 @@ func (o *outline) follow(request *engine.Request, mayWrite, writes bool) {
 		case classify.Begin:
 			if s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession {
 				transaction = engine.ReadOnlyTransaction
-			} else if transaction == engine.NoTransaction && mayWrite {
+			} else if mayWrite && (transaction == engine.NoTransaction || s.Access == classify.ReadWrite) {
 				transaction = engine.WritableTransaction
 			}
 		case classify.Commit, classify.Rollback:
@@ -112,6 +112,9 @@ func (o *outline) follow(request *engine.Request, mayWrite, writes bool) {
 		case classify.SetTransaction:
 			if s.Access == classify.ReadOnly {
 				transaction = engine.ReadOnlyTransaction
+			} else if s.Access == classify.ReadWrite && transaction == engine.ReadOnlyTransaction && mayWrite {
+				// If it comes too late, the server fails it, and nothing after it runs.
+				transaction = engine.WritableTransaction
 			}
 		case classify.SetSession:
 			readOnlySession = s.Access == classify.ReadOnly || s.Access == classify.Unstated && readOnlySession

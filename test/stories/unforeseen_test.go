@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"writegate/classify"
-	"writegate/internal/engine"
 	"writegate/test/lab"
 )
 
@@ -69,14 +68,11 @@ func TestReadWriteThatComesTooLateGetsTheServersError(t *testing.T) {
 		agent := lab.Connect(t, lab.WithQuery(p.URL(lab.Agent), "default_query_exec_mode="+protocol))
 		agent.Exec(t, "BEGIN READ ONLY")
 		agent.Exec(t, "SET TRANSACTION READ WRITE")
-		assert.Equal(t, "on", agent.Value(t, "SELECT setting FROM pg_settings WHERE name = 'transaction_read_only'"))
+		agent.Exec(t, "SET TRANSACTION READ ONLY")
+		agent.Exec(t, "SELECT 1")
 		var refusal *pgconn.PgError
 		require.ErrorAs(t, agent.Go("SET TRANSACTION READ WRITE").Fails(t), &refusal)
 		assert.Equal(t, "25001", refusal.Code)
 		agent.Exec(t, "ROLLBACK")
-
-		agent.Exec(t, "BEGIN READ ONLY")
-		agent.Exec(t, "SET TRANSACTION READ WRITE")
-		agent.Go(lab.InsertNote).Denied(t, engine.Locked)
 	}
 }
