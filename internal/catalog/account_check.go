@@ -34,7 +34,10 @@ func CheckAccount(ctx context.Context, upstream config.Upstream, needs Needs) ([
 	return checkPostgresAccount(ctx, upstream, needs)
 }
 
-const noTableMessage = "the account can read no table, so every query of an agent would fail"
+const (
+	noTableMessage  = "the account can read no table, so every query of an agent would fail"
+	exposureMessage = "the account can see what other sessions run, so agents can read the application's SQL and its values"
+)
 
 // routine is a function of the database.
 type routine struct{ Schema, Name string }

@@ -11,6 +11,7 @@ import (
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"writegate/internal/config"
+	"writegate/internal/contention"
 )
 
 // mysqlRights asks for the account, whether the server is read-only, and whether any column can be read.
@@ -44,6 +45,7 @@ func checkMySQLAccount(ctx context.Context, upstream config.Upstream, needs Need
 		if !reads {
 			problems = append(problems, mysqlTableProblem(conn, upstream.Database, account))
 		}
+		problems = append(problems, mysqlExposure(conn, source.server.MariaDB, account)...)
 		if needs.Monitors {
 			problems = append(problems, mysqlMonitorProblems(conn, source.server.MariaDB, account)...)
 		}
@@ -65,22 +67,41 @@ func mysqlTableProblem(conn *client.Conn, database, account string) Problem {
 	return problem
 }
 
-// mysqlMonitorProblems tries each privilege, since the account may have it through a role.
-func mysqlMonitorProblems(conn *client.Conn, mariadb bool, account string) (problems []Problem) {
-	const harm = ", so the proxy cannot tell which agent keeps the application waiting"
-	if isDenied(conn, "information_schema.innodb_metrics") {
-		problems = append(problems, Problem{Message: "the account lacks PROCESS" + harm, SQL: []string{"GRANT PROCESS ON *.* TO " + account + ";"}})
+// needsProcess is a table that only an account with PROCESS can read.
+const needsProcess = "information_schema.innodb_metrics"
+
+// mysqlExposure finds the privileges that show agents what other accounts' sessions run.
+func mysqlExposure(conn *client.Conn, mariadb bool, account string) []Problem {
+	var revokes []string
+	if !isDenied(conn, needsProcess) {
+		revokes = append(revokes, "REVOKE PROCESS ON *.* FROM "+account+";")
 	}
-	var grants []string
-	for _, table := range []string{"performance_schema.threads", "performance_schema.data_lock_waits", "performance_schema.metadata_locks"} {
-		if !mariadb && isDenied(conn, table) {
-			grants = append(grants, fmt.Sprintf("GRANT SELECT ON %s TO %s;", table, account))
+	if !mariadb && !isDenied(conn, "performance_schema.threads") {
+		revokes = append(revokes, "REVOKE SELECT ON performance_schema.threads FROM "+account+";")
+	}
+	if revokes == nil {
+		return nil
+	}
+	return []Problem{{Message: exposureMessage + "; if a role or a wider grant gives it that right, revoke that one", SQL: revokes}}
+}
+
+// mysqlMonitorProblems tries each privilege as the monitor would, and leaves the session in the monitor's role.
+func mysqlMonitorProblems(conn *client.Conn, mariadb bool, account string) []Problem {
+	const role = contention.MySQLRole
+	_, _ = conn.Execute("SET ROLE " + role) // without it, the account's own privileges count
+	grants, lacking := []string{"CREATE ROLE IF NOT EXISTS " + role + ";", "GRANT PROCESS ON *.* TO " + role + ";"}, isDenied(conn, needsProcess)
+	if !mariadb {
+		for _, table := range []string{"performance_schema.threads", "performance_schema.data_lock_waits", "performance_schema.metadata_locks"} {
+			grants, lacking = append(grants, fmt.Sprintf("GRANT SELECT ON %s TO %s;", table, role)), lacking || isDenied(conn, table)
 		}
 	}
-	if len(grants) > 0 {
-		problems = append(problems, Problem{Message: "the account cannot read the locks in performance_schema" + harm, SQL: grants})
+	if !lacking {
+		return nil
 	}
-	return problems
+	return []Problem{{
+		Message: "the account lacks the role " + role + " or one of its privileges, so the proxy cannot tell which agent keeps the application waiting",
+		SQL:     append(grants, fmt.Sprintf("GRANT %s TO %s;", role, account)),
+	}}
 }
 
 func isDenied(conn *client.Conn, table string) bool {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"writegate/internal/config"
 )
@@ -13,8 +14,10 @@ const maxProbedTables = 20
 // postgresRights is the row of sql/rights.sql. Its names are quoted for SQL.
 type postgresRights struct {
 	// Login is the account, and Role what it acts as.
-	Login, Role       string
-	Standby, Monitors bool
+	Login, Role string
+	Standby     bool
+	// Monitors are the roles, granted to Role, that let it see the SQL of every session.
+	Monitors []string
 	// Schemas are those with tables, and Readable counts the tables that the account can read.
 	Schemas  []string
 	Readable int
@@ -41,11 +44,8 @@ func checkPostgresAccount(ctx context.Context, upstream config.Upstream, needs N
 	if r.Owner != "" {
 		problems = append(problems, r.migrationProblem())
 	}
-	if needs.Monitors && !r.Monitors {
-		problems = append(problems, Problem{
-			Message: "the account lacks pg_monitor, so agents cannot see what the application's sessions run or wait for",
-			SQL:     []string{"GRANT pg_monitor TO " + r.Role + ";"},
-		})
+	if len(r.Monitors) > 0 {
+		problems = append(problems, Problem{Message: exposureMessage, SQL: []string{"REVOKE " + strings.Join(r.Monitors, ", ") + " FROM " + r.Role + ";"}})
 	}
 	if needs.Monitors && r.Standby {
 		problems = append(problems, Problem{Message: "the server is a standby, so reads work and no write can run; for writes, name the primary in the URL"})

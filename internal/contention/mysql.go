@@ -14,6 +14,10 @@ import (
 	"writegate/mysqlwire/dial"
 )
 
+// MySQLRole holds the privileges that show other accounts' sessions, and with them the application's SQL. Only
+// the monitor's session takes the role, so agents that share its account do not have them.
+const MySQLRole = "writegate_monitor"
+
 const (
 	mysqlLimits = "SELECT " + dial.ServerIdentity + ", @@global.max_connections, @@max_user_connections LIMIT 1"
 
@@ -58,6 +62,10 @@ func openMySQL(ctx context.Context, upstream config.Upstream) (side, string, err
 	var server string
 	err = s.use(ctx, func() error {
 		if _, err := conn.Execute("SET NAMES utf8mb4, autocommit = 1, sql_big_selects = 1"); err != nil {
+			return err
+		}
+		// An account that lacks the role may have the privileges itself.
+		if _, err := conn.Execute("SET ROLE " + MySQLRole); err != nil && !refused(err) {
 			return err
 		}
 		server, err = dial.Identify(conn)
@@ -123,7 +131,7 @@ func (s *mysqlSide) waits(ctx context.Context) (waits []Wait, unseen, err error)
 	}
 	rows, err := s.rows(ctx, query)
 	if refused(err) {
-		unseen = fmt.Errorf("grant the account %s: %w", privilege, err)
+		unseen = fmt.Errorf("grant the account the role %s, with %s: %w", MySQLRole, privilege, err)
 		counted, err := s.countedRowWaits(ctx)
 		return append(waits, counted...), unseen, err
 	}

@@ -23,7 +23,7 @@ func startWithManualAccount(t *testing.T, db *testdb.DB, account string, changes
 	grants := codeBlocks(t, "docs/running.md", "sql")[lab.Pick(db.Dialect, 0, 1)]
 	otherFlavour := map[bool]string{true: "MySQL", false: "MariaDB"}[db.MariaDB]
 	grants = regexp.MustCompile(`.*-- `+otherFlavour+` only\n|--.*`).ReplaceAllString(grants, "")
-	db.Exec(t, strings.NewReplacer(append(changes, "writegate", account, "shop_owner", testdb.User, "10.0.0.5", "127.0.0.1")...).Replace(grants))
+	db.Exec(t, strings.NewReplacer(append(changes, "writegate_monitor", "writegate_monitor", "writegate", account, "shop_owner", testdb.User, "10.0.0.5", "127.0.0.1")...).Replace(grants))
 	p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", testdb.URL(db.Dialect, account, "PASSWORD", db.Server.Addr, db.Name)))
 	assert.NotContains(t, p.Run(t, "check", "--config", p.ConfigFile), "warning")
 

@@ -54,7 +54,12 @@ func TestCheckPrintsSQLThatMendsAnAccount(t *testing.T) {
 
 		assert.Contains(t, p.Fails(t, "check", "--config", p.ConfigFile), "1 check failed")
 		mend(t, p, "can read no table")
-		mend(t, p, lab.Pick(dialect, "lacks pg_monitor", "lacks PROCESS"))
+		if dialect == classify.MySQL {
+			mend(t, p, "lacks the role writegate_monitor")
+		}
+		assert.Nil(t, findingAbout(t, p, "the application's SQL"))
+		db.Exec(t, lab.Pick(dialect, "GRANT pg_monitor TO bare", "GRANT PROCESS ON *.* TO bare@'127.0.0.1'"))
+		mend(t, p, "the application's SQL")
 		assert.NotNil(t, findingAbout(t, p, `"with_tacks"`))
 		assert.Nil(t, findingAbout(t, p, `"with_tax"`))
 

@@ -16,7 +16,8 @@ WITH tables AS (
   GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1
 )
 SELECT quote_ident(session_user) AS login, quote_ident(current_user) AS role, pg_is_in_recovery() AS standby,
-  pg_has_role('pg_read_all_stats', 'USAGE') AS monitors,
+  ARRAY(SELECT DISTINCT m.roleid::regrole::text FROM pg_auth_members m, me
+    WHERE m.member = me.oid AND pg_has_role('pg_read_all_stats', 'USAGE') AND pg_has_role(m.roleid, 'pg_read_all_stats', 'USAGE')) AS monitors,
   ARRAY(SELECT DISTINCT quote_ident(nspname) FROM tables ORDER BY 1) AS schemas,
   (SELECT count(*) FROM tables WHERE readable) AS readable,
   ARRAY(
