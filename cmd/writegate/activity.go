@@ -13,11 +13,9 @@ import (
 
 	"writegate/classify"
 	"writegate/internal/activity"
-	"writegate/internal/audit"
 	"writegate/internal/operator/control"
 	"writegate/internal/operator/history"
 	"writegate/internal/operator/render"
-	"writegate/internal/store/sqlite"
 )
 
 func (a *app) activityCommand() *cobra.Command {
@@ -251,35 +249,3 @@ func (a *app) followActivity(ctx context.Context, filter activity.Filter) error 
 }
 
 // verifyActivity reads the files itself, since a check should not rest on the word of their writer.
-func (a *app) verifyActivity(ctx context.Context) error {
-	stateDir, err := a.stateDir()
-	if err != nil {
-		return err
-	}
-	report, err := audit.Verify(stateDir)
-	if err != nil {
-		return err
-	}
-	agreement, err := sqlite.Verify(ctx, stateDir)
-	if err != nil {
-		return err
-	}
-	if a.json {
-		return a.printJSON(struct {
-			audit.Report
-			sqlite.Agreement
-		}{report, agreement})
-	}
-	lines := []string{"The chain is intact: " + render.Count(int64(report.Records), "record") + "."}
-	lines = append(lines, "The store agrees with it on "+render.Count(agreement.Checked, "request")+".")
-	if agreement.Older > 0 {
-		lines = append(lines, "Not checked: "+render.Count(agreement.Older, "request")+" from before the chain began. Only an archived log can vouch for those.")
-	}
-	if report.Records > 0 {
-		lines = append(lines, "Keep its last hash elsewhere to vouch for all up to here: "+report.Hash)
-		if !report.Anchored {
-			lines = append(lines, audit.HeadFile+" is missing, so records cut from the end would not show.")
-		}
-	}
-	return a.print(lines...)
-}

@@ -45,3 +45,15 @@ func sharesAddress(a, b Upstream) bool {
 	}
 	return false
 }
+
+// LoadStore reads only a config's store, which is nil for the default one. It needs none of the other secrets.
+func LoadStore(path string) (*Upstream, error) {
+	return load(path, func(d *decoder, root value) (store *Upstream) {
+		d.pairs(root, func(key string, v value) {
+			if key == "store" {
+				store = d.store(v, &Config{})
+			}
+		})
+		return store
+	})
+}

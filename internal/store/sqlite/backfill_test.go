@@ -8,6 +8,7 @@ import (
 
 	"writegate/internal/activity"
 	"writegate/internal/store/storetest"
+	"writegate/internal/store/tables"
 )
 
 func TestRequestsStoredWithoutTermsAreFound(t *testing.T) {
@@ -19,6 +20,6 @@ func TestRequestsStoredWithoutTermsAreFound(t *testing.T) {
 	// This is what the migration that adds terms leaves.
 	_, err := s.(*Store).database.Load().writer.Exec("DELETE FROM terms; UPDATE trail SET unindexed = (SELECT max(rowid) FROM requests)")
 	require.NoError(t, err)
-	assert.Equal(t, Agreement{Checked: 1}, d.agreement())
+	assert.Equal(t, tables.Agreement{Checked: 1}, d.agreement())
 	assert.Equal(t, []string{request.ID}, storetest.Found(t, d.open(), activity.Filter{Table: "orders", DecidedBy: "ops", Writes: true, Limit: 5}))
 }

@@ -23,8 +23,6 @@ const (
 	batchBytes   = 16 << 20
 )
 
-const textNotFound = "its SQL was not found, because the log has been archived or altered"
-
 // catchUp takes in the records of the audit trail that the tables lack. Each batch commits along with
 // the number of its last record, so a catch-up that is cut short goes on from there.
 func (s *Store) catchUp(ctx context.Context, db *sql.DB) error {
@@ -84,7 +82,7 @@ func takeIn(ctx context.Context, tx *sql.Tx, record *audit.Record) error {
 		}
 		earlier := &approvals.Request{}
 		if len(heads) == 0 {
-			request.Warnings = append(request.Warnings, textNotFound)
+			request.Warnings = append(request.Warnings, tables.TextNotFound)
 		} else if earlier, err = tables.WithText(ctx, tx, heads[0]); err != nil {
 			return err
 		}

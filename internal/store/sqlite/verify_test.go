@@ -17,11 +17,12 @@ import (
 	"writegate/internal/fulldisk"
 	"writegate/internal/store"
 	"writegate/internal/store/storetest"
+	"writegate/internal/store/tables"
 )
 
 var longText = strings.Repeat("x", 2*activity.LongTextBytes)
 
-func (d *stateDir) agreement() Agreement {
+func (d *stateDir) agreement() tables.Agreement {
 	d.t.Helper()
 	agreement, err := Verify(d.t.Context(), d.path)
 	require.NoError(d.t, err)
@@ -49,7 +50,7 @@ func TestVerifyNamesWhatDiffers(t *testing.T) {
 		s := d.open()
 		untouched := storetest.Put(t, s, storetest.Request("x", activity.Refused))
 		request := storetest.Put(t, s, storetest.Request(longText, activity.Refused))
-		require.Equal(t, Agreement{Checked: 2}, d.agreement())
+		require.Equal(t, tables.Agreement{Checked: 2}, d.agreement())
 		_, err := s.(*Store).database.Load().writer.Exec(change, request.ID)
 		require.NoError(t, err)
 		for range 2 {
@@ -91,18 +92,18 @@ func TestVerifyAfterArchiving(t *testing.T) {
 	storetest.Put(t, d.open(), storetest.Request("x", activity.Refused))
 	held := storetest.Put(t, d.open(), storetest.Request(longText, activity.Pending))
 	d.archive()
-	assert.Equal(t, Agreement{Older: 2}, d.agreement())
+	assert.Equal(t, tables.Agreement{Older: 2}, d.agreement())
 
 	s := d.open()
 	_, err := store.Update(t.Context(), s, held.ID, store.Logged, (*approvals.Request).Abandon)
 	require.NoError(t, err)
 	storetest.Put(t, s, storetest.Request("x", activity.Refused))
-	assert.Equal(t, Agreement{Checked: 2, Older: 1}, d.agreement())
+	assert.Equal(t, tables.Agreement{Checked: 2, Older: 1}, d.agreement())
 
 	d.stop()
 	d.write(FileName, nil)
 	d.open()
-	assert.Equal(t, Agreement{Checked: 2}, d.agreement())
+	assert.Equal(t, tables.Agreement{Checked: 2}, d.agreement())
 }
 
 func TestPowerCutAfterArchivingLosesNoPermit(t *testing.T) {
@@ -128,6 +129,6 @@ func TestChangeThatCannotCommitLeavesNoRecord(t *testing.T) {
 		assert.NotContains(t, string(d.read(audit.ChainFile)), request.ID)
 		_, err := audit.Verify(d.path)
 		require.NoError(t, err)
-		assert.Equal(t, Agreement{Checked: 1}, d.agreement())
+		assert.Equal(t, tables.Agreement{Checked: 1}, d.agreement())
 	})
 }
