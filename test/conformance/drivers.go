@@ -28,6 +28,8 @@ type driver struct {
 	env   func(at endpoint) []string
 	// serial says that the tests share a table.
 	serial bool
+	// server is what the tests need of their server.
+	server testdb.Options
 }
 
 var pgxDriver = driver{
@@ -48,6 +50,7 @@ var mysqlDriver = driver{
 	suite: "mysql", module: "github.com/go-sql-driver/mysql", dialect: classify.MySQL, serial: true,
 	packages: map[string]string{"mysql": "."},
 	marks:    []string{"available"},
+	server:   testdb.Options{TLS: true},
 	env: func(at endpoint) []string {
 		return []string{
 			"MYSQL_TEST_ADDR=" + at.addr, "MYSQL_TEST_USER=" + at.user, "MYSQL_TEST_PASS=" + at.password,
@@ -91,7 +94,7 @@ func (d driver) open(ctx context.Context, s *settings) (*suite, error) {
 	}
 	slices.Sort(cases)
 	server, err := serverVersion(ctx, d.dialect)
-	version := fmt.Sprintf("%s-%.6x", release, sha256.Sum256([]byte(server+d.setUp)))
+	version := fmt.Sprintf("%s-%.6x", release, sha256.Sum256(fmt.Append(nil, server, d.setUp, d.server)))
 	return &suite{cases: cases, version: version, run: tests.run, independent: true}, err
 }
 
@@ -131,7 +134,7 @@ func (t driverTests) run(ctx context.Context, r route, names []string, report fu
 	if err := t.compile(ctx, names); err != nil {
 		return err
 	}
-	server, err := testdb.NewServer(t.driver.dialect, testdb.Options{})
+	server, err := testdb.NewServer(t.driver.dialect, t.driver.server)
 	if err != nil {
 		return err
 	}
