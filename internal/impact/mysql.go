@@ -13,6 +13,8 @@ type mysqlDialect struct {
 	// session is nil until it has been read.
 	session *mysqlSession
 	latest  latestRows
+	// monitor is a session like latest that has taken the monitor's role.
+	monitor latestRows
 	// staysInSession says that no more descriptions are read on the latest session.
 	staysInSession bool
 	// keys is every foreign key that the account can see, once it has been read.
@@ -39,6 +41,7 @@ func (*mysqlDialect) vocabulary() *vocabulary { return &mysqlWords }
 func (d *mysqlDialect) close() {
 	d.staysInSession = true
 	d.latest.close()
+	d.monitor.close()
 }
 
 func (*mysqlDialect) literal(s string) string { return mysqlString(s) }

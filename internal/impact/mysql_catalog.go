@@ -152,33 +152,6 @@ func (d *mysqlDialect) describeView(t *table) error {
 	return nil
 }
 
-// allKeys gives each foreign key: its schema, table and name, its rules for a delete and an update, and the
-// schema and table that it points at. MariaDB opens every table to answer, so it is asked once.
-func (d *mysqlDialect) allKeys() (_ [][]string, err error) {
-	if d.keys == nil {
-		d.keys, err = d.p.lookup(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE,
-				UNIQUE_CONSTRAINT_SCHEMA, REFERENCED_TABLE_NAME
-			FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN %s ORDER BY 1, 2, 3 LIMIT 100000`, mysqlSystemSchemas)
-	}
-	return d.keys, err
-}
-
-func changesRows(rule string) bool { return rule == "CASCADE" || rule == "SET NULL" }
-
-// referrers gives those of allKeys that point at a table.
-func (d *mysqlDialect) referrers(t *table) (keys [][]string, err error) {
-	if t.temporary {
-		return nil, nil
-	}
-	all, err := d.allKeys()
-	for _, key := range all {
-		if strings.EqualFold(key[5], t.schema) && strings.EqualFold(key[6], t.name) {
-			keys = append(keys, key)
-		}
-	}
-	return keys, err
-}
-
 func (d *mysqlDialect) references(t *table) (keys []foreignKey, err error) {
 	if !d.session.foreignKeyChecks {
 		return nil, nil

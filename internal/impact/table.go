@@ -148,7 +148,7 @@ func (p *preview) references(t *table) (keys []foreignKey, err error) {
 }
 
 // keysFor gives the foreign keys that an action may set off. It avoids asking for them if it can, since
-// MariaDB opens every table to answer.
+// MariaDB may open every table to answer.
 func (p *preview) keysFor(a action) ([]foreignKey, error) {
 	mayBeKey := func(name string) bool { return !slices.Contains(a.table.unindexed, name) }
 	if a.events&^onInsert == onUpdate && len(a.columns) > 0 && !slices.ContainsFunc(a.columns, mayBeKey) {

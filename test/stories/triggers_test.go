@@ -140,11 +140,11 @@ func TestMySQLCascadeFromATriggerDoesNotPassUnseen(t *testing.T) {
 	assert.Equal(t, "0", p.DB.Value(t, "SELECT count(*) FROM child"))
 }
 
-// narrowAccount gives the URL of a MySQL account with some privileges on the database, and some on the server.
-func narrowAccount(t *testing.T, db *testdb.DB, onDatabase, onServer string) *testdb.DB {
+// narrowAccount makes a MySQL account with some privileges on the database, whose name it has.
+func narrowAccount(t *testing.T, db *testdb.DB, privileges string) *testdb.DB {
 	t.Helper()
-	db.Exec(t, fmt.Sprintf("CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT %[3]s ON %[1]s.* TO %[1]s; GRANT %[4]s ON *.* TO %[1]s",
-		db.Name, testdb.Password, onDatabase, onServer))
+	db.Exec(t, fmt.Sprintf("CREATE USER %[1]s IDENTIFIED BY '%[2]s'; GRANT %[3]s ON %[1]s.* TO %[1]s",
+		db.Name, testdb.Password, privileges))
 	address, err := url.Parse(db.URL)
 	require.NoError(t, err)
 	address.User = url.UserPassword(db.Name, testdb.Password)
@@ -159,7 +159,7 @@ func TestMySQLBoundCountsTriggersThatTheAccountCannotSee(t *testing.T) {
 	addFamily(t, db)
 	db.Exec(t, `CREATE TRIGGER audit AFTER UPDATE ON orders FOR EACH ROW INSERT INTO notes (body) VALUES ('a'), ('b');
 		CREATE TRIGGER prune AFTER DELETE ON notes FOR EACH ROW DELETE FROM parent`)
-	p := lab.StartOn(t, narrowAccount(t, db, "SELECT, INSERT, UPDATE, DELETE", "USAGE"))
+	p := lab.StartOn(t, narrowAccount(t, db, "SELECT, INSERT, UPDATE, DELETE"))
 	p.Unlock(t)
 	agent := p.Connect(t)
 	write := agent.Go(touchOrder)
