@@ -141,6 +141,9 @@ func dialExtended(ctx context.Context, as config.Upstream, wanted uint32, option
 	if err != nil {
 		return nil, 0, err
 	}
+	if conn.Conn.Conn == last { // only TLS needs the layer to stay
+		conn.Conn.Conn = last.Conn
+	}
 	return conn, last.offered, nil
 }
 
