@@ -45,6 +45,8 @@ func BenchmarkMillion(b *testing.B) {
 	first := storetest.Request("UPDATE accounts SET balance = balance + 1 WHERE id = 48213", activity.Succeeded)
 	first.Tables, first.DecidedBy, first.Outcome = []string{"accounts"}, "ops", activity.Committed
 	storetest.Put(b, requests, first)
+	_, err = requests.Find(b.Context(), activity.Filter{Limit: 1}) // has the store index it
+	require.NoError(b, err)
 	db, err := sql.Open("sqlite3", filepath.Join(dir, sqlite.FileName))
 	require.NoError(b, err)
 	_, err = db.Exec(fillStore)
@@ -62,10 +64,17 @@ func BenchmarkMillion(b *testing.B) {
 	}
 	require.Empty(b, trail.DroppedReads()[first.Connection])
 
-	began := time.Now()
-	_, err = Collect(h.Query(b.Context(), activity.Filter{Agent: "nobody"}))
-	require.NoError(b, err)
-	fmt.Println("The first search to go through all the reads took", time.Since(began).Round(time.Millisecond))
+	for _, first := range []struct {
+		when  string
+		reads Reads
+		pause time.Duration
+	}{{"With the proxy stopped", Stopped(dir), 0}, {"After 5 s without reads", trail, 5 * time.Second}} {
+		time.Sleep(first.pause)
+		began := time.Now()
+		_, err = Collect((&History{requests, requests, first.reads}).Query(b.Context(), activity.Filter{Agent: "nobody"}))
+		require.NoError(b, err)
+		fmt.Printf("%s, the first search of all the reads took %s\n", first.when, time.Since(began).Round(time.Millisecond))
+	}
 
 	longAgo := activity.Ref{ID: "z", Time: first.Time.Add(-900_000 * time.Second)}
 	for _, c := range []struct {
