@@ -314,12 +314,12 @@ func (m *Measurement) plan(known *Known) error {
 
 // refuseToKeep gives up keeping rows if a table's rows could not be put back.
 func (m *Measurement) refuseToKeep(t *table) {
-	if why := t.unkeepable(); m.unkept == nil && why != "" {
+	if why := t.unkeepable(m.write); m.unkept == nil && why != "" {
 		m.unkept = obstacle(why)
 	}
 }
 
-func (t *table) unkeepable() string {
+func (t *table) unkeepable(w *write) string {
 	switch {
 	case t.rowless || t.doubt != "" || t.rules != 0:
 		return "something else decides what is written to " + t.label
@@ -331,6 +331,8 @@ func (t *table) unkeepable() string {
 		return "other tables inherit from " + t.label
 	case !t.hasKey():
 		return t.label + " has no primary key"
+	case t.unlockable && w.events != onInsert: // another session could change a row between its read and the write
+		return "the account needs the UPDATE privilege on " + t.label + " to lock its rows"
 	}
 	return ""
 }

@@ -257,3 +257,19 @@ func TestPostgresKeepsOneSpellingUnderEachSetting(t *testing.T) {
 		d.do("ROLLBACK")
 	}
 }
+
+func TestPostgresKeepsNoRowsThatItCannotLock(t *testing.T) {
+	d := newDesk(t, testdb.New(t, classify.Postgres), false)
+	d.defineFamily()
+	role := d.Name + "_remover"
+	d.do("BEGIN", "CREATE ROLE "+role, "GRANT SELECT, INSERT, DELETE ON made TO "+role, "SET LOCAL ROLE "+role)
+	const remove, why = "DELETE FROM made", "needs the UPDATE privilege on made"
+	assert.Contains(t, d.preview(remove).Unkept, why)
+	measured, _ := d.measure(&Known{}, Step{Count: true, Keep: 10}, remove)
+	assert.Contains(t, measured.Kept.Missing, why)
+	assert.EqualValues(t, 1, measured.Rows)
+
+	measured, _ = d.measure(&Known{}, Step{Keep: 10}, "INSERT INTO made VALUES (7, 7)")
+	assert.Empty(t, measured.Kept.Missing)
+	d.do("ROLLBACK")
+}

@@ -38,7 +38,8 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 			(SELECT pg_catalog.string_agg(r.ev_type::pg_catalog.text, '') FROM pg_catalog.pg_rewrite r
 				WHERE r.ev_class = c.oid AND r.ev_enabled <> 'D'),
 			EXISTS (SELECT FROM pg_catalog.pg_policy y WHERE y.polrelid = c.oid AND y.polcmd IN ('r', 'w', 'd')),
-			%[2]s, c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid), c.relpersistence = 't'
+			%[2]s, c.relkind = 'r' AND EXISTS (SELECT FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid), c.relpersistence = 't',
+			NOT pg_catalog.has_any_column_privilege(c.oid, 'UPDATE')
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 		WHERE c.oid = pg_catalog.to_regclass(%[1]s)`, d.literal(d.p.quote(name...)), postgresStamp(d.literal(d.p.quote(name...))))
 	if err != nil {
@@ -50,7 +51,7 @@ func (d postgresDialect) describe(name []string) (*table, error) {
 	row := rows[0]
 	oid, kind, inherits, foreign, rules := row[0], row[4], row[6] == "t", row[8] == "t", row[9]
 	t := &table{schema: row[1], name: row[2], label: row[3], family: row[5], rowless: strings.Contains("viI", kind)}
-	t.stamp, t.inherited, t.temporary = row[11], row[12] == "t", row[13] == "t"
+	t.stamp, t.inherited, t.temporary, t.unlockable = row[11], row[12] == "t", row[13] == "t", row[14] == "t"
 	t.aliased = inherits || t.family != oid
 	t.secured, t.splitPolicies = row[7] == "t", row[10] == "t"
 	for code, e := range map[string]event{"2": onUpdate, "3": onInsert, "4": onDelete} {

@@ -57,6 +57,8 @@ type table struct {
 	// secured says that row security is in force, and splitPolicies that some policy is for reads or
 	// for writes alone.
 	secured, splitPolicies bool
+	// unlockable says that the PostgreSQL account may not lock its rows.
+	unlockable bool
 	// triggersHidden says that the account may be unable to see its triggers.
 	triggersHidden bool
 	// rowless marks a view or an index, which stores no rows of its own.

@@ -21,7 +21,7 @@ func (p *preview) foreseeUnkept(selections []*selection, f *finding) string {
 			if t.name == "" {
 				return "its cascades could not be followed"
 			}
-			if why := t.unkeepable(); why != "" {
+			if why := t.unkeepable(w); why != "" {
 				return why
 			}
 		}
