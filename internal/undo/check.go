@@ -94,7 +94,7 @@ type referral struct {
 func (s *session) checkReferences(ctx context.Context) error {
 	var referrals, former []referral
 	for _, t := range s.plan.tables {
-		references, err := s.references(ctx, t)
+		references, err := s.references(ctx, t, func(column string) bool { return s.plan.changes(t, column) })
 		if err != nil {
 			return err
 		}
@@ -122,6 +122,16 @@ func (s *session) checkReferences(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// changes reports whether the statements added or removed a row of a table, or gave a column another value.
+func (p *Plan) changes(t *table, column string) bool {
+	at := t.where(func(c capture.Column) bool { return strings.EqualFold(column, c.Name) })
+	return len(at) == 0 || slices.ContainsFunc(p.steps, func(s *step) bool {
+		return s.table == t && slices.ContainsFunc(s.moves, func(m *move) bool {
+			return m.Before == nil || m.After == nil || !m.Before.Pick(at).Equal(m.After.Pick(at))
+		})
+	})
 }
 
 // staysAway reports whether a place is skipped while it lacks its old row. A card that left it out has left

@@ -135,7 +135,13 @@ func (s mysql) columns(ctx context.Context, t *table) ([]capture.Row, error) {
 }
 
 // references takes every key as one that acts. The server lists only those of tables that the account can see.
-func (s mysql) references(ctx context.Context, t *table) ([]reference, error) {
+// MariaDB opens every table to answer, so it is not asked unless an indexed column changes: a key points at no other.
+func (s mysql) references(ctx context.Context, t *table, changes func(column string) bool) ([]reference, error) {
+	indexed, err := s.query(ctx, "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE COLUMN_NAME IS NOT NULL AND "+
+		named("TABLE_SCHEMA", "TABLE_NAME", t))
+	if err != nil || len(indexed) > 0 && !slices.ContainsFunc(indexed, func(row capture.Row) bool { return changes(string(row[0])) }) {
+		return nil, err
+	}
 	return groupReferences(s.query(ctx, `SELECT CONSTRAINT_NAME, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME, '1', '0'
 		FROM information_schema.KEY_COLUMN_USAGE WHERE `+named("REFERENCED_TABLE_SCHEMA", "REFERENCED_TABLE_NAME", t)+
 		" ORDER BY 2, 3, 1, ORDINAL_POSITION"))

@@ -107,7 +107,7 @@ func (s postgres) columns(ctx context.Context, t *table) ([]capture.Row, error) 
 }
 
 // references leaves out the copies of a key that the server keeps for each partition.
-func (s postgres) references(ctx context.Context, t *table) ([]reference, error) {
+func (s postgres) references(ctx context.Context, t *table, _ func(string) bool) ([]reference, error) {
 	return groupReferences(s.query(ctx, fmt.Sprintf(`SELECT k.oid, n.nspname, c.relname, child.attname, parent.attname,
 			(k.confdeltype NOT IN ('a', 'r') OR k.confupdtype NOT IN ('a', 'r'))::int,
 			(pg_catalog.row_security_active(c.oid) OR NOT pg_catalog.has_schema_privilege(n.oid, 'USAGE')

@@ -41,7 +41,8 @@ type server interface {
 
 	// columns gives a table's names and types as they are now, or none if it is gone.
 	columns(ctx context.Context, t *table) ([]capture.Row, error)
-	references(ctx context.Context, t *table) ([]reference, error)
+	// references gives the foreign keys that point at a table. It may leave out those at columns that do not change.
+	references(ctx context.Context, t *table, changes func(column string) bool) ([]reference, error)
 
 	// insertion follows the column list of an INSERT, so that identity columns take the values given.
 	insertion() string
