@@ -42,6 +42,9 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 		if m.cascade != nil {
 			m.cascade.once(found.Tables)
 		}
+		if m.Count && m.redefined(after) {
+			found.Uncounted = string(ErrRedefined)
+		}
 	} else {
 		found.Tables, found.Uncounted = m.countByReads(own, reply.Rows, explained)
 	}

@@ -13,7 +13,8 @@ import (
 
 // tuplesQuery reads how many rows the session has inserted, updated and deleted in the tables that meet a
 // condition. The numbers carry over between transactions until the server reports them, so only differences
-// mean anything. The last row says that the server counts, and whether the session may list its locks.
+// mean anything. The last row says that the server counts, how many definitions of tables the session has
+// changed or dropped, and whether it may list its locks.
 const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid), t.oid::pg_catalog.regclass), t.i, t.u, t.d,
 		t.relhastriggers AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = t.oid AND tgdeferrable
 			AND (NOT tgisinternal OR tgfoid >= 16384))
@@ -26,8 +27,30 @@ const tuplesQuery = `SELECT t.oid, coalesce(pg_catalog.pg_partition_root(t.oid),
 const listedTuplesQuery = `SELECT t, NULL, pg_catalog.pg_stat_get_xact_tuples_inserted(t), pg_catalog.pg_stat_get_xact_tuples_updated(t),
 	pg_catalog.pg_stat_get_xact_tuples_deleted(t), false FROM pg_catalog.unnest(%s) AS t WHERE t <> 0 ` + countingRow
 
-const countingRow = `UNION ALL SELECT 0, NULL, 0, 0, 0, NOT pg_catalog.has_function_privilege('pg_catalog.pg_lock_status()', 'EXECUTE')
+const countingRow = `UNION ALL SELECT 0, NULL, 0, pg_catalog.pg_stat_get_xact_tuples_updated(` + pgClass + `),
+	pg_catalog.pg_stat_get_xact_tuples_deleted(` + pgClass + `), NOT pg_catalog.has_function_privilege('pg_catalog.pg_lock_status()', 'EXECUTE')
 	WHERE pg_catalog.current_setting('track_counts') = 'on'`
+
+// pgClass is the OID of pg_class, which is the same in every database.
+const pgClass = "1259"
+
+// ErrRedefined says that code has removed rows in a way that the server does not count.
+const ErrRedefined obstacle = "a trigger or a function truncated, altered or dropped a table"
+
+// holdsLastingTable asks whether the session has a table to itself that is not temporary, or no longer exists.
+const holdsLastingTable = `SELECT count(*) FROM pg_catalog.pg_lock_status() l LEFT JOIN pg_catalog.pg_class c ON c.oid = l.relation
+	WHERE l.pid = pg_catalog.pg_backend_pid() AND l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+		AND c.relpersistence IS DISTINCT FROM 't'`
+
+// redefined reports whether a write's code has truncated, altered or dropped a table that is not temporary.
+func (m *Measurement) redefined(after tuples) bool {
+	now, then := after["0"], m.tuples["0"]
+	if m.write == nil || now.updated == then.updated && now.deleted == then.deleted {
+		return false
+	}
+	held, err := m.numbers(raw(holdsLastingTable))
+	return err != nil || held[0] > 0
+}
 
 const (
 	everyTable   = "c.oid >= 16384"
@@ -110,7 +133,9 @@ func tuplesOf(result *engine.Table) tuples {
 func (t tuples) since(before tuples, moving string) (tables []activity.TableRows) {
 	oids := make([]string, 0, len(t))
 	for oid := range t {
-		oids = append(oids, oid)
+		if oid != "0" {
+			oids = append(oids, oid)
+		}
 	}
 	slices.Sort(oids)
 	var arrived, left int64

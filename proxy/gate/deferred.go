@@ -116,7 +116,7 @@ func (d *deferredTriggers) Ran(session engine.Lent) *engine.Denial {
 	if err != nil {
 		return uncountedTriggers(err)
 	}
-	if d.spent+rows > d.room {
+	if rows < 0 || d.spent+rows > d.room {
 		return d.deny(rows)
 	}
 	d.tx.locked(func() { d.tx.deferredRows += rows })
@@ -136,6 +136,9 @@ func (d *deferredTriggers) Explain(message string) *engine.Denial {
 
 // deny puts the triggers' rows on record, so that the write makes a card with them when it is sent again.
 func (d *deferredTriggers) deny(rows int64) *engine.Denial {
+	if rows < 0 {
+		return uncountedTriggers(impact.ErrRedefined)
+	}
 	rows += d.spent
 	w := d.blamed
 	w.mu.Lock()

@@ -156,3 +156,22 @@ func TestCountedDeferredTriggersRunAsOnADirectConnection(t *testing.T) {
 		assert.Equal(t, transcript(direct.URL, extended), transcript(p.URL(lab.Agent), extended))
 	}
 }
+
+func TestBoundStopsATriggerThatRemovesAWholeTable(t *testing.T) {
+	t.Parallel()
+	p := lab.Start(t, classify.Postgres)
+	impactAddNotes(t, p, 300)
+	p.Unlock(t, "--mode", "auto-accept-edits", "--yes")
+	agent := p.Connect(t)
+	write := func(i int, trigger, body string) *lab.Call {
+		p.DB.Exec(t, "DROP FUNCTION IF EXISTS sweep CASCADE; CREATE FUNCTION sweep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN "+body+
+			"; RETURN NULL; END'; CREATE "+trigger+" FOR EACH ROW EXECUTE FUNCTION sweep()")
+		return agent.Go(fmt.Sprintf("UPDATE orders SET total = %d WHERE id = 1", i))
+	}
+	const immediate, deferred = "TRIGGER sweep AFTER UPDATE ON orders", "CONSTRAINT TRIGGER sweep AFTER UPDATE ON orders INITIALLY DEFERRED"
+	for i, c := range [][2]string{{immediate, "TRUNCATE notes"}, {immediate, "DROP TABLE notes"}, {deferred, "TRUNCATE notes"}} {
+		assert.Contains(t, write(i, c[0], c[1]).Denied(t, engine.Rejected), "truncated, altered or dropped a table", c)
+		assert.Len(t, p.Notes(t), 300, c)
+	}
+	write(9, immediate, "CREATE TEMPORARY TABLE scratch (id int PRIMARY KEY, body text); TRUNCATE scratch").Succeeds(t)
+}
