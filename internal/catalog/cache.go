@@ -26,7 +26,8 @@ const (
 	loadTimeout = time.Minute
 	// tick is how often the cache looks whether it is still in use.
 	tick = 500 * time.Millisecond
-	// However many callers ask, loads begin no more often than this.
+	// However many callers ask, loads begin no more often than this. Only a permitted write raises a doubt,
+	// so the load that settles one does not count.
 	loadsPerSecond, loadBurst = 50, 20
 	dialsPerLoad              = 16
 )
@@ -157,7 +158,10 @@ func (c *Cache) serve(l *load) {
 	defer close(l.done)
 	c.turn.Lock()
 	defer c.turn.Unlock()
-	closed := c.limiter.Wait(c.life)
+	closed := c.life.Err()
+	if !c.InDoubt() {
+		closed = c.limiter.Wait(c.life)
+	}
 	c.mu.Lock()
 	c.next = nil
 	c.mu.Unlock()

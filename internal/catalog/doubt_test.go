@@ -5,10 +5,20 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
 
 	"writegate/classify"
 	"writegate/internal/testdb"
 )
+
+func TestALoadThatSettlesADoubtIsNotRationed(t *testing.T) {
+	c := newUntimed(t, testdb.New(t, classify.Postgres))
+	c.limiter = rate.NewLimiter(0, 0)
+	require.Error(t, c.Refresh(t.Context()))
+	c.Doubt(time.Now())
+	require.NoError(t, c.Settle(t.Context()))
+	require.False(t, c.InDoubt())
+}
 
 func TestACallThatDefinedNothingTakesNoLoad(t *testing.T) {
 	// The counts are the whole server's, so no other test may use it.
