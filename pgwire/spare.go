@@ -12,6 +12,10 @@ import (
 // spareTime is how long a spare has to answer.
 const spareTime = 250 * time.Millisecond
 
+// warmUp has a new backend load what any query by a key needs, so that the client's first one does not wait for that.
+const warmUp = `SELECT attname FROM pg_catalog.pg_attribute
+	WHERE attrelid OPERATOR(pg_catalog.=) 1259 AND attndims OPERATOR(pg_catalog.=) 1 ORDER BY 1 LIMIT 1`
+
 // spare implements engine.Spare.
 type spare struct {
 	*dial.Session
@@ -60,7 +64,12 @@ func (s *session) connect(ctx context.Context, options dial.Options) (*dial.Sess
 		if err != nil {
 			return nil
 		}
-		return spare{opened, taken.mark}
+		ready := spare{opened, taken.mark}
+		if opened.Exec(ctx, warmUp).Close() != nil {
+			ready.Discard()
+			return nil
+		}
+		return ready
 	})
 	return taken.Session, nil
 }
