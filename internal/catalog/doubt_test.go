@@ -21,6 +21,7 @@ func TestALoadThatSettlesADoubtIsNotRationed(t *testing.T) {
 }
 
 func TestACallThatDefinedNothingTakesNoLoad(t *testing.T) {
+	testdb.Needs(t, "mysql")
 	// The counts are the whole server's, so no other test may use it.
 	server, err := testdb.NewServer(classify.MySQL, testdb.Options{})
 	require.NoError(t, err)
