@@ -115,7 +115,7 @@ func (tx *transaction) returnTo(s statement) {
 // fail takes in an error. rest starts with the statement that got it, and is empty if the commit at
 // the end of the batch did.
 func (tx *transaction) fail(rest batch, r reply) {
-	if strings.Contains(r.failure, "not known") {
+	if strings.Contains(r.failure, "not known") || strings.Contains(r.failure, "may stand") {
 		tx.doubt(rest)
 		rest = nil
 	}
@@ -123,7 +123,8 @@ func (tx *transaction) fail(rest batch, r reply) {
 		w := rest[0].write
 		w.failed = true
 		tx.add(w)
-		if w.permitted && (w.commits || w.irreversible) && !strings.Contains(r.failure, "rolled back") {
+		commits := w.commits && (tx.dialect == classify.MySQL || !tx.inBlock)
+		if w.permitted && (commits || w.irreversible) && !strings.Contains(r.failure, "rolled back") {
 			tx.doubt(nil)
 		} else {
 			tx.open = tx.open[:len(tx.open)-1]
