@@ -273,3 +273,12 @@ func TestPostgresKeepsNoRowsThatItCannotLock(t *testing.T) {
 	assert.Empty(t, measured.Kept.Missing)
 	d.do("ROLLBACK")
 }
+
+func TestPostgresCountsAWriteToPgClassAsAnyOther(t *testing.T) {
+	d := newDesk(t, testdb.New(t, classify.Postgres), false)
+	d.do("BEGIN", "CREATE TABLE fresh (id int)")
+	measured, _ := d.measure(&Known{}, Step{Count: true}, "UPDATE pg_class SET reltuples = 9 WHERE relname = 'fresh'")
+	assert.Empty(t, measured.Uncounted)
+	assert.EqualValues(t, 1, measured.Rows)
+	d.do("ROLLBACK")
+}

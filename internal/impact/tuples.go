@@ -48,6 +48,9 @@ func (m *Measurement) redefined(after tuples) bool {
 	if m.write == nil || now.updated == then.updated && now.deleted == then.deleted {
 		return false
 	}
+	if len(m.targets) == 1 && m.targets[0].family == pgClass { // the statement's own rows
+		return false
+	}
 	held, err := m.numbers(raw(holdsLastingTable))
 	return err != nil || held[0] > 0
 }

@@ -11,7 +11,7 @@ import (
 var (
 	// statedLimit matches the refusals of reads that the manual lists.
 	statedLimit = regexp.MustCompile(`other statements ran between this portal's Bind and its Execute|client_encoding may have changed|` +
-		`EXECUTE cannot run a statement that controls|what comes before may change how`)
+		`EXECUTE cannot run a statement that controls|what comes before may change how|some servers would run an executable comment`)
 	diagnosticColumn = regexp.MustCompile(`(?i)(error|warning)_count|\b(Level|Code|Message)\b`)
 	// blockRule matches PostgreSQL's errors and warnings about what belongs in a transaction block.
 	blockRule = regexp.MustCompile("\x00C(25P01|25001)\x00")
