@@ -41,6 +41,8 @@ func (d *difference) excuse() string {
 		return "no implicit block around several statements"
 	case d.interrupts(execute, syncUp, query) && d.sends(bind, "") && (strings.HasPrefix(want.bytes, "Z") || blockRule.MatchString(want.bytes)):
 		return "a Query before a pipeline's Sync"
+	case got.own && strings.Contains(got.bytes, "malformed packet") && d.sends(longData, "") && d.sends(execute, ""):
+		return "an Execute with long data and no place for its values"
 	case d.interrupts(longData, execute, fetch):
 		return "long data sent while a cursor is open"
 	case (d.sends(initDB, "") || d.sends(setOption, "")) && withoutWarnings(want) == withoutWarnings(got):
