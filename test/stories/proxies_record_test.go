@@ -47,7 +47,7 @@ func TestVotesAndConsoleLoginsAreSharedByProxies(t *testing.T) {
 	a, b := team[0], team[1]
 	a.Unlock(t)
 	write := a.Connect(t).Go(voidOne)
-	id := countedCard(t, b).ID
+	id := boundCard(t, b).ID
 	approve := "/api/v1/requests/" + id + "/approve"
 
 	var ann consoleLogin

@@ -24,15 +24,6 @@ import (
 	"writegate/test/lab"
 )
 
-func countedCard(t *testing.T, p *lab.Proxy) (card activity.Entry) {
-	t.Helper()
-	lab.Until(t, "the count", func() bool {
-		card = p.Card(t)
-		return !card.Counting
-	})
-	return card
-}
-
 func allSessions(t *testing.T, p *lab.Proxy) (sessions []control.Session) {
 	t.Helper()
 	p.Get(t, "/v1/sessions", &sessions)
@@ -48,7 +39,7 @@ func TestProxiesAreOne(t *testing.T) {
 
 		t.Run("a card is the same everywhere, and an edit is counted by its session", func(t *testing.T) {
 			write := a.Connect(t).Go("UPDATE orders SET status = 'edited' WHERE id < 3")
-			card := countedCard(t, a)
+			card := boundCard(t, a)
 			require.NotNil(t, card.Statements[0].Impact.Sample)
 			assert.Equal(t, card, b.Card(t))
 			edit := "UPDATE orders SET status = 'edited' WHERE id = 1"
@@ -83,7 +74,7 @@ func TestProxiesAreOne(t *testing.T) {
 		t.Run("a password is on the card and not in the store", func(t *testing.T) {
 			sql := lab.Pick(dialect, "CREATE ROLE team_user PASSWORD 'hunter2-secret'", "CREATE USER team_user IDENTIFIED BY 'hunter2-secret'")
 			write := a.Connect(t).Go(sql)
-			id := countedCard(t, a).ID
+			id := boundCard(t, a).ID
 			lab.Until(t, "the whole card", func() bool { return c.Card(t).Statements[0].SQL == sql })
 			assert.Equal(t, "0", store.Value(t, "SELECT count(*) FROM writegate.requests WHERE body LIKE '%hunter2%' OR position('hunter2' IN card) > 0"))
 			c.Reject(t, id)
@@ -182,7 +173,7 @@ func TestProxiesHandOverAtShutdown(t *testing.T) {
 		open.Exec(t, "BEGIN")
 		b.ApproveCall(t, open.Go(lab.InsertBoundNote, "first"))
 		held := a.Connect(t).Go(lab.InsertBoundNote, "held")
-		id := countedCard(t, b).ID
+		id := boundCard(t, b).ID
 
 		require.NoError(t, a.Process.Signal(syscall.SIGTERM))
 		assert.Contains(t, held.Denied(t, engine.StillWaiting), id)
