@@ -7,6 +7,10 @@ import (
 	"writegate/classify"
 )
 
+// readAttempts is how many sessions a load may use up. A session can die, and a read can fail because
+// someone drops or locks an object meanwhile. A login that fails is not tried again.
+const readAttempts = 3
+
 // source reads one dialect's catalog. Its methods are called one at a time.
 type source[Catalog any] interface {
 	// catalog gives a copy that nobody changes afterwards, with its lists in a fixed order.

@@ -23,16 +23,19 @@ type mysqlSource struct {
 	pin *pin
 }
 
-// catalog reads a fresh copy. A session that has died while idle is replaced once.
+// catalog reads a fresh copy, with up to readAttempts tries.
 func (s *mysqlSource) catalog(ctx context.Context) (catalog *mysql.Catalog, err error) {
-	read := func(conn *client.Conn) error {
-		s.defined.read(conn)
-		catalog, err = s.reader.read(conn, s.server, s.upstream.Database)
-		return err
-	}
-	reused := s.conn != nil
-	if err = s.use(ctx, read); err != nil && reused && ctx.Err() == nil {
-		err = s.use(ctx, read)
+	for range readAttempts {
+		connected := false
+		err = s.use(ctx, func(conn *client.Conn) (err error) {
+			connected = true
+			s.defined.read(conn)
+			catalog, err = s.reader.read(conn, s.server, s.upstream.Database)
+			return err
+		})
+		if err == nil || !connected || ctx.Err() != nil {
+			break
+		}
 	}
 	return catalog, err
 }

@@ -32,10 +32,9 @@ type postgresSession struct {
 	pin *pin
 }
 
-// read runs work in one snapshot. It tries twice, since the session may have died while idle, or an
-// object may have been dropped while it was being printed.
+// read runs work in one snapshot, with up to readAttempts tries.
 func (s *postgresSession) read(ctx context.Context, work func() error) (err error) {
-	for range 2 {
+	for range readAttempts {
 		if s.conn == nil {
 			if err := s.connect(ctx); err != nil {
 				return err

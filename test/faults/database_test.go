@@ -56,6 +56,29 @@ func (l lossy) Write(b []byte) (int, error) {
 	return l.to.Write(b)
 }
 
+func TestFaultCatalogLoadOutlivesItsSession(t *testing.T) {
+	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
+		db := testdb.New(t, dialect)
+		midLoad := []byte(lab.Pick(dialect, "json_agg", "information_schema.views"))
+		var cuts atomic.Int32
+		p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", lab.Relay(t, db, func(near, far net.Conn) {
+			go func() {
+				defer near.Close()
+				_, _ = io.Copy(near, far)
+			}()
+			_, _ = io.Copy(lossy{far, func(sent []byte) bool {
+				if bytes.Contains(sent, midLoad) && cuts.Add(1) <= 2 {
+					far.Close()
+				}
+				return false
+			}}, near)
+		})))
+		requireReads(t, p.Connect(t))
+		assert.Greater(t, cuts.Load(), int32(2))
+		assert.NotContains(t, p.Process.Log(), "cannot read the database's catalog")
+	})
+}
+
 func TestFaultDatabaseRestarts(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
 		db := testdb.Private(t, dialect, testdb.Options{})
