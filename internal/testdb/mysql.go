@@ -73,7 +73,9 @@ func (mysqlEngine) signals() (stop, crash syscall.Signal) { return syscall.SIGTE
 
 // drop first ends the database's sessions, whose open transactions would block it.
 func (mysqlEngine) drop(admin *sql.DB, database string) error {
-	rows, err := admin.Query("SELECT id FROM information_schema.processlist WHERE db = ?", database)
+	// Another test's session is listed in this database for a moment when it reads a definition there.
+	rows, err := admin.Query(`SELECT id FROM information_schema.processlist WHERE db = ?
+		AND COALESCE(info, '') NOT REGEXP '^SHOW CREATE |information_schema'`, database)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,10 @@ import (
 // usage is what a proxy holds while it has no clients.
 type usage struct{ goroutines, descriptors, heapKiB, residentKiB int }
 
+// jitter is how far the counts move with no leak: a scrape starts a varying number of workers, and idle
+// connections come and go. One leak for each client or hold is far more.
+const jitter = 8
+
 // usageAtRest waits until the counts are no higher than those of most.
 func usageAtRest(t *testing.T, p *lab.Proxy, most usage) (u usage) {
 	t.Helper()
@@ -55,7 +59,7 @@ func TestSoakGivesBackAllThatItTook(t *testing.T) {
 		run(writers, length(300*time.Millisecond, 5*time.Second))
 		before := usageAtRest(t, p, usage{goroutines: 50, descriptors: 50})
 		run(holds, duration)
-		after := usageAtRest(t, p, before)
+		after := usageAtRest(t, p, usage{goroutines: before.goroutines + jitter, descriptors: before.descriptors + jitter})
 
 		assert.Less(t, after.heapKiB, before.heapKiB+2<<10)
 		if residentCounts(t) {
