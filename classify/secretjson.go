@@ -157,26 +157,64 @@ func valueEnd(text []byte, from int, quote []byte) int {
 	return len(text)
 }
 
-// takeKey reports whether a literal is a secret's key in a JSON function or operator, and if so marks
-// the value that goes with it.
-func (f *search) takeKey(literal string) bool {
-	g, after := f.top(), f.previous.Word
+// keyPlace says what a value would do as a JSON key or path, by where it stands.
+type keyPlace uint8
+
+const (
+	noKey keyPlace = iota
+	// buildingKey is followed by its value, among a function's arguments.
+	buildingKey
+	// selectingKey picks a member out of a document.
+	selectingKey
+)
+
+// placeAfter gives the place of a value that follows a word in the group.
+func (g *group) placeAfter(word string) keyPlace {
 	first, builds := firstKey[g.function]
-	builds = builds && (after == "(" || after == ",") && (g.item%2 == first || g.paired)
-	selects := memberOperators[after] || after == "[" && f.before.Word != "ARRAY" || memberFunctions[g.function] && after == ","
-	if !builds && !selects {
+	switch {
+	case memberOperators[word], memberFunctions[g.function] && word == ",":
+		return selectingKey
+	case builds && (word == "(" || word == ",") && (g.item%2 == first || g.paired):
+		return buildingKey
+	default:
+		return noKey
+	}
+}
+
+// takeKey reports whether a string or a placeholder is a secret's key in a JSON function or operator, and if so
+// marks the value that goes with it.
+func (f *search) takeKey(v value) bool {
+	g := f.top()
+	place := g.placeAfter(f.previous.Word)
+	switch {
+	case g.path != noKey:
+		g, place = &f.groups[len(f.groups)-2], g.path
+	case f.previous.Word == "[" && f.before.Word != "ARRAY":
+		place = selectingKey
+	}
+	if place == noKey || !f.mayBeSecretKey(v) {
 		return false
 	}
-	if _, key, _ := unquote(literal); !isSecretKey(key) {
-		return false
-	}
-	if selects {
+	if place == selectingKey {
 		g.named = true
 	} else {
 		g.secretItems = append(g.secretItems, make([]bool, max(0, g.item+2-len(g.secretItems)))...)
 		g.secretItems[g.item], g.secretItems[g.item+1] = true, true
 	}
 	return true
+}
+
+// mayBeSecretKey is true of a placeholder whose value is not known.
+func (f *search) mayBeSecretKey(v value) bool {
+	if v.param == 0 {
+		_, key, _ := unquote(f.sql[v.start:v.end])
+		return isSecretKey(key)
+	}
+	if f.bound == nil {
+		return true
+	}
+	key, known := f.bound(v.param - 1)
+	return !known || isSecretKey(key)
 }
 
 // pair follows the colon or the VALUE of JSON_OBJECT('key': value), where a key and its value are one item.

@@ -52,7 +52,7 @@ func (v *Verdict) NoteSecrets(sql string, dialect Dialect, lexer Lexer) {
 			}
 		}
 	}
-	if f := s.search(sql, 0); len(f.found) > 0 || f.setsByName {
+	if f := s.search(sql, nil, 0); len(f.found) > 0 || f.setsByName {
 		v.Secrets = s
 	}
 	if v.Masked != "" {
@@ -61,15 +61,21 @@ func (v *Verdict) NoteSecrets(sql string, dialect Dialect, lexer Lexer) {
 }
 
 // Mask hides the secrets in a text. Nil Secrets find none.
-func (s *Secrets) Mask(sql string) Masking {
+func (s *Secrets) Mask(sql string) Masking { return s.MaskBound(sql, nil) }
+
+// Bound gives the value of a placeholder, counted from 0, if it has one.
+type Bound func(index int) (value string, known bool)
+
+// MaskBound is Mask for a text whose values are known, so that a bound JSON key need not be taken for a secret's.
+func (s *Secrets) MaskBound(sql string, bound Bound) Masking {
 	if s == nil {
 		return Masking{SQL: sql}
 	}
-	return s.mask(sql, 0)
+	return s.mask(sql, bound, 0)
 }
 
-func (s *Secrets) mask(sql string, depth int) Masking {
-	f := s.search(sql, depth)
+func (s *Secrets) mask(sql string, bound Bound, depth int) Masking {
+	f := s.search(sql, bound, depth)
 	if len(f.found) == 0 {
 		return Masking{SQL: sql}
 	}

@@ -54,6 +54,7 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 			`DO $$ BEGIN PERFORM '"password": "'; DELETE FROM a; PERFORM '"'; END $$`,
 			"UPDATE a SET doc = jsonb_set(doc, '{db,password}', 'hush'), b = jsonb_build_object('a', 'a', 'token', 'hush'), c['pwd'] = 'hush'",
 			"SELECT json_object('a': 'a', 'token': 'hush', 'b' VALUE 'a', 'pin' VALUE 'hush'), ARRAY['token'] = 'a'",
+			"UPDATE a SET doc = jsonb_set(doc, ARRAY['token'], 'hush'), b = jsonb_set(b, ARRAY['a'], 'a')",
 			"PREPARE p AS SELECT crypt($1, 'a'); EXECUTE p('hush')",
 		},
 		classify.MySQL: {
@@ -72,6 +73,26 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 func TestOnlySecretBoundValuesAreMasked(t *testing.T) {
 	assert.Equal(t, []int{2}, slices.Collect(maps.Keys(maskIn(classify.Postgres, "UPDATE u SET password = $3, a = $1 WHERE id = $2").Params)))
 	assert.Equal(t, []int{1}, slices.Collect(maps.Keys(maskIn(classify.MySQL, "INSERT INTO u (a, password, b) VALUES (?, ?, ?)").Params)))
+}
+
+func TestABoundJSONKeyHidesItsValueUnlessItIsKnownToBeHarmless(t *testing.T) {
+	for sql, dialect := range map[string]classify.Dialect{
+		"SELECT 1 FROM a WHERE (doc ->> $1::text) = $2":    classify.Postgres,
+		"SELECT 1 FROM a WHERE doc #>> ARRAY[$1] = $2":     classify.Postgres,
+		"UPDATE a SET doc = jsonb_set(doc, $1, $2)":        classify.Postgres,
+		"UPDATE a SET doc = jsonb_set(doc, ARRAY[$1], $2)": classify.Postgres,
+		"UPDATE a SET doc[$1] = $2":                        classify.Postgres,
+		"SELECT 1 FROM a WHERE JSON_EXTRACT(doc, ?) = ?":   classify.MySQL,
+		"UPDATE a SET doc = JSON_SET(doc, ?, ?)":           classify.MySQL,
+	} {
+		secrets := secretClassifiers[dialect].Classify(sql, classify.Env{Charset: "utf8mb4"}).Secrets
+		with := func(key string) map[int]bool {
+			return secrets.MaskBound(sql, func(int) (string, bool) { return key, true }).Params
+		}
+		assert.Equal(t, map[int]bool{1: true}, with("password"), sql)
+		assert.Empty(t, with("colour"), sql)
+		assert.Equal(t, map[int]bool{1: true}, secrets.Mask(sql).Params, sql)
+	}
 }
 
 func TestAJSONSecretIsHiddenToItsEnd(t *testing.T) {

@@ -47,6 +47,8 @@ type group struct {
 	query                  bool
 	// paired says that each item is a key with its value.
 	paired bool
+	// path is the place of an ARRAY whose items are the steps of a JSON path.
+	path keyPlace
 }
 
 // search is one pass over a text. A value is secret if its expression ties it to a secret's name, or if
@@ -54,6 +56,7 @@ type group struct {
 type search struct {
 	*Secrets
 	sql              string
+	bound            Bound
 	depth            int
 	groups           []group
 	undecided, found []value
@@ -65,8 +68,8 @@ type search struct {
 	setsByName bool
 }
 
-func (s *Secrets) search(sql string, depth int) *search {
-	f := &search{Secrets: s, sql: sql, depth: depth, groups: make([]group, 1, 4)}
+func (s *Secrets) search(sql string, bound Bound, depth int) *search {
+	f := &search{Secrets: s, sql: sql, bound: bound, depth: depth, groups: make([]group, 1, 4)}
 	for t := range s.lexer.Tokens(sql) {
 		if !t.IsCode() {
 			continue
@@ -140,7 +143,7 @@ func (f *search) takeValue(t Token) {
 		f.found = append(f.found, v)
 		return
 	}
-	if t.Kind == String && f.takeKey(text) {
+	if (t.Kind == String || v.param > 0) && f.takeKey(v) {
 		return
 	}
 	if g.function == "set_config" && g.item == 0 {
@@ -154,7 +157,7 @@ func (f *search) takeValue(t Token) {
 	if document := MaskJSON(body); document.Found() {
 		v.code = &document
 	} else if isCode && f.depth < maxCodeDepth {
-		if code := f.mask(body, f.depth+1); len(code.Values) > 0 {
+		if code := f.mask(body, nil, f.depth+1); len(code.Values) > 0 {
 			v.code = &code
 		}
 	}
@@ -180,6 +183,8 @@ func (f *search) open(opener string) {
 	outer := f.top()
 	g := group{opener: opener, first: len(f.undecided), expression: expression{from: len(f.undecided)}, hidesStrings: outer.hidesStrings}
 	switch after := f.previous.Word; {
+	case opener == "[" && after == "ARRAY":
+		g.path = outer.placeAfter(f.before.Word)
 	case opener != "(":
 	case outer.columns != nil && (!outer.query || outer.secretItems == nil) && slices.Contains([]string{"VALUES", "VALUE", "ROW", ",", "=", "IN", "(", ")"}, after):
 		g.columns = outer.columns

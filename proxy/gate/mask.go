@@ -51,8 +51,8 @@ func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 			}
 			statement = activity.Statement{SQL: display(a.request, verdict.Masked)}
 		} else {
-			if i == 0 || s.sql != o.steps[i-1].sql || verdict != o.steps[i-1].part.Verdict {
-				masking = verdict.Secrets.Mask(s.sql)
+			if i == 0 || s.sql != o.steps[i-1].sql || verdict != o.steps[i-1].part.Verdict || len(s.part.Params) > 0 {
+				masking = s.masking()
 			}
 			if masking.Found() {
 				statement.SQL = strings.TrimSpace(display(a.request, masking.SQL))
@@ -78,6 +78,15 @@ func (a *admission) maskedStatements() ([]activity.Statement, bool) {
 		out = append(out, statement)
 	}
 	return out, secret
+}
+
+func (s *step) masking() classify.Masking {
+	return s.part.Verdict.Secrets.MaskBound(s.sql, func(i int) (string, bool) {
+		if i >= len(s.part.Params) || s.part.Params[i] == nil {
+			return "", false
+		}
+		return *s.part.Params[i], true
+	})
 }
 
 // withHidden gives a copy of the bound values with the secret ones replaced.
@@ -122,7 +131,7 @@ func (s *step) mayQuoteSecret(message string) bool {
 	if s.part.Verdict.Masked != "" || s.Body != "" {
 		return true
 	}
-	masking := s.part.Verdict.Secrets.Mask(s.sql)
+	masking := s.masking()
 	for i, value := range s.part.Params {
 		if masking.Params[i] && value != nil {
 			masking.Values = append(masking.Values, *value)
@@ -146,7 +155,12 @@ func (s *step) recordable(found *activity.Impact) *activity.Impact {
 func maskedRead(read *engine.Read) *engine.Read {
 	var masking classify.Masking
 	if read.Verdict != nil && read.Verdict.Secrets != nil {
-		masking = read.Verdict.Secrets.Mask(string(read.SQL))
+		masking = read.Verdict.Secrets.MaskBound(string(read.SQL), func(i int) (string, bool) {
+			if i >= len(read.Params) {
+				return "", false
+			}
+			return string(read.Params[i]), true
+		})
 	}
 	if !masking.Found() && !slices.ContainsFunc(read.Params, func(value []byte) bool { return classify.MaskJSON(value).Found() }) {
 		return read
