@@ -317,6 +317,9 @@ func (m *Measurement) refuseToKeep(t *table) {
 	if why := t.unkeepable(m.write); m.unkept == nil && why != "" {
 		m.unkept = obstacle(why)
 	}
+	if m.unkept == nil && !m.p.locks && m.write.events != onInsert {
+		m.unkept = obstacle("the rows of " + t.label + " could not be locked")
+	}
 }
 
 func (t *table) unkeepable(w *write) string {
