@@ -51,11 +51,7 @@ rights that it lacks or should not have. It prints the SQL that mends what it fi
 It changes nothing, and warnings alone do not fail it.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := a.findConfig()
-			if err != nil {
-				return err
-			}
-			cfg, err := config.Load(file)
+			file, cfg, err := a.loadConfig()
 			if err != nil {
 				return err
 			}

@@ -29,11 +29,7 @@ names. Its proxy must be stopped. No lock is lifted, and cards that were waiting
 It adds only what the store lacks, so if it is interrupted, run it again.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := a.findConfig()
-			if err != nil {
-				return err
-			}
-			cfg, err := config.Load(file)
+			file, cfg, err := a.loadConfig()
 			if err != nil {
 				return err
 			}

@@ -31,6 +31,14 @@ func (a *app) findConfig() (string, error) {
 	return defaultConfig(localConfig, systemConfig)
 }
 
+func (a *app) loadConfig() (file string, cfg *config.Config, err error) {
+	if file, err = a.findConfig(); err != nil {
+		return "", nil, err
+	}
+	cfg, err = config.Load(file)
+	return file, cfg, err
+}
+
 // defaultConfig passes over a working directory that cannot be searched, as is usual under sudo -u.
 func defaultConfig(local, system string) (string, error) {
 	if _, err := os.Lstat(local); err == nil {
