@@ -272,7 +272,8 @@ func (m *Measurement) plan(known *Known) error {
 		return obstacle("the statement is not an INSERT, UPDATE or DELETE")
 	}
 	m.write, m.cascades = w, w.events != onInsert || w.partial
-	if !m.cascades && !m.keeps() && !m.countsCode() {
+	// Only PostgreSQL's statistics count what triggers change without knowing of them.
+	if !m.cascades && !m.keeps() && (!m.Count || m.counting.last != nil) {
 		return nil
 	}
 	var err error

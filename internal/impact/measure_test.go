@@ -274,6 +274,24 @@ func TestPostgresKeepsNoRowsThatItCannotLock(t *testing.T) {
 	d.do("ROLLBACK")
 }
 
+func TestPostgresWithoutStatisticsCountsNoWriteThatRunsCode(t *testing.T) {
+	d := newDesk(t, testdb.New(t, classify.Postgres), false)
+	d.defineFamily()
+	d.define("CREATE FUNCTION wipe() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders; RETURN NULL; END'")
+	d.define("CREATE TRIGGER wipe AFTER INSERT OR UPDATE ON badge EXECUTE FUNCTION wipe()")
+	for sql, uncounted := range map[string]obstacle{
+		"INSERT INTO badge VALUES (9, 1, 10)": errNoStatistics,
+		"DELETE FROM team WHERE id = 1":       errNoStatistics, // its cascade updates badge
+		"INSERT INTO made VALUES (7, 7)":      "",
+		"UPDATE team SET name = 'x'":          "",
+	} {
+		d.do("BEGIN", "SET LOCAL track_counts = off")
+		measured, _ := d.measure(&Known{}, Step{Count: true}, sql)
+		assert.EqualValues(t, uncounted, measured.Uncounted, sql)
+		d.do("ROLLBACK")
+	}
+}
+
 func TestPostgresCountsAWriteToPgClassAsAnyOther(t *testing.T) {
 	d := newDesk(t, testdb.New(t, classify.Postgres), false)
 	d.do("BEGIN", "CREATE TABLE fresh (id int)")

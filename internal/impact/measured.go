@@ -47,6 +47,9 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 		}
 	} else {
 		found.Tables, found.Uncounted = m.countByReads(own, reply.Rows, explained)
+		if m.Count && m.needsStatistics() {
+			found.Uncounted = string(errNoStatistics)
+		}
 	}
 	for _, t := range found.Tables {
 		found.Rows += t.Rows

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"writegate/classify"
 	"writegate/internal/activity"
 	"writegate/internal/engine"
 )
@@ -53,6 +54,12 @@ func (m *Measurement) redefined(after tuples) bool {
 	}
 	held, err := m.numbers(raw(holdsLastingTable))
 	return err != nil || held[0] > 0
+}
+
+// needsStatistics reports whether a PostgreSQL write may have run code, whose changes no read can find.
+func (m *Measurement) needsStatistics() bool {
+	return m.p.Dialect == classify.Postgres && (len(m.targets) == 0 || len(m.finding.Triggers) > 0 || m.statement().Is(classify.Undercounted) ||
+		slices.ContainsFunc(m.targets, func(t target) bool { return t.rules != 0 }))
 }
 
 const (
