@@ -138,8 +138,7 @@ func TestConsoleLinkOpensTheCardOrItsOutcome(t *testing.T) {
 
 func TestConsoleShowsImpact(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect, lab.Set("approvals.impact_timeout", "30s"),
-			lab.Set("agents.support", map[string]any{"password": lab.Password, "connections": []string{lab.Connection}}))
+		p := lab.Start(t, dialect, lab.Set("agents.support", map[string]any{"password": lab.Password, "connections": []string{lab.Connection}}))
 		p.Unlock(t)
 		c := openConsole(t, p, "")
 		p.Connect(t).Go("UPDATE orders\n   SET status = $1, total = round(total * 0.9, 2)\n WHERE status = $2 AND total > 5", "discounted", "new")

@@ -58,7 +58,7 @@ func TestConsoleSlipsApproveNothing(t *testing.T) {
 
 func TestConsoleLeadsWithWhatIsDestructive(t *testing.T) {
 	t.Parallel()
-	p := lab.Start(t, classify.Postgres, lab.Set("approvals.hold", "10m"))
+	p := lab.Start(t, classify.Postgres)
 	p.Unlock(t)
 	c := openConsole(t, p, "")
 	statements := []string{"CREATE TABLE t (a int)"}

@@ -118,6 +118,9 @@ func environment() []string {
 	return append(inherited, "GORACE=atexit_sleep_ms=0")
 }
 
+// patient lengthens the limits that a loaded machine could reach by itself. A test of one sets its own.
+var patient = []Option{Set("approvals.hold", "10m"), Set("approvals.impact_timeout", "1m"), Set("approvals.timeout_holding_locks", "10m")}
+
 // Start runs a locked proxy on a fresh database until the test ends. The test fails if the proxy
 // then does not shut down cleanly, or has logged a data race or a panic.
 func Start(t testing.TB, dialect classify.Dialect, options ...Option) *Proxy {
@@ -128,7 +131,7 @@ func Start(t testing.TB, dialect classify.Dialect, options ...Option) *Proxy {
 // StartOn is Start for a database that the test has prepared.
 func StartOn(t testing.TB, db *testdb.DB, options ...Option) *Proxy {
 	t.Helper()
-	p, err := Prepare(Binary(t), db, options...)
+	p, err := Prepare(Binary(t), db, slices.Concat(patient, options)...)
 	require.NoError(t, err)
 	owners.Store(p, t.Name())
 	t.Cleanup(func() {

@@ -74,10 +74,10 @@ func TestPostgresLogins(t *testing.T) {
 func TestPostgresOverUpstreamTLS(t *testing.T) {
 	t.Parallel()
 	db := testdb.Private(t, classify.Postgres, testdb.Options{TLS: true})
-	p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", lab.WithQuery(db.URL, "sslmode=verify-full&sslrootcert="+db.Server.CertFile)),
-		lab.Set("connections.shop.statement_timeout", "300ms"))
+	p := lab.StartOn(t, db, lab.Set("connections.shop.upstream", lab.WithQuery(db.URL, "sslmode=verify-full&sslrootcert="+db.Server.CertFile)))
 	session := p.Connect(t)
 	assert.Equal(t, "true", session.Value(t, "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()"))
+	p.Reload(t, lab.Set("connections.shop.statement_timeout", "300ms"))
 	assert.Contains(t, session.Go("SELECT pg_sleep(60)").Denied(t, engine.Cancelled), "300ms")
 }
 

@@ -233,7 +233,7 @@ func TestImpactCountThatFailsOrIsCutShortSparesTheTransaction(t *testing.T) {
 
 func TestImpactOfASlowCountIsAnEstimateAndStillABound(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect)
+		p := lab.Start(t, dialect, lab.Set("approvals.impact_timeout", "2s"))
 		p.Unlock(t)
 		write := p.Connect(t).Go("DELETE FROM orders WHERE id < 2 AND " + lab.Pick(dialect, "pg_sleep(3)::text = ''", "SLEEP(3) = 0"))
 		id, impact := impactCard(t, p)

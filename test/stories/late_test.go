@@ -146,7 +146,7 @@ func TestCardWithNoCallEndsAtALockOrItsDeadline(t *testing.T) {
 		p.Unlock(t)
 		assert.Equal(t, activity.Withdrawn, statusOf(t, p, id))
 
-		p.Reload(t, lab.Set("approvals.timeout", "1s"))
+		p.Reload(t, lab.Set("approvals.timeout", "3s"))
 		agent.Go(lab.InsertNote).Denied(t, engine.StillWaiting)
 		lab.Until(t, "the expiry", func() bool { return p.Metric(t, "writegate_requests_total", `kind="edit"`, `status="expired"`) == 1 })
 		assert.Empty(t, p.Pending(t))

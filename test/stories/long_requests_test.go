@@ -16,7 +16,7 @@ import (
 )
 
 func TestLongCardGetsItsNumbersInBatches(t *testing.T) {
-	p := lab.Start(t, classify.Postgres, lab.Set("approvals.hold", "10m"))
+	p := lab.Start(t, classify.Postgres)
 	p.Unlock(t)
 	const length = 600
 	write := batching(t, p, classify.Postgres).Go(strings.Repeat("INSERT INTO notes (body) VALUES ('x');", length))

@@ -46,7 +46,7 @@ func TestMCPAsksForAccessWithAPlan(t *testing.T) {
 
 func TestMCPWaitLeavesTheRequestPending(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect, lab.Set("approvals.hold", "10m"))
+		p := lab.Start(t, dialect)
 		startModel(t, p.URL(lab.Agent)).call(t, "request_access", arguments{"purpose": "Please"})
 		id := p.Card(t).ID
 		hasty := startModel(t, p.URL(lab.Agent), "--timeout", "1s")

@@ -143,7 +143,7 @@ func TestMCPWriteOutlivesTheHoldAndARestart(t *testing.T) {
 
 func TestMCPAnswersWithinItsTimeout(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		p := lab.Start(t, dialect, lab.Set("approvals.hold", "10m"))
+		p := lab.Start(t, dialect)
 		p.Unlock(t)
 		m := startModel(t, p.URL(lab.Agent), "--timeout", "1s")
 		slow := reading(lab.Pick(dialect, "SELECT pg_sleep(200)", "SELECT sleep(200), id FROM orders"))
