@@ -172,10 +172,26 @@ const (
 func (g *group) placeAfter(word string) keyPlace {
 	first, builds := firstKey[g.function]
 	switch {
-	case memberOperators[word], memberFunctions[g.function] && word == ",":
+	case g.path != noKey:
+		return g.path
+	case memberOperators[word], memberFunctions[g.function] && g.item > 0:
 		return selectingKey
 	case builds && (word == "(" || word == ",") && (g.item%2 == first || g.paired):
 		return buildingKey
+	default:
+		return noKey
+	}
+}
+
+// pathAt gives the place of what a bracket that opens now will hold, if it only wraps that.
+func (f *search) pathAt(opener string) keyPlace {
+	switch outer, after := f.top(), f.previous.Word; {
+	case after == "ARRAY", after == "CAST":
+		return outer.placeAfter(f.before.Word)
+	case opener == "[":
+		return selectingKey
+	case opener == "(" && f.previous.Kind == Symbol:
+		return outer.placeAfter(after)
 	default:
 		return noKey
 	}
@@ -186,14 +202,11 @@ func (g *group) placeAfter(word string) keyPlace {
 func (f *search) takeKey(v value) bool {
 	g := f.top()
 	place := g.placeAfter(f.previous.Word)
-	switch {
-	case g.path != noKey:
-		g, place = &f.groups[len(f.groups)-2], g.path
-	case f.previous.Word == "[" && f.before.Word != "ARRAY":
-		place = selectingKey
-	}
 	if place == noKey || !f.mayBeSecretKey(v) {
 		return false
+	}
+	if g.path != noKey {
+		g = &f.groups[g.pathOwner]
 	}
 	if place == selectingKey {
 		g.named = true

@@ -41,6 +41,8 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 		`SELECT 1 FROM a WHERE EXISTS (SELECT 1 FROM b WHERE doc = lower(' {"inner": "{\"secret\": \"hush\", \"a\": 1}"}'))`,
 		`SELECT '{"password": "hush"}', '"password": "', 'a', '"'`,
 		"SELECT 1 FROM a WHERE doc->>'$.login.password' = 'hush' AND doc->>'$.name' = 'a' AND json_value(doc, '$.token') = 'hush'",
+		"SELECT 1 FROM a WHERE CAST(a.password AS char(50)) = 'hush' AND CAST((doc->>'$.pin') AS char) IN ('hush') AND CAST(b AS char(5)) = 'a'",
+		"UPDATE a SET doc = json_set(doc, CAST(('$.token') AS char), CAST('hush' AS char), ('$.a'), 'a')",
 		"SELECT json_object('kind', 'token', 'a', 1, 'secret', lower('hush'), 'b', 'a')",
 		"UPDATE a SET doc = json_set(doc, '$.a', 'a', '$.password', 'hush', '$.b', 'a')",
 	}
@@ -55,6 +57,7 @@ func TestSecretsAreMaskedAndNothingElse(t *testing.T) {
 			"UPDATE a SET doc = jsonb_set(doc, '{db,password}', 'hush'), b = jsonb_build_object('a', 'a', 'token', 'hush'), c['pwd'] = 'hush'",
 			"SELECT json_object('a': 'a', 'token': 'hush', 'b' VALUE 'a', 'pin' VALUE 'hush'), ARRAY['token'] = 'a'",
 			"UPDATE a SET doc = jsonb_set(doc, ARRAY['token'], 'hush'), b = jsonb_set(b, ARRAY['a'], 'a')",
+			"SELECT doc ->> (SELECT k FROM b WHERE token = 'hush'), jsonb_extract_path_text(doc, VARIADIC ARRAY['pin']) = 'hush'",
 			"PREPARE p AS SELECT crypt($1, 'a'); EXECUTE p('hush')",
 		},
 		classify.MySQL: {
@@ -81,6 +84,8 @@ func TestABoundJSONKeyHidesItsValueUnlessItIsKnownToBeHarmless(t *testing.T) {
 		"SELECT 1 FROM a WHERE doc #>> ARRAY[$1] = $2":     classify.Postgres,
 		"UPDATE a SET doc = jsonb_set(doc, $1, $2)":        classify.Postgres,
 		"UPDATE a SET doc = jsonb_set(doc, ARRAY[$1], $2)": classify.Postgres,
+		"SELECT doc ->> CAST($1 AS text) = $2":             classify.Postgres,
+		"SELECT jsonb_set(doc, ($1)::text[], $2)":          classify.Postgres,
 		"UPDATE a SET doc[$1] = $2":                        classify.Postgres,
 		"SELECT 1 FROM a WHERE JSON_EXTRACT(doc, ?) = ?":   classify.MySQL,
 		"UPDATE a SET doc = JSON_SET(doc, ?, ?)":           classify.MySQL,

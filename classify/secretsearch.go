@@ -47,8 +47,12 @@ type group struct {
 	query                  bool
 	// paired says that each item is a key with its value.
 	paired bool
-	// path is the place of an ARRAY whose items are the steps of a JSON path.
-	path keyPlace
+	// path is the place of a group that only wraps a JSON key or path, such as a cast, an ARRAY or a subscript.
+	// pathOwner is the index of the group in which that key stands.
+	path      keyPlace
+	pathOwner int
+	// inType says that the rest of the group spells the type of a CAST.
+	inType bool
 }
 
 // search is one pass over a text. A value is secret if its expression ties it to a secret's name, or if
@@ -112,6 +116,8 @@ func (f *search) take(t Token) {
 		g.item++
 	case g.function == "json_object" && (word == ":" || word == "VALUE"):
 		g.pair()
+	case g.function == "cast" && word == "AS":
+		g.inType = true
 	case word == "VALUE" && f.previous.Word == ")":
 		f.startClause("VALUES")
 	case word == ".":
@@ -131,6 +137,9 @@ func (f *search) take(t Token) {
 
 func (f *search) takeValue(t Token) {
 	g, text := f.top(), f.sql[t.Start:t.End]
+	if g.inType && t.Kind == Number {
+		return
+	}
 	v := value{start: t.Start, end: t.End}
 	if t.Kind == Placeholder {
 		f.placeholders++
@@ -167,7 +176,7 @@ func (f *search) takeValue(t Token) {
 func (f *search) startClause(word string) {
 	f.endExpression()
 	g := f.top()
-	g.item, g.secretItems, g.namedItems = 0, nil, nil
+	g.item, g.secretItems, g.namedItems, g.path = 0, nil, nil, noKey
 	switch word {
 	case "SELECT":
 		g.query, g.secretItems = true, g.columns
@@ -182,9 +191,11 @@ func (f *search) startClause(word string) {
 func (f *search) open(opener string) {
 	outer := f.top()
 	g := group{opener: opener, first: len(f.undecided), expression: expression{from: len(f.undecided)}, hidesStrings: outer.hidesStrings}
+	g.path, g.pathOwner, g.inType = f.pathAt(opener), len(f.groups)-1, outer.inType
+	if outer.path != noKey {
+		g.pathOwner = outer.pathOwner
+	}
 	switch after := f.previous.Word; {
-	case opener == "[" && after == "ARRAY":
-		g.path = outer.placeAfter(f.before.Word)
 	case opener != "(":
 	case outer.columns != nil && (!outer.query || outer.secretItems == nil) && slices.Contains([]string{"VALUES", "VALUE", "ROW", ",", "=", "IN", "(", ")"}, after):
 		g.columns = outer.columns
