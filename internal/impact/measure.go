@@ -49,6 +49,8 @@ type Measurement struct {
 
 	write   *write
 	targets []target
+	// written are the targets and the tables that their foreign keys reach.
+	written []*table
 	finding finding
 	// cascades says that foreign keys may change rows, or that nobody can tell.
 	cascades bool
@@ -292,7 +294,8 @@ func (m *Measurement) plan(known *Known) error {
 			return err
 		}
 		m.cascades = m.cascades || len(keys) > 0
-		_, _ = p.follow(t.action(w), &m.finding) // names the triggers; the cascade finds its own way
+		reached, _ := p.follow(t.action(w), &m.finding) // names the triggers; the cascade finds its own way
+		m.written = append(append(m.written, t.table), reached...)
 		m.refuseToKeep(t.table)
 	}
 	switch {

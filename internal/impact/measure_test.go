@@ -279,9 +279,14 @@ func TestPostgresWithoutStatisticsCountsNoWriteThatRunsCode(t *testing.T) {
 	d.defineFamily()
 	d.define("CREATE FUNCTION wipe() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM orders; RETURN NULL; END'")
 	d.define("CREATE TRIGGER wipe AFTER INSERT OR UPDATE ON badge EXECUTE FUNCTION wipe()")
+	d.define("CREATE TABLE noted (id int, n int DEFAULT vouched_note('x'))")
+	d.define("CREATE TABLE ruled (made int REFERENCES made ON DELETE CASCADE)")
+	d.define("CREATE RULE wipe AS ON DELETE TO ruled DO ALSO DELETE FROM orders")
 	for sql, uncounted := range map[string]obstacle{
-		"INSERT INTO badge VALUES (9, 1, 10)": errNoStatistics,
-		"DELETE FROM team WHERE id = 1":       errNoStatistics, // its cascade updates badge
+		"INSERT INTO badge VALUES (9, 1, 10)": errCodeUncounted,
+		"INSERT INTO noted VALUES (1)":        errCodeUncounted,
+		"DELETE FROM made":                    errCodeUncounted,
+		"DELETE FROM team WHERE id = 1":       errCodeUncounted, // its cascade updates badge
 		"INSERT INTO made VALUES (7, 7)":      "",
 		"UPDATE team SET name = 'x'":          "",
 	} {

@@ -47,8 +47,8 @@ func (m *Measurement) Finish(reply engine.Reply, session engine.Lent) (*Measured
 		}
 	} else {
 		found.Tables, found.Uncounted = m.countByReads(own, reply.Rows, explained)
-		if m.Count && m.needsStatistics() {
-			found.Uncounted = string(errNoStatistics)
+		if m.Count && m.p.Dialect == classify.Postgres && m.mayHaveRunCode() {
+			found.Uncounted = string(errCodeUncounted)
 		}
 	}
 	for _, t := range found.Tables {

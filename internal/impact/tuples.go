@@ -56,10 +56,31 @@ func (m *Measurement) redefined(after tuples) bool {
 	return err != nil || held[0] > 0
 }
 
-// needsStatistics reports whether a PostgreSQL write may have run code, whose changes no read can find.
-func (m *Measurement) needsStatistics() bool {
-	return m.p.Dialect == classify.Postgres && (len(m.targets) == 0 || len(m.finding.Triggers) > 0 || m.statement().Is(classify.Undercounted) ||
-		slices.ContainsFunc(m.targets, func(t target) bool { return t.rules != 0 }))
+// errCodeUncounted says that a write may have run code, of whose changes the server kept no count.
+const errCodeUncounted obstacle = "it runs a trigger, a rule or a function, and the server's track_counts is off"
+
+// callsOwnFunctions counts the calls of volatile SQL or procedural functions in some tables' defaults, checks and policies.
+const callsOwnFunctions = `SELECT count(*) FROM pg_catalog.pg_depend part
+	JOIN pg_catalog.pg_depend call ON call.classid = part.classid AND call.objid = part.objid
+		AND call.refclassid = 'pg_catalog.pg_proc'::pg_catalog.regclass
+	JOIN pg_catalog.pg_proc f ON f.oid = call.refobjid AND f.provolatile = 'v'
+	JOIN pg_catalog.pg_language l ON l.oid = f.prolang AND l.lanname NOT IN ('c', 'internal')
+	WHERE part.refclassid = ` + pgClass + ` AND part.refobjid IN (%s) AND part.classid <> 'pg_catalog.pg_trigger'::pg_catalog.regclass`
+
+// mayHaveRunCode reports whether a PostgreSQL write may have changed rows that no read can find.
+func (m *Measurement) mayHaveRunCode() bool {
+	if len(m.written) == 0 || len(m.finding.Triggers) > 0 || m.statement().Is(classify.Undercounted) {
+		return true
+	}
+	var families []string
+	for _, t := range m.written {
+		if t.rules != 0 {
+			return true
+		}
+		families = append(families, t.family)
+	}
+	calls, err := m.numbers(raw(fmt.Sprintf(callsOwnFunctions, strings.Join(families, ", "))))
+	return err != nil || calls[0] > 0
 }
 
 const (

@@ -54,8 +54,8 @@ func (p *permit) judge(part, statement int, reply engine.Reply, session engine.L
 	}
 	if measured.Uncounted != "" && p.bound.Holds(i) {
 		p.bound.passed = true
-		return engine.Deny(engine.Rejected, "what the write changed could not be counted (%s), so %s. Send a plain UPDATE or "+
-			"DELETE that names its rows, or send this one again and ask an operator to approve it with --max-rows unlimited", measured.Uncounted, p.undone(i))
+		return engine.Deny(engine.Rejected, "what the write changed could not be counted (%s), so %s. Send a simpler write, "+
+			"or send this one again and ask an operator to approve it with --max-rows unlimited", measured.Uncounted, p.undone(i))
 	}
 	if shown := p.bound.Shown[i]; shown != nil && shown.Rows+measured.Strangers > approvals.Allowance(shown.Rows, true) {
 		return engine.Deny(engine.Rejected, "the write touched %s that its card did not count, since the data has changed, so %s. "+
