@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -34,6 +33,7 @@ func mysqlDial(t *testing.T, address string, options ...client.Option) (*mysqlRa
 	require.NoError(t, err)
 	password, _ := u.User.Password()
 	defaults := func(c *client.Conn) error {
+		c.ReadTimeout, c.WriteTimeout = lab.Patience, lab.Patience
 		c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES)
 		for _, capability := range []uint32{mysql.CLIENT_MULTI_STATEMENTS, mysql.CLIENT_MULTI_RESULTS, mysql.CLIENT_PS_MULTI_RESULTS} {
 			require.NoError(t, c.SetCapability(capability))
@@ -45,7 +45,7 @@ func mysqlDial(t *testing.T, address string, options ...client.Option) (*mysqlRa
 		return nil, err
 	}
 	t.Cleanup(func() { _ = conn.Conn.Conn.Close() })
-	return &mysqlRaw{conn, t}, conn.SetDeadline(time.Now().Add(lab.Patience))
+	return &mysqlRaw{conn, t}, nil
 }
 
 func mysqlConnect(t *testing.T, address string, options ...client.Option) *mysqlRaw {
