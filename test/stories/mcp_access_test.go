@@ -66,11 +66,11 @@ func TestMCPWaitLeavesTheRequestPending(t *testing.T) {
 // With WRITEGATE_LONG the hold is the default one too, so each wait for a person nears the client's 60 s.
 func TestMCPStaysWithinTheTypeScriptClientsLimit(t *testing.T) {
 	lab.Each(t, func(t *testing.T, dialect classify.Dialect) {
-		var options []lab.Option
-		if os.Getenv("WRITEGATE_LONG") == "" {
-			options = append(options, lab.Set("approvals.hold", "500ms"))
+		hold := lab.Set("approvals.hold", "500ms")
+		if os.Getenv("WRITEGATE_LONG") != "" {
+			hold = lab.Set("approvals.hold", nil)
 		}
-		p := lab.Start(t, dialect, options...)
+		p := lab.Start(t, dialect, hold)
 		agent := lab.Spawn(t, p.NewProject(t, "testdata/mcp").Script(t, "exec node client.mjs"))
 		printed := func(text string) {
 			lab.Until(t, "the agent prints "+text, func() bool {
