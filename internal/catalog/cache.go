@@ -120,6 +120,9 @@ func (c *Cache) Up() bool {
 	return last != nil && last.err == nil
 }
 
+// Failing reports whether the last load failed. Before the first has ended, neither it nor Up is true.
+func (c *Cache) Failing() bool { return c.ended.Load() != nil && !c.Up() }
+
 // Refresh returns once a load that started after the call has ended. If that failed, the earlier
 // snapshot stays.
 func (c *Cache) Refresh(ctx context.Context) error {

@@ -172,7 +172,7 @@ func (a *admission) impactJob() impact.Job {
 		Dialect: s.connection.Upstream.Dialect, Upstream: s.account.upstream, Request: a.request,
 		Timeout: s.gate().Config().Approvals.ImpactTimeout, Redefined: s.tx.definedCode() != classify.Read,
 	}
-	if snapshot := s.catalog().Current(); snapshot != nil {
+	if snapshot := s.snapshot(); snapshot != nil {
 		job.Classifier = snapshot.Classifier
 	}
 	return job

@@ -90,7 +90,7 @@ func (a *admission) addCode(f fingerprint, sql string) {
 
 // tokens cuts a text as the session's server would. Without a catalog, the whole text is one unreadable token.
 func (s *Session) tokens(sql string, env classify.Env) iter.Seq[classify.Token] {
-	if snapshot := s.catalog().Current(); snapshot != nil {
+	if snapshot := s.snapshot(); snapshot != nil {
 		return snapshot.Tokens(sql, env)
 	}
 	return func(yield func(classify.Token) bool) { yield(classify.Token{End: len(sql)}) }

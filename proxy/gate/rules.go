@@ -67,7 +67,7 @@ func (a *admission) shape(sql string, part *engine.Part) locks.Shape {
 	text, ok := a.shaped[sql]
 	if !ok {
 		text.pattern = sql
-		if snapshot := a.session.catalog().Current(); snapshot != nil {
+		if snapshot := a.session.snapshot(); snapshot != nil {
 			env := a.detachedEnv()
 			text = shapedText{snapshot.Pattern(sql, env), classify.Values(a.entry.Dialect, sql, snapshot.Tokens(sql, env))}
 		}

@@ -29,6 +29,14 @@ var unproven = &classify.Verdict{
 // catalog is the catalog of the session's own server.
 func (s *Session) catalog() *catalog.Cache { return s.account.catalog.Load().Of(s.server()) }
 
+// snapshot is for a request that has been classified. It waits for a catalog that is loading, but not for one that is failing.
+func (s *Session) snapshot() *catalog.Snapshot {
+	if cache := s.catalog(); cache.Failing() {
+		return cache.Current()
+	}
+	return s.account.awaitSnapshot(s.gate().ctx, s.server())
+}
+
 // Refresh implements engine.Gate.
 func (s *Session) Refresh() { _ = s.account.refresh(s.server()) }
 
@@ -125,12 +133,10 @@ func (a *account) classify(server, sql string, env classify.Env) (*classify.Verd
 	ctx, done := context.WithTimeout(g.ctx, refreshTime)
 	defer done()
 	var err error
-	if snapshot == nil {
-		err = cache.Refresh(ctx)
-	} else {
+	if snapshot != nil {
 		err = cache.Complete(ctx, env, func(env classify.Env) *classify.Verdict { return g.judge(snapshot, sql, env) })
 	}
-	fresh := a.catalog.Load().Of(server).Current()
+	fresh := a.awaitSnapshot(ctx, server)
 	switch {
 	case err != nil && verdict != nil && verdict.Kind != classify.Read:
 		return verdict, nil
@@ -138,6 +144,24 @@ func (a *account) classify(server, sql string, env classify.Env) (*classify.Verd
 		return unproven, nil
 	default:
 		return g.judge(fresh, sql, env), fresh
+	}
+}
+
+// awaitSnapshot gives the latest snapshot, after a load if there is none, or nil if that fails. A reload of the
+// config can replace the catalogs with empty ones at any time.
+func (a *account) awaitSnapshot(ctx context.Context, server string) *catalog.Snapshot {
+	for {
+		run := a.catalog.Load()
+		cache := run.Of(server)
+		if snapshot := cache.Current(); snapshot != nil {
+			return snapshot
+		}
+		ctx, done := context.WithTimeout(ctx, refreshTime)
+		_ = cache.Refresh(ctx)
+		done()
+		if a.catalog.Load() == run {
+			return cache.Current()
+		}
 	}
 }
 

@@ -58,6 +58,8 @@ type crowd struct {
 	seeds   uint64
 
 	notes, reads, commits atomic.Int64
+	// spurned counts the writes that were denied although the operator approves their kind.
+	spurned atomic.Int64
 	// failures counts what a healthy proxy never does to a client, and failure is the latest.
 	failures atomic.Int64
 	failure  atomic.Pointer[error]
@@ -180,6 +182,9 @@ func (c *crowd) write(ctx context.Context, random *rand.Rand, conn *sql.Conn) er
 	case err == nil:
 		c.told.Store(note, false)
 	case hasCode(err, engine.Rejected), hasCode(err, engine.Locked):
+		if intent == toApprove {
+			c.spurned.Add(1)
+		}
 		c.told.Store(note, false)
 		_, err = conn.ExecContext(ctx, "ROLLBACK")
 	}
@@ -232,4 +237,5 @@ func (c *crowd) requireUndisturbed() {
 	if err := c.failure.Load(); err != nil {
 		require.NoError(c.t, *err, "the last of %d failures", c.failures.Load())
 	}
+	require.Zero(c.t, c.spurned.Load(), "approved writes were denied")
 }
